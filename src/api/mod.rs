@@ -1,0 +1,1 @@
+//! HTTP: routes, parameters, JSON, credentials and the built-in page. Imports `engine` and below.

@@ -1,0 +1,155 @@
+//! One query's way from text to answer.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::Engine;
+use crate::exec::summary::Report;
+use crate::exec::{self, Environment, ExecError, Value};
+use crate::ir::Dag;
+use crate::model::{Accuracy, Cancel, Features, Millis, Steps, Summaries};
+use crate::plan::{self, Catalog, Explanation, Plan, Target};
+use crate::promql::{self, ParseError};
+
+#[derive(Clone, Debug)]
+pub struct QueryOptions {
+    pub timeout: Duration,
+    pub lookback: Millis,
+    /// Bytes, for all running queries together.
+    pub max_memory: usize,
+    pub features: Features,
+}
+
+impl Default for QueryOptions {
+    fn default() -> Self {
+        Self {
+            timeout: Duration::from_secs(120),
+            lookback: Millis::minutes(5),
+            max_memory: 1 << 30,
+            features: Features::default(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub text: String,
+    pub steps: Steps,
+    pub is_range: bool,
+    pub lookback: Option<Millis>,
+    /// The `accuracy` parameter. A comment in the text overrides it.
+    pub accuracy: Option<Accuracy>,
+    pub confidence: Option<f64>,
+    pub summaries: Summaries,
+    /// Alerts are exact, whatever else the request says.
+    pub from_alert: bool,
+}
+
+impl Query {
+    pub fn instant(text: &str, time: Millis) -> Self {
+        Self { is_range: false, ..Self::range(text, Steps::instant(time)) }
+    }
+
+    pub fn range(text: &str, steps: Steps) -> Self {
+        Self {
+            text: text.into(),
+            steps,
+            is_range: true,
+            lookback: None,
+            accuracy: None,
+            confidence: None,
+            summaries: Summaries::Auto,
+            from_alert: false,
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum QueryError {
+    #[error(transparent)]
+    Parse(#[from] ParseError),
+    #[error(transparent)]
+    Exec(#[from] ExecError),
+}
+
+pub struct Answer {
+    pub value: Value,
+    pub warnings: Vec<String>,
+    pub infos: Vec<String>,
+    pub samples_read: u64,
+    /// Present if the answer is approximate, or the request spoke of accuracy or summaries.
+    pub accuracy: Option<AccuracyReport>,
+}
+
+/// The `accuracy` key of a reply.
+#[derive(Clone, Debug, Serialize)]
+pub struct AccuracyReport {
+    pub requested: String,
+    #[serde(flatten)]
+    pub achieved: Report,
+}
+
+/// A query that is planned and has not run yet, so that a caller can queue it by its cost.
+pub struct Prepared {
+    pub plan: Plan,
+    target: Target,
+    is_range: bool,
+    reports_accuracy: bool,
+}
+
+impl Engine {
+    pub fn query(&self, query: &Query, cancel: &Cancel) -> Result<Answer, QueryError> {
+        Ok(self.run(&self.prepare(query)?, cancel)?)
+    }
+
+    pub fn prepare(&self, query: &Query) -> Result<Prepared, ParseError> {
+        let (dag, target) = self.lower(query)?;
+        let reports_accuracy = target.accuracy.is_some() && !query.from_alert
+            || query.accuracy.is_some()
+            || query.summaries != Summaries::Auto;
+        let plan = plan::plan(dag, query.steps, target, self.catalog());
+        Ok(Prepared { plan, target, is_range: query.is_range, reports_accuracy })
+    }
+
+    pub fn run(&self, prepared: &Prepared, cancel: &Cancel) -> Result<Answer, ExecError> {
+        let environment = Environment {
+            store: &self.store,
+            grids: &self.grids,
+            budget: &self.budget,
+            cancel: &cancel.within(self.options.timeout),
+            features: self.options.features,
+            is_range: prepared.is_range,
+        };
+        let exec::Outcome { value, warnings, infos, samples_read, summaries } =
+            exec::run(&prepared.plan, environment)?;
+        let requested = prepared.target.accuracy.unwrap_or_default().to_string();
+        let accuracy =
+            prepared.reports_accuracy.then_some(AccuracyReport { requested, achieved: summaries });
+        Ok(Answer { value, warnings, infos, samples_read, accuracy })
+    }
+
+    pub fn explain(&self, query: &Query) -> Result<Explanation, ParseError> {
+        let (dag, target) = self.lower(query)?;
+        Ok(plan::explain(dag, query.steps, target, self.catalog()))
+    }
+
+    fn lower(&self, query: &Query) -> Result<(Dag, Target), ParseError> {
+        let context = promql::Context {
+            steps: query.steps,
+            is_range: query.is_range,
+            lookback: query.lookback.unwrap_or(self.options.lookback),
+            features: self.options.features,
+        };
+        let lowered = promql::lower(&query.text, &context)?;
+        let must_be_exact = query.from_alert || query.summaries == Summaries::Off;
+        let accuracy =
+            must_be_exact.then_some(Accuracy::Exact).or(lowered.accuracy).or(query.accuracy);
+        let confidence = query.confidence.unwrap_or(Target::default().confidence);
+        Ok((lowered.dag, Target { accuracy, confidence, summaries: query.summaries }))
+    }
+
+    fn catalog(&self) -> Catalog<'_> {
+        Catalog { store: &self.store, grids: &self.grids }
+    }
+}

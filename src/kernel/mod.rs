@@ -1,0 +1,1 @@
+//! PromQL's arithmetic on slices, shared by the executor and the grids. Imports `model`.

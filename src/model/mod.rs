@@ -1,0 +1,23 @@
+//! The nouns that every layer shares. Imports nothing else of promgrid.
+
+mod accuracy;
+mod budget;
+mod cancel;
+mod column;
+mod features;
+pub mod histogram;
+mod labels;
+mod matcher;
+mod sample;
+mod time;
+
+pub use accuracy::*;
+pub use budget::*;
+pub use cancel::*;
+pub use column::*;
+pub use features::*;
+pub use histogram::Histogram;
+pub use labels::*;
+pub use matcher::*;
+pub use sample::*;
+pub use time::*;

@@ -1,0 +1,1 @@
+//! Profiles and findings. Imports `exec` and below.

@@ -1,0 +1,1 @@
+//! Mergeable summaries that know nothing of time series. Imports `model`.
