@@ -1,13 +1,15 @@
 //! Wire formats to validated batches. Imports `store` and below.
 #![allow(unused_variables, clippy::todo)]
 
+mod options;
+mod outcome;
+
 use std::sync::Arc;
-use std::time::Duration;
+
+pub use options::*;
+pub use outcome::*;
 
 use crate::store::Store;
-
-#[derive(Clone, Debug, Default)]
-pub struct IngestOptions {}
 
 /// A request's body, with its headers as they were sent.
 #[derive(Clone, Copy, Debug)]
@@ -17,27 +19,24 @@ pub struct Payload<'a> {
     pub body: &'a [u8],
 }
 
-#[derive(Debug, Default)]
-pub struct Written {}
-
-#[derive(Debug, thiserror::Error)]
-pub enum WriteError {
-    /// The sender should retry the same bytes.
-    #[error("unavailable")]
-    Unavailable { retry_after: Duration },
-}
-
 pub struct Ingester;
 
 impl Ingester {
     pub fn new(store: Arc<Store>, options: IngestOptions) -> Self {
+        Self
+    }
+    pub fn limits(&self) -> &Limits {
         todo!()
     }
+    /// Applies to the requests that start from now on.
+    pub fn set_ha(&self, options: HaOptions) {}
     /// Blocks until the samples are synced and visible.
     pub fn remote_write(&self, payload: Payload<'_>) -> Result<Written, WriteError> {
         todo!()
     }
-    pub fn register_metrics(&self, registry: &mut prometheus_client::registry::Registry) {
+    /// Blocks until the samples are synced and visible.
+    pub fn otlp(&self, payload: Payload<'_>) -> OtlpReply {
         todo!()
     }
+    pub fn register_metrics(&self, registry: &mut prometheus_client::registry::Registry) {}
 }

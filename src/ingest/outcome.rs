@@ -1,0 +1,84 @@
+//! What a sender is told.
+
+use std::time::Duration;
+
+/// How much of a request is safely held. Repeats and a standby replica's copies count too.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Written {
+    pub samples: u64,
+    pub histograms: u64,
+    pub exemplars: u64,
+    /// Whether the protocol reports these counts, as remote write 2.0 does.
+    pub reported: bool,
+}
+
+impl Written {
+    /// The reply's headers, by lower-case name. Only remote write 2.0 has any.
+    pub fn headers(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
+        let headers = [
+            ("x-prometheus-remote-write-samples-written", self.samples),
+            ("x-prometheus-remote-write-histograms-written", self.histograms),
+            ("x-prometheus-remote-write-exemplars-written", self.exemplars),
+        ];
+        self.reported.then_some(headers).into_iter().flatten()
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum WriteError {
+    /// The sender must not retry; the valid rest of the batch is stored.
+    #[error("refused {count} and stored the rest; the first: {first}")]
+    Rejected { first: String, count: u64, written: Written },
+    /// The sender must not retry; nothing is stored.
+    #[error("nothing stored: {0}")]
+    Malformed(#[from] Malformed),
+    /// The sender may try another protocol; nothing is stored.
+    #[error("unsupported {header} {value:?}; supported: {supported}")]
+    Unsupported { header: &'static str, value: String, supported: &'static str },
+    /// The sender should retry the same bytes.
+    #[error("{cause}")]
+    Unavailable { retry_after: Duration, cause: String },
+}
+
+impl WriteError {
+    /// The HTTP status. Never 413, which vmagent retries for ever, nor 429, on which Prometheus
+    /// drops the batch.
+    pub fn status(&self) -> u16 {
+        match self {
+            Self::Rejected { .. } | Self::Malformed(_) => 400,
+            Self::Unsupported { .. } => 415,
+            Self::Unavailable { .. } => 503,
+        }
+    }
+
+    pub fn retry_after(&self) -> Option<Duration> {
+        match self {
+            Self::Unavailable { retry_after, .. } => Some(*retry_after),
+            _ => None,
+        }
+    }
+
+    /// What was stored in spite of the error.
+    pub fn written(&self) -> Written {
+        match self {
+            Self::Rejected { written, .. } => *written,
+            _ => Written::default(),
+        }
+    }
+}
+
+/// Why a request could not be read at all.
+#[derive(Debug, thiserror::Error)]
+pub enum Malformed {
+    #[error("the request is larger than the limit of {limit} bytes once decoded")]
+    TooLarge { limit: usize },
+}
+
+/// The whole answer to an OTLP export, whose body is in the request's own format.
+#[derive(Debug)]
+pub struct OtlpReply {
+    pub status: u16,
+    pub content_type: &'static str,
+    pub body: Vec<u8>,
+    pub retry_after: Option<Duration>,
+}
