@@ -1,17 +1,19 @@
 //! Raw samples and their index. Imports `model` and `kernel`, and knows nothing of grids.
 #![allow(unused_variables, clippy::todo)]
 
-use std::path::Path;
+mod error;
+mod options;
+mod outcome;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::model::*;
+pub use error::*;
+pub use options::*;
+pub use outcome::*;
 
-#[derive(Clone, Debug, Default)]
-pub struct StoreOptions {
-    pub retention_time: Option<Millis>,
-    pub retention_bytes: Option<u64>,
-    pub max_active_series: Option<usize>,
-}
+use crate::model::*;
 
 /// Samples of `metric` within `range` were added or removed.
 #[derive(Clone, Copy, Debug)]
@@ -27,13 +29,6 @@ pub struct Change<'a> {
 pub trait ChangeListener: Send + Sync {
     fn changed(&self, changes: &[Change<'_>]);
 }
-
-#[derive(Debug, thiserror::Error)]
-pub enum OpenError {}
-#[derive(Debug, thiserror::Error)]
-pub enum ReadError {}
-#[derive(Debug, thiserror::Error)]
-pub enum CommitError {}
 
 pub struct Store;
 
@@ -68,6 +63,43 @@ impl Store {
         range: TimeRange,
         limit: Option<usize>,
     ) -> Result<Vec<String>, ReadError> {
+        todo!()
+    }
+    /// The sorted label sets of the union of the selectors; any `limit` of them if there are more.
+    pub fn series(
+        &self,
+        selectors: &[Vec<Matcher>],
+        range: TimeRange,
+        limit: Option<usize>,
+    ) -> Result<Vec<Labels>, ReadError> {
+        todo!()
+    }
+    /// The exemplars in `range` of the union of the selectors, by labels and then by time.
+    pub fn exemplars(
+        &self,
+        selectors: &[Vec<Matcher>],
+        range: TimeRange,
+    ) -> Result<Vec<(Labels, Vec<Exemplar>)>, ReadError> {
+        todo!()
+    }
+    /// What senders have said about one metric family, or about all; the newest first.
+    pub fn metadata(&self, family: Option<&str>) -> BTreeMap<String, Vec<Metadata>> {
+        todo!()
+    }
+    /// What the active series are made of, with `limit` entries in each ranking.
+    pub fn cardinality(&self, limit: usize) -> Cardinality {
+        todo!()
+    }
+    /// Rewrites the blocks that hold deleted samples, and waits for that.
+    pub fn clean_tombstones(&self) -> Result<(), CommitError> {
+        todo!()
+    }
+    /// Backs the store up into `<folder>/snapshots/<name>`, and returns the name.
+    pub fn snapshot(&self) -> Result<String, OpenError> {
+        todo!()
+    }
+    /// Waits until no flush, compaction or retention is due or running.
+    pub fn wait_until_idle(&self) {
         todo!()
     }
     /// From the oldest sample to the newest.
@@ -174,6 +206,63 @@ impl Batch<'_> {
     }
 }
 
-/// Counts of what was stored, repeated or refused (by reason), and the first offender.
+/// As `/api/v1/status/tsdb` shows it. Rankings start with the greatest.
+#[derive(Clone, Debug)]
+pub struct Cardinality {
+    pub series: u64,
+    pub label_pairs: u64,
+    pub pages: u64,
+    pub range: TimeRange,
+    pub series_by_metric: Vec<(String, u64)>,
+    pub values_by_label: Vec<(String, u64)>,
+    pub bytes_by_label: Vec<(String, u64)>,
+    /// Named `label=value`.
+    pub series_by_pair: Vec<(String, u64)>,
+}
+
+/// What [`check`] or [`repair`] found.
 #[derive(Debug, Default)]
-pub struct Committed {}
+pub struct Report {
+    pub files: u64,
+    pub bytes: u64,
+    pub samples: u64,
+    pub faults: Vec<Fault>,
+}
+
+/// One damaged part of a folder.
+#[derive(Debug)]
+pub struct Fault {
+    pub damage: Damage,
+    /// What cannot be read because of it, in words.
+    pub lost: String,
+    /// Where a repair has put the damaged file.
+    pub set_aside: Option<PathBuf>,
+}
+
+/// What a backup or a restore has copied.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Copied {
+    pub files: u64,
+    pub bytes: u64,
+}
+
+/// Verifies every byte of a folder, which may be in use, and changes nothing.
+pub fn check(folder: &Path) -> Result<Report, OpenError> {
+    todo!()
+}
+
+/// Sets the damaged files of a folder aside and keeps what can be read of them.
+pub fn repair(folder: &Path) -> Result<Report, OpenError> {
+    todo!()
+}
+
+/// Copies all that `folder` has acknowledged so far to `target`, which must be new or empty.
+/// A server may be writing to `folder` meanwhile.
+pub fn backup(folder: &Path, target: &Path) -> Result<Copied, OpenError> {
+    todo!()
+}
+
+/// Verifies a backup and copies it to `folder`, which must be new or empty.
+pub fn restore(backup: &Path, folder: &Path) -> Result<Copied, OpenError> {
+    todo!()
+}

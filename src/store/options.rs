@@ -1,0 +1,29 @@
+//! What can be set about a store.
+
+use std::time::Duration;
+
+use crate::model::Millis;
+
+#[derive(Clone, Debug)]
+pub struct StoreOptions {
+    /// Samples older than this are refused, and deleted block by block.
+    pub retention_time: Option<Millis>,
+    /// The oldest blocks are deleted while the raw data is larger than this.
+    pub retention_bytes: Option<u64>,
+    /// New series are refused while this many are active.
+    pub max_active_series: Option<usize>,
+    /// How long a write waits for a flush to make room before it is refused.
+    pub patience: Duration,
+}
+
+impl Default for StoreOptions {
+    fn default() -> Self {
+        Self {
+            retention_time: None,
+            retention_bytes: None,
+            max_active_series: None,
+            // Senders give up on a request after 30 s.
+            patience: Duration::from_secs(20),
+        }
+    }
+}
