@@ -1,1 +1,57 @@
-fn main() {}
+//! Checks and benchmarks of promgrid that need a peer or outside data.
+//!
+//! Peers come from `PATH`, and `promgrid` is the binary beside this one.
+
+mod api;
+mod bench;
+mod corpus;
+mod diff;
+mod e2e;
+mod page;
+pub mod peers;
+mod promqltest;
+mod senders;
+mod soak;
+mod transfer;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(about)]
+enum Command {
+    /// Run scripts in Prometheus's test language against the engine
+    Promqltest(promqltest::Args),
+    /// Compare answers with a real Prometheus, on listed or random queries
+    Diff(diff::Args),
+    /// Parse and plan the expressions of real dashboards
+    Corpus(corpus::Args),
+    /// Have real senders and rulers write to promgrid
+    Senders(senders::Args),
+    /// Import from and export to a real Prometheus
+    Transfer(transfer::Args),
+    /// Compare the HTTP API with a real Prometheus's
+    Api(api::Args),
+    /// Overload promgrid for a while, and check that it loses nothing
+    Soak(soak::Args),
+    /// Time promgrid beside VictoriaMetrics, with answers checked against Prometheus
+    Bench(bench::Args),
+    /// Compare answers with a Prometheus that scrapes node_exporter and writes to promgrid
+    E2e(e2e::Args),
+    /// Test the built-in page in Chromium
+    Page(page::Args),
+}
+
+fn main() -> anyhow::Result<()> {
+    match Command::parse() {
+        Command::Promqltest(args) => promqltest::run(args),
+        Command::Diff(args) => diff::run(args),
+        Command::Corpus(args) => corpus::run(args),
+        Command::Senders(args) => senders::run(args),
+        Command::Transfer(args) => transfer::run(args),
+        Command::Api(args) => api::run(args),
+        Command::Soak(args) => soak::run(args),
+        Command::Bench(args) => bench::run(args),
+        Command::E2e(args) => e2e::run(args),
+        Command::Page(args) => page::run(args),
+    }
+}
