@@ -1,5 +1,27 @@
 //! PromQL's arithmetic on slices, shared by the executor and the grids. Imports `model`.
+//!
+//! A [`Slider`] turns a series' samples into a row, which has one float for each step. Rows are
+//! then mapped, zipped, or pushed into one [`Accumulator`] for each step.
 
+mod accumulator;
+mod edges;
+mod frequency;
 mod operator;
+mod order;
+mod quantile;
+mod rate;
+mod row;
+mod slider;
+#[cfg(test)]
+mod tests;
+mod windows;
 
+pub use accumulator::*;
+pub use edges::*;
+pub use frequency::*;
 pub use operator::*;
+pub use quantile::*;
+pub use rate::*;
+pub use row::*;
+pub use slider::*;
+pub use windows::*;

@@ -1,0 +1,227 @@
+//! Which samples of a series lie in the window of each step.
+
+use std::ops::Range;
+
+use super::{Accumulator, MISSING};
+use crate::model::{Millis, Steps, TimeRange};
+
+/// The windows `(t - width, t]` for evenly spaced `t`, placed on one series at a time.
+#[derive(Clone, Debug)]
+pub struct Windows {
+    ends: Steps,
+    width: Millis,
+    /// The `times_version` on which they are placed.
+    version: u64,
+    live: Range<usize>,
+    /// How many samples lie at or before each live window's start and, from `ends_at` on, its end.
+    /// The two lists overlap where windows start at earlier windows' ends.
+    counts: Vec<u32>,
+    ends_at: usize,
+}
+
+impl Windows {
+    pub fn new(ends: Steps, width: Millis) -> Self {
+        Self { ends, width, version: 0, live: 0..0, counts: Vec::new(), ends_at: 0 }
+    }
+
+    /// Places the windows on these times, unless `version` shows that they are there already.
+    /// Says whether they moved.
+    pub fn place(&mut self, times: &[Millis], version: u64) -> bool {
+        if version != 0 && version == self.version {
+            return false;
+        }
+        self.version = version;
+        self.live = match times {
+            [] => 0..0,
+            [first, .., last] | [first @ last] => {
+                self.ends.within(TimeRange::new(*first, *last + self.width - Millis(1)))
+            }
+        };
+        let ends = self.live_ends();
+        let starts = ends.earlier(self.width);
+        let lag = (self.width.0 / ends.interval.0) as usize;
+        let shares_edges = lag < ends.count && starts.time(lag) == ends.start;
+        self.ends_at = if shares_edges { lag } else { ends.count };
+        self.counts.resize(self.ends_at + ends.count, 0);
+        if shares_edges {
+            count_samples(times, starts, &mut self.counts);
+        } else {
+            let (at_starts, at_ends) = self.counts.split_at_mut(ends.count);
+            count_samples(times, starts, at_starts);
+            count_samples(times, ends, at_ends);
+        }
+        true
+    }
+
+    pub fn ends(&self) -> Steps {
+        self.ends
+    }
+
+    pub fn width(&self) -> Millis {
+        self.width
+    }
+
+    /// The steps outside which every window is empty.
+    pub fn live(&self) -> Range<usize> {
+        self.live.clone()
+    }
+
+    pub fn live_ends(&self) -> Steps {
+        self.ends.slice(self.live())
+    }
+
+    /// For each live step, the index of its window's first sample, and of the one after its last.
+    #[inline]
+    pub fn bounds(&self) -> (&[u32], &[u32]) {
+        (&self.counts[..self.live.len()], &self.counts[self.ends_at..])
+    }
+
+    /// The indices of the samples in each live step's window.
+    #[inline]
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Range<usize>> + Clone {
+        let (firsts, ends) = self.bounds();
+        firsts.iter().zip(ends).map(|(&first, &end)| first as usize..end as usize)
+    }
+
+    /// The indices of the samples in any step's window.
+    pub fn at(&self, step: usize) -> Range<usize> {
+        let (firsts, ends) = self.bounds();
+        match step.checked_sub(self.live.start).filter(|&index| index < firsts.len()) {
+            Some(index) => firsts[index] as usize..ends[index] as usize,
+            None => 0..0,
+        }
+    }
+
+    /// The live steps, counted from the first of them, whose windows hold the samples at both
+    /// `index - 1` and `index`.
+    pub fn spanning(&self, index: usize) -> Range<usize> {
+        let (firsts, ends) = self.bounds();
+        let start = ends.partition_point(|&end| end as usize <= index);
+        start..firsts.partition_point(|&first| (first as usize) < index).max(start)
+    }
+
+    /// About how many windows each sample lies in.
+    pub fn overlap(&self) -> usize {
+        ((self.width.0 / self.ends.interval.0) as usize).min(self.live.len())
+    }
+
+    /// The same windows, each less its first sample: one index for each pair of neighbours.
+    pub(super) fn without_first_samples(&self) -> Self {
+        let (firsts, ends) = self.bounds();
+        let seconds = firsts.iter().map(|first| first + 1);
+        let counts = seconds.chain(ends.iter().copied()).collect();
+        Self { counts, ends_at: firsts.len(), live: self.live(), version: 0, ..*self }
+    }
+
+    /// For each live step, the samples that have left and entered since the step before.
+    pub fn moves(&self) -> impl Iterator<Item = Move> {
+        self.iter().scan(0..0, |before, window| {
+            let left = before.start..before.end.min(window.start);
+            let entered = before.end.max(window.start)..window.end;
+            *before = window.clone();
+            Some(Move { left, entered, window })
+        })
+    }
+
+    /// Sets each live step's value to a function of its index among them and of its window, or to
+    /// `MISSING` if that holds under `least` samples.
+    #[inline(always)]
+    pub(super) fn fill(
+        &self,
+        out: &mut [f64],
+        least: usize,
+        mut value: impl FnMut(usize, Range<usize>) -> f64,
+    ) {
+        for (index, (out, window)) in out.iter_mut().zip(self.iter()).enumerate() {
+            *out = if window.end >= window.start + least { value(index, window) } else { MISSING };
+        }
+    }
+
+    /// [`fill`](Self::fill) from an accumulator of each window, taking each sample at most twice.
+    ///
+    /// A window is split at a pivot. The part after it is one accumulator that grows; for the part
+    /// before it, every suffix was accumulated when the pivot was set.
+    #[inline(always)]
+    pub(super) fn slide<Item, A: Accumulator<Item>>(
+        &self,
+        out: &mut [f64],
+        least: usize,
+        item: impl Fn(usize) -> Item,
+        value: impl Fn(usize, &A) -> f64,
+    ) {
+        let mut suffixes: Vec<A> = Vec::new();
+        let (mut pivot, mut after_pivot, mut taken) = (0, A::EMPTY, 0);
+        self.fill(out, least, |index, window| {
+            if window.start >= pivot {
+                (pivot, after_pivot, taken) = (window.end, A::EMPTY, window.end);
+                let mut suffix = A::EMPTY;
+                suffixes.clear();
+                suffixes.extend(window.clone().rev().map(|sample| {
+                    suffix.push(item(sample));
+                    suffix
+                }));
+            }
+            (taken..window.end).for_each(|sample| after_pivot.push(item(sample)));
+            taken = window.end;
+            let mut whole = suffixes[pivot - window.start - 1];
+            whole.merge(&after_pivot);
+            value(index, &whole)
+        });
+    }
+}
+
+/// How a window differs from the one before it, as indices of samples.
+pub struct Move {
+    pub left: Range<usize>,
+    pub entered: Range<usize>,
+    pub window: Range<usize>,
+}
+
+/// For edges that start and advance as `edges` do, counts the times at or before each.
+///
+/// Scrapes are regular, so each count is predicted and only checked. That costs two comparisons
+/// that the CPU foresees, however many samples lie between two edges.
+fn count_samples(times: &[Millis], edges: Steps, counts: &mut [u32]) {
+    /// A prediction is a number of samples in fixed point.
+    const ONE: u64 = 1 << 32;
+    if let [count] = counts {
+        *count = times.partition_point(|&time| time <= edges.start) as u32;
+        return;
+    }
+    let per_milli = ONE as f64 / usual_gap(times);
+    let stride = (edges.interval.0 as f64 * per_milli) as u64;
+    let (mut edge, mut predicted, mut count) = (edges.start, 0, 0);
+    for slot in counts {
+        let guess = (predicted / ONE) as usize;
+        match (times.get(guess.wrapping_sub(1)), times.get(guess)) {
+            (Some(&before), Some(&after)) if before <= edge && edge < after => count = guess,
+            _ => {
+                count += gallop(&times[count..], edge);
+                let since = count.checked_sub(1).map_or(0, |last| (edge - times[last]).0);
+                let phase = ((since as f64 + 0.5) * per_milli) as u64;
+                predicted = count as u64 * ONE + phase.min(ONE - 1);
+            }
+        }
+        *slot = count as u32;
+        predicted = predicted.wrapping_add(stride);
+        edge = edge + edges.interval;
+    }
+}
+
+/// The scrape interval in milliseconds. The mean gap is the best guess unless there was an outage.
+fn usual_gap(times: &[Millis]) -> f64 {
+    let [first, .., last] = *times else { return 1.0 };
+    let mean = (last - first).0 as f64 / (times.len() - 1) as f64;
+    let middle = (times[times.len() / 2] - times[times.len() / 2 - 1]).0 as f64;
+    if mean > 1.02 * middle { middle } else { mean }
+}
+
+/// Counts the times at or before `edge`, in time logarithmic in that count.
+fn gallop(times: &[Millis], edge: Millis) -> usize {
+    let mut limit = 1;
+    while times.get(limit - 1).is_some_and(|&time| time <= edge) {
+        limit *= 2;
+    }
+    let passed = limit / 2;
+    passed + times[passed..(limit - 1).min(times.len())].partition_point(|&time| time <= edge)
+}
