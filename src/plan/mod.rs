@@ -1,15 +1,38 @@
 //! From IR to the cheapest plan that meets the accuracy. Imports `grid` and below.
-#![allow(unused_variables)]
+//!
+//! Each pass has a file. `docs/planner.md` follows a query through them.
+
+mod bound;
+mod candidates;
+mod certify;
+mod cost;
+mod explain;
+mod physical;
+mod place;
+mod propagation;
+mod select;
+mod share;
+
+mod validate;
 
 use serde::{Deserialize, Serialize};
 
-use crate::grid::Grids;
-use crate::ir::{Dag, NodeId};
-use crate::model::{Accuracy, Steps, Summaries};
-use crate::store::Store;
+pub use bound::{Bound, Measure};
+pub use candidates::summarised_input;
+pub use explain::{Alternative, Explanation};
+pub use physical::*;
+pub use validate::{BadPlan, InvalidPlan, StageName, check};
+
+use crate::grid::{Grids, Offer};
+use crate::ir::{Dag, Node, NodeId};
+use crate::model::{Accuracy, Matcher, Steps, Summaries, TimeRange};
+use crate::store::{Estimate, Store};
+
+/// What the functions that are approximate by default promise.
+const DEFAULT_ACCURACY: Accuracy = Accuracy::Relative(0.01);
 
 /// What the request asks for.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Target {
     /// `None` leaves it to each function's own default.
     pub accuracy: Option<Accuracy>,
@@ -23,6 +46,18 @@ impl Default for Target {
     }
 }
 
+impl Target {
+    /// The promise for this query's values.
+    pub fn accuracy_of(self, dag: &Dag) -> Accuracy {
+        let has_default = dag.iter().any(|(_, node)| is_approximate_by_default(node));
+        self.accuracy.or(has_default.then_some(DEFAULT_ACCURACY)).unwrap_or_default()
+    }
+}
+
+fn is_approximate_by_default(node: &Node) -> bool {
+    matches!(node, Node::Aggregate(aggregate) if aggregate.intent.is_approximate_by_default())
+}
+
 /// What the planner may know of the data.
 #[derive(Clone, Copy)]
 pub struct Catalog<'a> {
@@ -30,35 +65,45 @@ pub struct Catalog<'a> {
     pub grids: &'a Grids,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Plan {
-    pub dag: Dag,
-    pub steps: Steps,
+/// The two questions that the planner asks, so that tests can answer them.
+trait Knowledge {
+    fn estimate(&self, matchers: &[Matcher], range: TimeRange) -> Estimate;
+    fn offers(&self, dag: &Dag, node: NodeId, steps: Steps) -> Vec<Offer>;
 }
 
-/// How a node is computed when that is not its exact form.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Method {}
-
-impl Plan {
-    pub fn method(&self, node: NodeId) -> Option<&Method> {
-        None
+impl Knowledge for Catalog<'_> {
+    fn estimate(&self, matchers: &[Matcher], range: TimeRange) -> Estimate {
+        self.store.estimate(matchers, range)
     }
 
-    /// Estimated nanoseconds of CPU.
-    pub fn cost(&self) -> f64 {
-        0.0
+    fn offers(&self, dag: &Dag, node: NodeId, steps: Steps) -> Vec<Offer> {
+        self.grids.offers(dag, node, steps)
     }
 }
-
-/// The `data` of `/api/v1/explain`.
-#[derive(Debug, Serialize)]
-pub struct Explanation {}
 
 pub fn plan(dag: Dag, steps: Steps, target: Target, catalog: Catalog<'_>) -> Plan {
-    Plan { dag, steps }
+    decide(dag, steps, target, &catalog).plan
 }
 
 pub fn explain(dag: Dag, steps: Steps, target: Target, catalog: Catalog<'_>) -> Explanation {
-    Explanation {}
+    decide(dag, steps, target, &catalog).into()
+}
+
+/// A plan, with all that was weighed for it.
+struct Decision {
+    plan: Plan,
+    candidates: Vec<certify::Certified>,
+    choices: share::Choices,
+    selection: select::Selection,
+}
+
+fn decide(dag: Dag, steps: Steps, target: Target, knowledge: &impl Knowledge) -> Decision {
+    let workloads = cost::survey(&dag, steps, knowledge);
+    let candidates = candidates::enumerate(&dag, &workloads, target, knowledge);
+    let candidates = certify::certify(&dag, candidates, target);
+    let choices = share::share(&dag, &candidates, &workloads);
+    let selection = select::cheapest(&choices.graph);
+    let stages = place::place(&dag, choices.chosen(&selection).map(|index| &candidates[index]));
+    let plan = Plan::guarded(Draft { dag, steps, target, cost: selection.cost, stages }, workloads);
+    Decision { plan, candidates, choices, selection }
 }

@@ -1,0 +1,64 @@
+//! The alternatives that the planner weighed, and why each one lost.
+
+use serde::Serialize;
+
+use super::select::standalone_costs;
+use super::{Decision, Plan, Summary};
+use crate::ir::{Node, NodeId};
+
+/// The `data` of `/api/v1/explain`.
+#[derive(Debug, Serialize)]
+pub struct Explanation {
+    pub candidates: Vec<Alternative>,
+    pub chosen: Plan,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Alternative {
+    /// Its index in the chosen plan's `dag`.
+    pub node: NodeId,
+    pub operator: String,
+    /// `exact`, or a kind of summary.
+    pub kind: String,
+    /// The grid, or the size of the sketch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<Summary>,
+    /// Estimated nanoseconds of CPU, with its inputs at their cheapest.
+    pub cost: f64,
+    pub guarantee: String,
+    /// Why it lost, if it did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+impl From<Decision> for Explanation {
+    fn from(Decision { plan, candidates, choices, selection }: Decision) -> Self {
+        let (dag, standalone) = (&plan.dag, standalone_costs(&choices.graph));
+        let mut winners = vec![None; dag.len()];
+        choices
+            .chosen(&selection)
+            .for_each(|index| winners[candidates[index].node.index()] = Some(index));
+        let mut is_listed: Vec<bool> = dag
+            .iter()
+            .map(|(id, node)| id == dag.root() || matches!(node, Node::Aggregate(_)))
+            .collect();
+        candidates.iter().for_each(|c| is_listed[c.node.index()] |= c.summary.is_some());
+
+        let all = candidates.into_iter().zip(&choices.ways).enumerate();
+        let listed = all.filter(|(_, (candidate, _))| is_listed[candidate.node.index()]);
+        let alternatives = listed.map(|(index, (candidate, way))| Alternative {
+            node: candidate.node,
+            operator: dag[candidate.node].name(),
+            kind: candidate.summary.as_ref().map_or("exact".into(), |s| s.kind().to_string()),
+            cost: (way.cost + way.needs.iter().map(|&need| standalone[need]).sum::<f64>()).round(),
+            guarantee: candidate.guarantee.to_string(),
+            reason: match (candidate.rejection, winners[candidate.node.index()]) {
+                (Some(rejection), _) => Some(rejection.to_string()),
+                (None, None) => Some("a summary stands in for an expression around it".into()),
+                (None, Some(winner)) => (winner != index).then(|| "another costs less".into()),
+            },
+            summary: candidate.summary,
+        });
+        Self { candidates: alternatives.collect(), chosen: plan }
+    }
+}
