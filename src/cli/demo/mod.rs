@@ -1,5 +1,7 @@
 //! `promgrid demo`: serves a generated fleet from a temporary folder.
 
+pub mod fleet;
+
 #[derive(clap::Args)]
 pub struct Args {}
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::{Ranking, Tolerance};
 use crate::cli::client::{Data, HistogramPoint, Point, Refusal, Reply, Series, Shape};
 use crate::model::{Labels, METRIC_NAME, Millis};
 
@@ -10,26 +11,6 @@ use crate::model::{Labels, METRIC_NAME, Millis};
 const ROUNDING: f64 = 1e-9;
 /// Near zero, rounding is judged against the series' largest value.
 const ROUNDING_OF_LARGEST: f64 = 1e-12;
-
-/// How far two answers may differ. The default allows for rounding alone.
-#[derive(Clone, Debug, Default)]
-pub struct Tolerance {
-    /// The promised error, as a share of the reference's value.
-    pub relative: f64,
-    pub absolute: f64,
-    /// Whether a vector's values must come in the same order, as after `sort`.
-    pub ordered: bool,
-    /// Set if the outermost operator is `topk` or `bottomk`, whose last places may be swapped.
-    pub ranking: Option<Ranking>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Ranking {
-    pub keeps_largest: bool,
-    /// Those of its `by` or `without`.
-    pub labels: Vec<String>,
-    pub without: bool,
-}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Agreement {

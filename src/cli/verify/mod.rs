@@ -1,8 +1,10 @@
 //! `promgrid verify`: compares our answers with a reference Prometheus's.
 
 mod compare;
+mod tolerance;
 
 pub use compare::*;
+pub use tolerance::*;
 
 #[derive(clap::Args)]
 pub struct Args {}
