@@ -34,7 +34,7 @@ enum Command {
     /// Overload promgrid for a while, and check that it loses nothing
     Soak(soak::Args),
     /// Time promgrid beside VictoriaMetrics, with answers checked against Prometheus
-    Bench(bench::Args),
+    Bench(Box<bench::Args>),
     /// Compare answers with a Prometheus that scrapes node_exporter and writes to promgrid
     E2e(e2e::Args),
     /// Test the built-in page in Chromium
@@ -50,7 +50,7 @@ fn main() -> anyhow::Result<()> {
         Command::Transfer(args) => transfer::run(args),
         Command::Api(args) => api::run(args),
         Command::Soak(args) => soak::run(args),
-        Command::Bench(args) => bench::run(args),
+        Command::Bench(args) => bench::run(*args),
         Command::E2e(args) => e2e::run(args),
         Command::Page(args) => page::run(args),
     }

@@ -96,4 +96,16 @@ impl Sender {
         }
         Ok(sent)
     }
+
+    /// Passes over the samples up to `until`, and counts them.
+    pub fn skip_until(&mut self, until: Millis) -> usize {
+        let mut skipped = 0;
+        for target in &mut self.targets {
+            while target.is_due(until) {
+                target.scrape_until(&self.fleet, until, &mut self.scrapes);
+                skipped += self.scrapes.values.len();
+            }
+        }
+        skipped
+    }
 }
