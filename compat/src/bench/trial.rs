@@ -182,6 +182,8 @@ impl<'a> Trial<'a> {
                 let error = query.error.filter(|_| *measure == Measure::Refresh);
                 let accuracy = error.map(|error| error.to_string());
                 let parameters = accuracy.as_deref().map(|accuracy| ("accuracy", accuracy));
+                // This is timed only once, so waking the cores from their sleep must not count.
+                self.server.client().query_unread("1+1", query.when(self.workload, round), &[])?;
                 let response = self.ask(query, round, parameters.as_slice())?;
                 times.push(response.elapsed);
                 if round == 0 && error.is_some() {
@@ -229,7 +231,7 @@ impl<'a> Trial<'a> {
             .ok()
             .filter(|reply| reply.outcome.as_ref().is_ok_and(|data| !data.series.is_empty()));
         let Some(reply) = reply else {
-            let start: String = response.text().chars().take(200).collect();
+            let start: String = response.text().chars().take(120).collect();
             return eprintln!("  no data for {}: {}", query.name, start.trim());
         };
         let note = reply
