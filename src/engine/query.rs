@@ -136,10 +136,10 @@ impl Engine {
 
     fn lower(&self, query: &Query) -> Result<(Dag, Target), ParseError> {
         let context = promql::Context {
-            steps: query.steps,
             is_range: query.is_range,
             lookback: query.lookback.unwrap_or(self.options.lookback),
             features: self.options.features,
+            ..promql::Context::range(query.steps)
         };
         let lowered = promql::lower(&query.text, &context)?;
         let must_be_exact = query.from_alert || query.summaries == Summaries::Off;

@@ -6,6 +6,7 @@
 mod accumulator;
 mod edges;
 mod frequency;
+pub mod histogram;
 mod operator;
 mod order;
 mod quantile;

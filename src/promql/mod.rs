@@ -1,5 +1,21 @@
 //! PromQL text to IR. Imports `ir` and below.
-#![allow(unused_variables, clippy::todo)]
+//!
+//! `read` turns the text into a `syntax::Tree`, `check` gives that types, and `lower` builds the
+//! IR. None of them recurses over a query's nesting.
+
+mod check;
+mod duration;
+mod error;
+mod functions;
+mod lower;
+mod print;
+mod read;
+mod syntax;
+
+pub use error::ParseError;
+
+use error::Fault;
+use syntax::{Head, Tree};
 
 use crate::ir::Dag;
 use crate::model::{Accuracy, Features, Matcher, Millis, Steps};
@@ -12,6 +28,47 @@ pub struct Context {
     pub is_range: bool,
     pub lookback: Millis,
     pub features: Features,
+    /// The end that the request named, which may lie after the last step.
+    pub end: Millis,
+    pub limits: Limits,
+}
+
+impl Context {
+    /// An instant query with the default settings.
+    pub fn instant(time: Millis) -> Self {
+        Self { is_range: false, ..Self::range(Steps::instant(time)) }
+    }
+
+    /// A range query with the default settings.
+    pub fn range(steps: Steps) -> Self {
+        Self {
+            steps,
+            is_range: true,
+            lookback: Millis::minutes(5),
+            features: Features::default(),
+            end: steps.last(),
+            limits: Limits::default(),
+        }
+    }
+}
+
+/// How large a query may be.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub max_bytes: usize,
+    /// Operators and calls together. Parentheses may nest as deep.
+    pub max_operators: usize,
+}
+
+impl Limits {
+    /// The most that `max_operators` can be raised to, as each one takes room on the stack.
+    pub const MOST_OPERATORS: usize = 4000;
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { max_bytes: 256 << 10, max_operators: 1000 }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -21,22 +78,47 @@ pub struct Lowered {
     pub accuracy: Option<Accuracy>,
 }
 
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("parse error")]
-pub struct ParseError;
-
 pub fn lower(text: &str, context: &Context) -> Result<Lowered, ParseError> {
-    todo!()
+    let lower = || {
+        let read::Query { tree, accuracy } = read::query(text, context.features, context.limits)?;
+        check::query(&tree, context.is_range)?;
+        Ok(Lowered { dag: lower::lower(&tree, text, context)?, accuracy })
+    };
+    lower().map_err(|fault: Fault| fault.within(text))
 }
-/// Reads a `match[]` parameter.
+
+/// Reads a `match[]` parameter, which may match everything.
 pub fn parse_selector(text: &str) -> Result<Vec<Matcher>, ParseError> {
-    todo!()
+    read::selector(text, Limits::default()).map_err(|fault| fault.within(text))
 }
+
 /// Reads a duration such as `1h30m`.
 pub fn parse_duration(text: &str) -> Result<Millis, ParseError> {
-    todo!()
+    duration::parse(text).map_err(|message| Fault::unplaced(message).within(text))
 }
+
+/// Writes a duration such as `1h30m`.
+pub fn format_duration(duration: Millis) -> String {
+    duration::format(duration)
+}
+
+/// The matchers of every selector in a query.
+pub fn selectors(text: &str, features: Features) -> Result<Vec<Vec<Matcher>>, ParseError> {
+    let tree = parse(text, features)?;
+    let selectors = tree.0.into_iter().filter_map(|term| match term.head {
+        Head::Selector(selector) => Some(selector.matchers),
+        _ => None,
+    });
+    Ok(selectors.collect())
+}
+
 /// Pretty-prints a query, as `/api/v1/format_query` does.
 pub fn format(text: &str, features: Features) -> Result<String, ParseError> {
-    todo!()
+    print::pretty(&parse(text, features)?).map_err(|fault| fault.within(text))
+}
+
+fn parse(text: &str, features: Features) -> Result<Tree<'_>, ParseError> {
+    read::query(text, features, Limits::default())
+        .and_then(|query| check::query(&query.tree, false).map(|()| query.tree))
+        .map_err(|fault| fault.within(text))
 }

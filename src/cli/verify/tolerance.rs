@@ -1,7 +1,7 @@
 //! The leeway that a query's own form gives its answer.
 
 use crate::ir::{Aggregate, Intent, Node, Reduction, SortKey};
-use crate::model::{Features, Millis, Steps};
+use crate::model::{Features, Millis};
 use crate::promql;
 
 /// How far two answers may differ. The default allows for rounding alone.
@@ -30,9 +30,6 @@ impl Tolerance {
     pub fn of(query: &str, relative: f64) -> Self {
         let plain = Self { relative, ..Self::default() };
         let context = promql::Context {
-            steps: Steps::instant(Millis::ZERO),
-            is_range: false,
-            lookback: Millis::minutes(5),
             features: Features {
                 experimental_functions: true,
                 duration_expressions: true,
@@ -40,6 +37,7 @@ impl Tolerance {
                 fill_modifiers: true,
                 ..Features::default()
             },
+            ..promql::Context::instant(Millis::ZERO)
         };
         let Ok(promql::Lowered { dag, .. }) = promql::lower(query, &context) else { return plain };
         let mut root = &dag[dag.root()];

@@ -1,6 +1,24 @@
-//! Native histograms.
+//! Native histograms: their layout, validation and arithmetic.
+
+mod admit;
+mod arithmetic;
+mod bounds;
+mod display;
+mod layout;
+mod reset;
+#[cfg(test)]
+pub(crate) mod testing;
+mod trim;
 
 use std::sync::Arc;
+
+pub use admit::BadHistogram;
+pub use arithmetic::Combined;
+pub use bounds::BoundedBucket;
+pub use display::General;
+pub use layout::{Layout, MixedSchemas};
+
+use super::is_stale_marker;
 
 /// The schema of a histogram whose bucket bounds are listed in `custom_bounds`.
 pub const CUSTOM_SCHEMA: i32 = -53;
@@ -38,4 +56,58 @@ pub enum ResetHint {
     Reset,
     NoReset,
     Gauge,
+}
+
+impl Histogram {
+    pub fn is_custom(&self) -> bool {
+        self.schema == CUSTOM_SCHEMA
+    }
+
+    pub fn is_stale(&self) -> bool {
+        is_stale_marker(self.sum)
+    }
+
+    /// What a clone allocates. Custom bounds are shared.
+    pub fn heap_bytes(&self) -> usize {
+        (self.positive.len() + self.negative.len()) * size_of::<Bucket>()
+    }
+
+    /// Drops the empty buckets.
+    pub fn compact(&mut self) {
+        for side in self.sides_mut() {
+            side.retain(|bucket| bucket.count != 0.0);
+        }
+    }
+
+    /// Equality of the data, bit for bit, so NaN equals NaN. The hint does not count.
+    pub fn same_as(&self, other: &Self) -> bool {
+        let same_indices = |own: &[Bucket], other: &[Bucket]| {
+            own.iter().map(|bucket| bucket.index).eq(other.iter().map(|bucket| bucket.index))
+        };
+        self.has_layout_of(other)
+            && same_indices(&self.positive, &other.positive)
+            && same_indices(&self.negative, &other.negative)
+            && self.figures().map(f64::to_bits).eq(other.figures().map(f64::to_bits))
+    }
+
+    /// The count, the sum and every bucket's count.
+    pub fn figures(&self) -> impl Iterator<Item = f64> {
+        let buckets = self.positive.iter().chain(&self.negative).map(|bucket| bucket.count);
+        [self.count, self.sum, self.zero_count].into_iter().chain(buckets)
+    }
+
+    pub fn figures_mut(&mut self) -> impl Iterator<Item = &mut f64> {
+        let buckets = self.positive.iter_mut().chain(&mut self.negative);
+        [&mut self.count, &mut self.sum, &mut self.zero_count]
+            .into_iter()
+            .chain(buckets.map(|bucket| &mut bucket.count))
+    }
+
+    fn bounds(&self) -> &[f64] {
+        self.custom_bounds.as_deref().unwrap_or_default()
+    }
+
+    fn sides_mut(&mut self) -> [&mut Vec<Bucket>; 2] {
+        [&mut self.positive, &mut self.negative]
+    }
 }

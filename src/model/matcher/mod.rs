@@ -1,6 +1,23 @@
-//! Label matchers.
+//! Label matchers and regexes, with RE2's meaning.
+
+mod language;
+mod pattern;
+mod re2;
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+
+use language::Language;
+pub use pattern::Pattern;
+pub use re2::{BadRegex, MAX_REGEX_WEIGHT};
+
+use super::is_plain_label_name;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum MatchOp {
@@ -14,59 +31,171 @@ pub enum MatchOp {
     NotRegex,
 }
 
-/// A test of one label's value. An absent label is tested as `""`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Matcher {
+impl fmt::Display for MatchOp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A test of one label's value. An absent label is tested as `""`, and a regex must match the
+/// whole value. Clones share the compiled form; matchers are compared and serialised as written.
+#[derive(Clone)]
+pub struct Matcher(Arc<Compiled>);
+
+struct Compiled {
+    written: Written,
+    language: Language,
+    weight: usize,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+struct Written {
     name: String,
     op: MatchOp,
     value: String,
 }
 
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("error parsing regexp: {0}")]
-pub struct BadRegex(String);
-
 impl Matcher {
     pub fn new(name: &str, op: MatchOp, value: &str) -> Result<Self, BadRegex> {
-        Ok(Self { name: name.into(), op, value: value.into() })
+        let (language, weight) = match op {
+            MatchOp::Equal | MatchOp::NotEqual => (Language::Literals(vec![value.into()]), 0),
+            MatchOp::Regex | MatchOp::NotRegex => Language::of_regex(value)?,
+        };
+        let written = Written { name: name.into(), op, value: value.into() };
+        Ok(Self(Arc::new(Compiled { written, language, weight })))
     }
 
     pub fn equal(name: &str, value: &str) -> Self {
-        Self { name: name.into(), op: MatchOp::Equal, value: value.into() }
+        let written = Written { name: name.into(), op: MatchOp::Equal, value: value.into() };
+        let language = Language::Literals(vec![value.into()]);
+        Self(Arc::new(Compiled { written, language, weight: 0 }))
     }
 
     pub fn name(&self) -> &str {
-        &self.name
+        &self.0.written.name
     }
 
     pub fn op(&self) -> MatchOp {
-        self.op
+        self.0.written.op
     }
 
     pub fn value(&self) -> &str {
-        &self.value
+        &self.0.written.value
     }
 
     pub fn is_negated(&self) -> bool {
-        matches!(self.op, MatchOp::NotEqual | MatchOp::NotRegex)
+        matches!(self.op(), MatchOp::NotEqual | MatchOp::NotRegex)
     }
 
     pub fn matches(&self, value: &str) -> bool {
-        self.literals()
-            .expect("regexes are not compiled yet")
-            .iter()
-            .any(|literal| literal == value)
-            != self.is_negated()
+        self.0.language.contains(value) != self.is_negated()
     }
 
-    /// The values that it accepts (or, if negated, refuses), where those are a short list.
+    /// Whether it accepts a series that lacks the label.
+    pub fn matches_empty(&self) -> bool {
+        self.matches("")
+    }
+
+    /// The sorted values that it accepts (or, if negated, refuses), where those can be listed.
     pub fn literals(&self) -> Option<&[String]> {
-        matches!(self.op, MatchOp::Equal | MatchOp::NotEqual)
-            .then(|| std::slice::from_ref(&self.value))
+        match &self.0.language {
+            Language::Literals(literals) => Some(literals),
+            _ => None,
+        }
     }
 
-    /// Whether it accepts every value, the empty one too.
+    /// A text, perhaps empty, that starts every value that it accepts (or, if negated, refuses).
+    pub fn prefix(&self) -> &str {
+        self.0.language.prefix()
+    }
+
+    /// Whether it is known to accept every value, the empty one too.
     pub fn is_always_true(&self) -> bool {
-        self.op == MatchOp::Regex && self.value == ".*"
+        !self.is_negated() && self.0.language.is_everything()
+    }
+
+    pub fn is_always_false(&self) -> bool {
+        self.is_negated() && self.0.language.is_everything()
+    }
+
+    /// Its share of [`MAX_REGEX_WEIGHT`].
+    pub fn weight(&self) -> usize {
+        self.0.weight
+    }
+}
+
+/// Writes a text as a PromQL string, with Go's escapes.
+#[derive(Clone, Copy, Debug)]
+pub struct Quoted<'a>(pub &'a str);
+
+impl fmt::Display for Quoted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("\"")?;
+        for c in self.0.chars() {
+            match ("\x07\x08\x0c\n\r\t\x0b\\\"".find(c), u32::from(c)) {
+                (Some(at), _) => write!(f, "\\{}", &"abfnrtv\\\""[at..=at]),
+                (_, code) if c.is_ascii_control() => write!(f, "\\x{code:02x}"),
+                (_, code) if c.is_control() || c.is_whitespace() && c != ' ' => {
+                    write!(f, "\\u{code:04x}")
+                }
+                _ => write!(f, "{c}"),
+            }?;
+        }
+        f.write_str("\"")
+    }
+}
+
+impl fmt::Display for Matcher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.name() {
+            name if is_plain_label_name(name) => f.write_str(name),
+            name => Quoted(name).fmt(f),
+        }?;
+        write!(f, "{}{}", self.op(), Quoted(self.value()))
+    }
+}
+
+impl fmt::Debug for Matcher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl PartialEq for Matcher {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.written == other.0.written
+    }
+}
+
+impl Eq for Matcher {}
+
+impl Ord for Matcher {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.0.written.cmp(&other.0.written)
+    }
+}
+
+impl PartialOrd for Matcher {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Hash for Matcher {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.written.hash(state);
+    }
+}
+
+impl Serialize for Matcher {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.written.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Matcher {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Written { name, op, value } = Written::deserialize(deserializer)?;
+        Self::new(&name, op, &value).map_err(serde::de::Error::custom)
     }
 }
