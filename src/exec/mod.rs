@@ -1,12 +1,42 @@
 //! Running a plan. Imports `plan` and below.
-#![allow(unused_variables, clippy::todo)]
+//!
+//! The [`Evaluator`] turns each node into [`Rows`]: labels, resolved at once as integer columns,
+//! and a recipe that computes any one row when it is read. Windows, functions and joins only add
+//! to the recipe. An aggregation, or the reply, then pulls rows through it on every core, so that
+//! memory follows the output and each series stays in cache from decoding to the last operator.
 
+mod combine;
+mod distribution;
+mod error;
+mod evaluator;
+mod group;
+mod labels;
+mod notes;
+mod pointwise;
+mod relabel;
+mod rows;
+mod scope;
+mod sort;
 pub mod summary;
+mod table;
+mod window;
+
+pub use error::ExecError;
+pub use evaluator::Evaluator;
+pub use labels::{Groups, LabelTable};
+pub use notes::{Level, Note, Notes, Place};
+pub use rows::{Derived, Fold, Frame, Packed, Reader, Row, Rows, Source};
+pub use scope::{Meter, Pace, Scalar, Scope};
+pub use table::Table;
+pub use window::{SeriesReader, SeriesSet};
 
 use crate::grid::Grids;
-use crate::model::{Budget, Cancel, Features, Histogram, Interrupted, Millis, OverBudget};
+use crate::ir::{Node, Type};
+use crate::model::{Budget, Cancel, Features, Millis};
 use crate::plan::Plan;
-use crate::store::{ReadError, Store};
+use crate::store::Store;
+
+type Result<T, E = ExecError> = std::result::Result<T, E>;
 
 /// What a plan runs against.
 #[derive(Clone, Copy)]
@@ -18,16 +48,6 @@ pub struct Environment<'a> {
     pub features: Features,
     /// Whether this is a range query, which always gives a matrix.
     pub is_range: bool,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum ExecError {
-    #[error(transparent)]
-    OverBudget(#[from] OverBudget),
-    #[error(transparent)]
-    Interrupted(#[from] Interrupted),
-    #[error(transparent)]
-    Read(#[from] ReadError),
 }
 
 pub struct Outcome {
@@ -45,28 +65,36 @@ pub enum Value {
     Matrix(Table),
 }
 
-/// Series in the order of the reply, none of them empty. It holds its memory until it is dropped.
-pub struct Table;
-
-impl Table {
-    pub fn len(&self) -> usize {
-        todo!()
-    }
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-    /// Sorted by name.
-    pub fn labels(&self, row: usize) -> impl Iterator<Item = (&str, &str)> {
-        std::iter::empty()
-    }
-    pub fn floats(&self, row: usize) -> impl Iterator<Item = (Millis, f64)> {
-        std::iter::empty()
-    }
-    pub fn histograms(&self, row: usize) -> impl Iterator<Item = (Millis, &Histogram)> {
-        std::iter::empty()
-    }
+pub fn run(plan: &Plan, environment: Environment<'_>) -> Result<Outcome> {
+    let evaluator = Evaluator::new(plan, environment);
+    let scope = Scope::new(plan, &environment);
+    let value = reply(&evaluator, &scope)?;
+    Ok(Outcome {
+        value,
+        warnings: scope.notes().render(Level::Warning, &plan.dag),
+        infos: scope.notes().render(Level::Info, &plan.dag),
+        samples_read: scope.samples_read(),
+        summaries: evaluator.summaries.report(plan, scope.samples_read()),
+    })
 }
 
-pub fn run(plan: &Plan, environment: Environment<'_>) -> Result<Outcome, ExecError> {
-    todo!()
+fn reply(evaluator: &Evaluator<'_>, scope: &Scope) -> Result<Value> {
+    let dag = &evaluator.plan.dag;
+    let (root, time) = (dag.root(), scope.steps.start);
+    let is_range = evaluator.environment.is_range;
+    let rows = match (&dag[root], dag.type_of(root)) {
+        (Node::Text(text), _) => return Ok(Value::Text(time, text.clone())),
+        (Node::Slice { input, window }, _) => {
+            return window::slice(evaluator, *input, window, scope).map(Value::Matrix);
+        }
+        (_, Type::Scalar) => match evaluator.scalar(root, scope)? {
+            scalar if is_range || scalar.is_empty() => Rows::of_scalar(scalar),
+            scalar => return Ok(Value::Scalar(time, scalar[0])),
+        },
+        _ => evaluator.rows(root, scope)?,
+    };
+    let frame = rows.with_final_labels(scope)?.materialise(scope)?;
+    let keeps_order = !is_range && dag.iter().any(|(_, node)| sort::gives_order(node));
+    let table = Table::new(frame, keeps_order);
+    Ok(if is_range { Value::Matrix(table) } else { Value::Vector(table) })
 }

@@ -168,12 +168,13 @@ impl Frequencies {
 
     /// Calls `found` with the step, value and count of each window's `limits[step]` most frequent
     /// values. Of equally frequent values, the least come first.
-    pub fn most_frequent(
+    pub fn most_frequent<E>(
         &self,
         limits: &[usize],
         windows: &Windows,
-        mut found: impl FnMut(usize, f64, usize),
-    ) {
+        mut found: impl FnMut(usize, f64, usize) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut outcome = Ok(());
         self.walk(
             windows,
             BTreeSet::new(),
@@ -183,11 +184,14 @@ impl Frequencies {
                 ranking.extend((new > 0).then(|| entry(new)));
             },
             |ranking, step, _| {
-                for &(Reverse(count), _, code) in ranking.iter().take(limits[step]) {
-                    found(step, self.values[code], count);
+                if outcome.is_ok() {
+                    let mut leaders = ranking.iter().take(limits[step]);
+                    outcome = leaders
+                        .try_for_each(|&(count, _, code)| found(step, self.values[code], count.0));
                 }
             },
         );
+        outcome
     }
 
     /// Tells `recount` of each code whose count differs from the window before, with the old and

@@ -1,0 +1,169 @@
+//! Aggregations that keep one accumulator for each group and step.
+
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use super::ignore_histograms;
+use crate::exec::notes::Remark;
+use crate::exec::rows::Point;
+use crate::exec::{
+    Fold, Frame, Groups, LabelTable, Meter, Packed, Place, Result, Row, Rows, Scope,
+};
+use crate::kernel::histogram::HistogramSum;
+use crate::kernel::{Accumulator, Count, MISSING, accumulate, is_missing};
+use crate::model::Histogram;
+
+/// What an aggregation does with histograms.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Histograms {
+    Summed,
+    Averaged,
+    Counted,
+    /// With an info that names the aggregation.
+    Ignored(&'static str),
+    Dropped,
+}
+
+pub struct Accumulated<'a, A, F> {
+    histograms: Histograms,
+    value: F,
+    input: &'a LabelTable,
+    scope: &'a Scope,
+    accumulator: PhantomData<A>,
+}
+
+pub struct Cells<A> {
+    floats: Vec<A>,
+    /// By step.
+    histograms: BTreeMap<usize, HistogramCell>,
+}
+
+struct HistogramCell {
+    /// `None` once histograms that cannot be added have met.
+    sum: Option<Box<HistogramSum>>,
+    /// A row that gave to it, to name in a warning.
+    row: usize,
+}
+
+impl<'a, A: Accumulator, F: Fn(&A) -> f64 + Sync> Accumulated<'a, A, F> {
+    pub fn new(histograms: Histograms, value: F, input: &'a LabelTable, scope: &'a Scope) -> Self {
+        Self { histograms, value, input, scope, accumulator: PhantomData }
+    }
+
+    fn add_histograms(
+        &self,
+        cells: &mut Cells<A>,
+        index: usize,
+        row: &Row,
+        meter: &mut Meter,
+    ) -> Result<()> {
+        for (step, histogram) in &row.histograms {
+            if !cells.histograms.contains_key(step) {
+                // A sum holds each bucket's count and its rounding error.
+                meter.charge(size_of::<HistogramSum>() + 2 * histogram.heap_bytes())?;
+            }
+            let empty = || HistogramCell { sum: Some(Box::default()), row: index };
+            let cell = cells.histograms.entry(*step).or_insert_with(empty);
+            if cell.sum.as_mut().is_some_and(|sum| sum.add(histogram).is_err()) {
+                self.spoil(cell, index);
+            }
+        }
+        Ok(())
+    }
+
+    fn spoil(&self, cell: &mut HistogramCell, row: usize) {
+        cell.sum = None;
+        self.scope.note(Place::Input(0), Remark::MixedSchemas { metric: self.input.metric(row) });
+    }
+}
+
+impl<A: Accumulator, F: Fn(&A) -> f64 + Sync> Fold for Accumulated<'_, A, F> {
+    type State = Cells<A>;
+    type Output = Packed;
+
+    fn bytes(&self, _: usize) -> usize {
+        self.scope.steps.count * size_of::<A>()
+    }
+
+    fn open(&self, _: usize) -> Cells<A> {
+        Cells { floats: vec![A::EMPTY; self.scope.steps.count], histograms: BTreeMap::new() }
+    }
+
+    fn add(
+        &self,
+        cells: &mut Cells<A>,
+        index: usize,
+        row: &mut Row,
+        meter: &mut Meter,
+    ) -> Result<()> {
+        match self.histograms {
+            _ if row.histograms.is_empty() => {}
+            Histograms::Summed | Histograms::Averaged => {
+                self.add_histograms(cells, index, row, meter)?
+            }
+            Histograms::Counted => row.flatten(|_| 1.0),
+            Histograms::Ignored(name) => ignore_histograms(row, name, Place::Input(0), self.scope),
+            Histograms::Dropped => {}
+        }
+        accumulate(&mut cells.floats, &row.floats);
+        Ok(())
+    }
+
+    fn merge(&self, cells: &mut Cells<A>, later: Cells<A>, _: &mut Meter) -> Result<()> {
+        cells.floats.iter_mut().zip(&later.floats).for_each(|(cell, later)| cell.merge(later));
+        for (step, later) in later.histograms {
+            match (cells.histograms.get_mut(&step), &later.sum) {
+                (Some(cell), Some(sum)) => {
+                    if cell.sum.as_mut().is_some_and(|own| own.merge(sum).is_err()) {
+                        self.spoil(cell, later.row);
+                    }
+                }
+                _ => drop(cells.histograms.insert(step, later)),
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(&self, cells: Cells<A>, row: &mut Row, meter: &mut Meter) -> Result<Packed> {
+        row.histograms.clear();
+        for (out, cell) in row.floats.iter_mut().zip(&cells.floats) {
+            *out = if cell.is_empty() { MISSING } else { (self.value)(cell) };
+        }
+        for (step, cell) in cells.histograms {
+            let is_mixed = !is_missing(row.floats[step]);
+            if is_mixed {
+                self.scope.note(Place::Input(0), Remark::MixedTypesInGroup);
+            }
+            let is_mean = self.histograms == Histograms::Averaged;
+            let sum = cell.sum.filter(|_| !is_mixed);
+            let value =
+                sum.and_then(|sum| conclude_histograms(&sum, is_mean, self.scope, Place::Input(0)));
+            row.set(step, value.map(|value| Point::Histogram(Arc::new(value))));
+        }
+        row.pack(meter)
+    }
+}
+
+/// The total or the mean, with notes on what adding up ran into.
+pub fn conclude_histograms(
+    sum: &HistogramSum,
+    is_mean: bool,
+    scope: &Scope,
+    place: Place,
+) -> Option<Histogram> {
+    if sum.notes().hints_collide {
+        scope.note(place, Remark::ResetsCollide("aggregation"));
+    }
+    if sum.notes().bounds_reconciled {
+        scope.note(place, Remark::BoundsReconciled("aggregation"));
+    }
+    if is_mean { sum.mean() } else { sum.total() }
+}
+
+/// For each group, a row without labels that counts its members' values.
+pub fn presence(input: &Rows, groups: &Groups, scope: &Scope) -> Result<Rows> {
+    let fold = Accumulated::new(Histograms::Counted, |count: &Count| count.0, &input.labels, scope);
+    let (rows, working) = input.fold(groups, &fold, scope)?;
+    Frame::new(LabelTable::blank(groups.count), rows, working, scope).map(Rows::from)
+}

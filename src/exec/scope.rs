@@ -1,0 +1,266 @@
+//! What an operator is evaluated under: its steps, its limits, and where its notes go.
+
+use std::ops::{Deref, Range};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use rayon::prelude::*;
+
+use super::notes::Remark;
+use super::{Environment, Notes, Place, Result};
+use crate::ir::NodeId;
+use crate::model::{Budget, Cancel, Features, Matcher, Reservation, Steps};
+use crate::plan::Plan;
+
+/// Nanoseconds of work that are worth handing to another thread. Smaller jobs stay on the caller's,
+/// and so never queue behind a heavy query.
+const WORK_PER_PART: usize = 250_000;
+/// Enough for threads that finish early to even out the rest.
+const PARTS_PER_THREAD: usize = 8;
+/// Nanoseconds of work between two looks at the clock.
+const WORK_PER_CHECK: usize = 200_000;
+
+#[derive(Clone)]
+pub struct Scope {
+    pub steps: Steps,
+    /// The node that notes are about.
+    pub node: NodeId,
+    /// Whether the plan's methods are ignored.
+    pub(super) is_exact: bool,
+    pub(super) detail: Detail,
+    /// How many nodes lie between here and the root.
+    pub(super) depth: usize,
+    pub(super) branch: Arc<Branch>,
+    query: Arc<Query>,
+}
+
+/// How much of a native histogram the operators above need.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Detail {
+    /// All of it, unless one further down says otherwise.
+    Whole,
+    /// Only its count and sum.
+    Totals,
+    /// All of it, whatever is said further down.
+    Buckets,
+}
+
+/// Two evaluations of a node are alike only if they see the same data and report to one place.
+#[derive(Default)]
+pub(super) struct Branch {
+    /// Added to every scan.
+    pub matchers: Vec<Matcher>,
+    notes: Arc<Notes>,
+    /// Whether this is the query's own branch, not one made by `narrowed` or `noting_in`.
+    pub is_main: bool,
+}
+
+struct Query {
+    budget: Budget,
+    cancel: Cancel,
+    features: Features,
+    samples_read: AtomicU64,
+}
+
+impl Scope {
+    pub(super) fn new(plan: &Plan, environment: &Environment<'_>) -> Self {
+        Self {
+            steps: plan.steps,
+            node: plan.dag.root(),
+            is_exact: false,
+            detail: Detail::Whole,
+            depth: 0,
+            branch: Arc::new(Branch { is_main: true, ..Branch::default() }),
+            query: Arc::new(Query {
+                budget: environment.budget.clone(),
+                cancel: environment.cancel.clone(),
+                features: environment.features,
+                samples_read: AtomicU64::new(0),
+            }),
+        }
+    }
+
+    pub fn at(&self, steps: Steps) -> Self {
+        Self { steps, ..self.clone() }
+    }
+
+    /// Evaluates every node in its exact form.
+    pub fn exact(&self) -> Self {
+        Self { is_exact: true, ..self.clone() }
+    }
+
+    /// Scans only the series that these matchers accept too.
+    pub fn narrowed(&self, matchers: &[Matcher]) -> Self {
+        self.branched([&self.branch.matchers, matchers].concat(), self.branch.notes.clone())
+    }
+
+    /// Sends notes there instead.
+    pub fn noting_in(&self, notes: Arc<Notes>) -> Self {
+        self.branched(self.branch.matchers.clone(), notes)
+    }
+
+    fn branched(&self, matchers: Vec<Matcher>, notes: Arc<Notes>) -> Self {
+        Self { branch: Arc::new(Branch { matchers, notes, is_main: false }), ..self.clone() }
+    }
+
+    pub(super) fn needing(&self, detail: Detail) -> Self {
+        Self {
+            detail: if self.detail == Detail::Buckets { self.detail } else { detail },
+            ..self.clone()
+        }
+    }
+
+    pub fn features(&self) -> Features {
+        self.query.features
+    }
+
+    pub fn notes(&self) -> &Notes {
+        &self.branch.notes
+    }
+
+    pub(super) fn note(&self, place: Place, remark: Remark<'_>) {
+        self.notes().add(remark.at(self.node, place));
+    }
+
+    /// By the whole query, counting only readers that have been dropped.
+    pub fn samples_read(&self) -> u64 {
+        self.query.samples_read.load(Relaxed)
+    }
+
+    pub(super) fn count_samples(&self, count: u64) {
+        self.query.samples_read.fetch_add(count, Relaxed);
+    }
+
+    pub fn budget(&self) -> &Budget {
+        &self.query.budget
+    }
+
+    /// Reserves `count` times `bytes`.
+    pub fn reserve(&self, count: usize, bytes: usize) -> Result<Reservation> {
+        Ok(self.budget().reserve(count.saturating_mul(bytes))?)
+    }
+
+    pub fn meter(&self) -> Result<Meter> {
+        Ok(Meter { held: self.reserve(0, 0)?, used: 0, absorbed: Vec::new() })
+    }
+
+    pub fn check(&self) -> Result<()> {
+        Ok(self.query.cancel.check()?)
+    }
+
+    pub fn pace(&self) -> Pace<'_> {
+        Pace { cancel: &self.query.cancel, work: 0 }
+    }
+
+    /// Cuts `count` items of about `cost` nanoseconds each into as many runs as is worthwhile.
+    pub fn split(&self, count: usize, cost: usize) -> Vec<Range<usize>> {
+        let parts = match count.saturating_mul(cost) / WORK_PER_PART {
+            0..=2 => 1,
+            worthwhile => {
+                worthwhile.min(count).min(rayon::current_num_threads() * PARTS_PER_THREAD)
+            }
+        };
+        (0..parts).map(|part| count * part / parts..count * (part + 1) / parts).collect()
+    }
+
+    /// Runs the jobs on all cores, or a single one on this thread. Results keep their order.
+    pub fn run_all<Job: Send, T: Send>(
+        &self,
+        jobs: Vec<Job>,
+        run: impl Fn(Job) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let checked = |job| self.check().and_then(|()| run(job));
+        match jobs.len() {
+            0 | 1 => jobs.into_iter().map(run).collect(),
+            _ => jobs.into_par_iter().with_max_len(1).map(checked).collect(),
+        }
+    }
+
+    /// What `produce` pushes for each run of [`split`](Self::split), in order, with the memory
+    /// that it charged.
+    pub fn collect<T: Send>(
+        &self,
+        count: usize,
+        cost: usize,
+        produce: impl Fn(Range<usize>, &mut Vec<T>, &mut Meter) -> Result<()> + Sync,
+    ) -> Result<(Vec<T>, Meter)> {
+        let parts = self.run_all(self.split(count, cost), |run| {
+            let (mut items, mut meter) = (Vec::new(), self.meter()?);
+            produce(run, &mut items, &mut meter).map(|()| (items, meter))
+        })?;
+        let mut all =
+            (Vec::with_capacity(parts.iter().map(|part| part.0.len()).sum()), self.meter()?);
+        for (items, meter) in parts {
+            all.0.extend(items);
+            all.1.absorb(meter);
+        }
+        Ok(all)
+    }
+}
+
+/// Counts many small allocations against the budget, which it asks only now and then.
+#[derive(Debug)]
+pub struct Meter {
+    held: Reservation,
+    used: usize,
+    absorbed: Vec<Meter>,
+}
+
+impl Meter {
+    #[inline]
+    pub fn charge(&mut self, bytes: usize) -> Result<()> {
+        self.used = self.used.saturating_add(bytes);
+        if self.used > self.held.bytes() {
+            self.held.grow_to(self.used.saturating_add((self.used / 8).min(1 << 18)))?;
+        }
+        Ok(())
+    }
+
+    /// Lets later charges use these bytes again.
+    #[inline]
+    pub fn refund(&mut self, bytes: usize) {
+        self.used = self.used.saturating_sub(bytes);
+    }
+
+    /// Keeps what the other holds for as long as itself.
+    pub fn absorb(&mut self, other: Self) {
+        self.absorbed.push(other);
+    }
+}
+
+/// Checks for cancellation as often as the work done calls for.
+pub struct Pace<'a> {
+    cancel: &'a Cancel,
+    work: usize,
+}
+
+impl Pace<'_> {
+    /// Counts about this many nanoseconds of work.
+    #[inline]
+    pub fn tick(&mut self, work: usize) -> Result<()> {
+        self.work = self.work.saturating_add(work);
+        if self.work >= WORK_PER_CHECK {
+            self.work = 0;
+            self.cancel.check()?;
+        }
+        Ok(())
+    }
+}
+
+/// One float for each step.
+#[derive(Clone, Debug)]
+pub struct Scalar(Arc<(Vec<f64>, Reservation)>);
+
+impl Scalar {
+    pub fn from_fn(scope: &Scope, value: impl FnMut(usize) -> f64) -> Result<Self> {
+        let held = scope.reserve(scope.steps.count, size_of::<f64>())?;
+        Ok(Self(Arc::new(((0..scope.steps.count).map(value).collect(), held))))
+    }
+}
+
+impl Deref for Scalar {
+    type Target = [f64];
+    fn deref(&self) -> &[f64] {
+        &self.0.0
+    }
+}

@@ -1,0 +1,234 @@
+//! The series that a window reads: stored ones, or rows that a subquery turns into samples.
+
+use std::sync::Arc;
+
+use crate::exec::scope::Detail;
+use crate::exec::{self, Evaluator, ExecError, LabelTable, Pace, Result, Row, Rows, Scope};
+use crate::ir::{Node, NodeId, Window};
+use crate::kernel::{Series, count_missing, is_missing};
+use crate::model::histogram::ResetHint;
+use crate::model::{HistogramSample, Matcher, Millis, Reservation, Samples, TimeRange};
+use crate::store::{self, Selection};
+
+/// Steps are counted in 32 bits. The budget nearly always refuses far fewer.
+const MAX_STEPS: usize = 100_000_000;
+/// Only for guessing at costs.
+const USUAL_SCRAPE_INTERVAL: Millis = Millis::seconds(15);
+/// Nanoseconds to find a series' pages, beside about one for each sample.
+const SEEKING_COST: usize = 200;
+/// How far back the sample is sought against which a histogram's reset is detected.
+const RESET_LOOKBACK: Millis = Millis::minutes(5);
+
+#[derive(Clone)]
+pub struct SeriesSet {
+    pub labels: LabelTable,
+    origin: Origin,
+    /// That of the rows, if they are resampled.
+    scope: Scope,
+}
+
+#[derive(Clone)]
+enum Origin {
+    Stored(Arc<Selection>, TimeRange),
+    Resampled(Rows),
+}
+
+impl Evaluator<'_> {
+    /// The samples that `node` gives, as far as the window sees them from the scope's steps.
+    pub fn series(&self, node: NodeId, window: &Window, scope: &Scope) -> Result<SeriesSet> {
+        match &self.plan.dag[node] {
+            Node::Scan { matchers } => self.scan(matchers, window, scope),
+            Node::Resample { input, interval } => {
+                let steps = window.resampled(scope.steps, *interval);
+                if steps.count > MAX_STEPS {
+                    return Err(ExecError::TooManySteps { count: steps.count, limit: MAX_STEPS });
+                }
+                let scope = scope.at(steps).needing(Detail::Buckets);
+                let rows = self.rows(*input, &scope)?;
+                Ok(SeriesSet {
+                    labels: rows.labels.clone(),
+                    origin: Origin::Resampled(rows),
+                    scope,
+                })
+            }
+            other => Err(ExecError::Misplaced(other.name())),
+        }
+    }
+
+    pub(in crate::exec) fn scan(
+        &self,
+        matchers: &[Matcher],
+        window: &Window,
+        scope: &Scope,
+    ) -> Result<SeriesSet> {
+        let mut range = window.reach(scope.steps);
+        if scope.detail == Detail::Totals {
+            range.first = range.first - RESET_LOOKBACK;
+        }
+        let matchers = [matchers, &scope.branch.matchers].concat();
+        let selection = Arc::new(self.environment.store.select(&matchers, range)?);
+        let (labels, mut meter) = (LabelTable::of_selection(selection.clone()), scope.meter()?);
+        meter.charge(labels.len() * labels.bytes_per_row())?;
+        let origin = Origin::Stored(selection, range);
+        Ok(SeriesSet { labels: labels.holding(meter), origin, scope: scope.clone() })
+    }
+}
+
+impl SeriesSet {
+    /// About how many nanoseconds it takes to read one series.
+    pub fn cost(&self) -> usize {
+        match &self.origin {
+            Origin::Stored(_, range) => {
+                let span = (range.last - range.first).clamp(Millis::ZERO, Millis::days(400));
+                SEEKING_COST + (span.0 / USUAL_SCRAPE_INTERVAL.0) as usize
+            }
+            Origin::Resampled(rows) => rows.cost() + self.scope.steps.count,
+        }
+    }
+
+    /// Rows that a source makes of these series, one of each.
+    pub fn rows(&self, cost: usize, source: impl exec::Source) -> Rows {
+        let rows = Rows::new(self.labels.clone(), self.cost() + cost, source);
+        match &self.origin {
+            Origin::Stored(..) => rows,
+            Origin::Resampled(input) => rows.after(input),
+        }
+    }
+
+    pub fn reader(&self) -> Result<SeriesReader<'_>> {
+        let input = match &self.origin {
+            Origin::Stored(selection, range) => Input::Stored(Box::new(selection.reader()), *range),
+            Origin::Resampled(rows) => Input::Resampled(rows.reader()?, Row::new(&self.scope)?),
+        };
+        let scope = &self.scope;
+        let (held, pace) = (scope.reserve(0, 0)?, scope.pace());
+        Ok(SeriesReader { input, buffer: Samples::default(), scope, pace, held, samples_read: 0 })
+    }
+
+    /// The float columns, with start timestamps if they count.
+    pub fn floats<'a>(&self, samples: &'a Samples) -> Series<'a> {
+        let starts = if self.scope.features().start_timestamps { &samples.starts[..] } else { &[] };
+        Series { starts, ..samples.into() }
+    }
+}
+
+/// One thread's means of reading a [`SeriesSet`].
+pub struct SeriesReader<'a> {
+    input: Input<'a>,
+    buffer: Samples,
+    scope: &'a Scope,
+    pace: Pace<'a>,
+    held: Reservation,
+    samples_read: u64,
+}
+
+enum Input<'a> {
+    Stored(Box<store::Reader<'a>>, TimeRange),
+    Resampled(exec::Reader<'a>, Row),
+}
+
+impl SeriesReader<'_> {
+    /// The samples may reach further than the window does.
+    pub fn read(&mut self, index: usize) -> Result<&Samples> {
+        const BYTES_PER_FLOAT: usize = size_of::<(Millis, f64)>();
+        match &mut self.input {
+            Input::Stored(reader, range) => {
+                let samples = reader.read(index, *range)?;
+                let count = samples.values.len() + samples.histograms.len();
+                self.samples_read += count as u64;
+                self.pace.tick(count)?;
+                self.held.grow_to(count * BYTES_PER_FLOAT + histogram_bytes(samples))?;
+                if samples.histograms.is_empty() {
+                    return Ok(samples);
+                }
+                self.buffer.clone_from(samples);
+                derive_reset_hints(&mut self.buffer, self.scope.detail);
+            }
+            Input::Resampled(read, row) => {
+                self.held.grow_to(row.floats.len() * BYTES_PER_FLOAT)?;
+                read(index, row)?;
+                resample(row, self.scope, &mut self.buffer);
+            }
+        }
+        Ok(&self.buffer)
+    }
+}
+
+impl Drop for SeriesReader<'_> {
+    fn drop(&mut self) {
+        self.scope.count_samples(self.samples_read);
+    }
+}
+
+/// For the store's copy, ours, and the one that windows share.
+fn histogram_bytes(samples: &Samples) -> usize {
+    let bytes = |sample: &HistogramSample| size_of::<HistogramSample>() + sample.value.heap_bytes();
+    3 * samples.histograms.iter().map(bytes).sum::<usize>()
+}
+
+fn resample(row: &mut Row, scope: &Scope, samples: &mut Samples) {
+    /// Stands for all of the steps.
+    const EVERY_STEP: u64 = 1;
+    let is_full = count_missing(&row.floats) == 0;
+    if !is_full || samples.times_version != EVERY_STEP {
+        let times = scope.steps.times().zip(&row.floats).filter(|(_, value)| !is_missing(**value));
+        samples.times.clear();
+        samples.times.extend(times.map(|(time, _)| time));
+    }
+    samples.times_version = if is_full { EVERY_STEP } else { 0 };
+    row.floats.clone_into(&mut samples.values);
+    if !is_full {
+        samples.values.retain(|&value| !is_missing(value));
+    }
+    samples.histograms.clear();
+    for (step, histogram) in row.histograms.drain(..) {
+        let mut value = Arc::unwrap_or_clone(histogram);
+        // A hint is about the sample before, which resampling may skip or repeat.
+        if value.reset_hint != ResetHint::Gauge {
+            value.reset_hint = ResetHint::Unknown;
+        }
+        samples.histograms.push(HistogramSample {
+            time: scope.steps.time(step),
+            start: Millis::ZERO,
+            value,
+        });
+    }
+}
+
+/// Gives counters the hints that Prometheus reads from its chunks, whatever their senders said:
+/// "no reset" where a sample plainly continues the one before, and else "unknown". Where only
+/// totals are needed it drops the buckets, and so must first make every hint definite.
+fn derive_reset_hints(samples: &mut Samples, detail: Detail) {
+    let Samples { times, histograms, .. } = samples;
+    histograms.retain(|sample| !sample.value.is_stale());
+    let floats_before =
+        |sample: &HistogramSample| times.partition_point(|&time| time < sample.time);
+    for index in (0..histograms.len()).rev() {
+        let (before, current) = (histograms[..index].last(), &histograms[index]);
+        let (sent, now) = (current.value.reset_hint, &current.value);
+        let hint = match before.map(|before| (before, &before.value)) {
+            _ if sent == ResetHint::Gauge => sent,
+            None => ResetHint::Unknown,
+            Some((_, then)) if detail == Detail::Totals && now.has_fallen_from(then) => {
+                ResetHint::Reset
+            }
+            Some(_) if detail == Detail::Totals => ResetHint::NoReset,
+            Some((before, then)) => {
+                let continues = sent != ResetHint::Reset
+                    && then.reset_hint != ResetHint::Gauge
+                    && (now.schema, now.zero_threshold) == (then.schema, then.zero_threshold)
+                    && now.custom_bounds == then.custom_bounds
+                    && floats_before(before) == floats_before(current)
+                    && !now.has_fallen_from(then);
+                if continues { ResetHint::NoReset } else { ResetHint::Unknown }
+            }
+        };
+        let value = &mut histograms[index].value;
+        value.reset_hint = hint;
+        if detail == Detail::Totals {
+            (value.positive, value.negative) = (Vec::new(), Vec::new());
+            (value.zero_count, value.zero_threshold) = (0.0, 0.0);
+            value.custom_bounds = value.custom_bounds.as_ref().map(|_| Arc::default());
+        }
+    }
+}
