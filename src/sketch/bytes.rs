@@ -18,6 +18,10 @@ pub(super) fn require(possible: bool, what: &'static str) -> Result<(), BadSketc
     if possible { Ok(()) } else { Err(BadSketch::Impossible(what)) }
 }
 
+pub(super) fn require_same<T: PartialEq>(own: T, other: T) -> Result<(), BadSketch> {
+    if own == other { Ok(()) } else { Err(BadSketch::Mismatched) }
+}
+
 #[inline]
 pub(super) fn put(out: &mut Vec<u8>, number: impl VarInt) {
     let mut buffer = [0; 10];
@@ -42,7 +46,27 @@ pub(super) fn put_float(out: &mut Vec<u8>, value: f64) {
 }
 
 pub(super) fn take_float(bytes: &mut &[u8]) -> Result<f64, BadSketch> {
-    let (float, rest) = bytes.split_first_chunk().ok_or(BadSketch::Truncated)?;
+    take_array(bytes).map(f64::from_le_bytes)
+}
+
+pub(super) fn take_array<const N: usize>(bytes: &mut &[u8]) -> Result<[u8; N], BadSketch> {
+    let (array, rest) = bytes.split_first_chunk().ok_or(BadSketch::Truncated)?;
     *bytes = rest;
-    Ok(f64::from_le_bytes(*float))
+    Ok(*array)
+}
+
+/// The length of a list that can hold at most `most`.
+pub(super) fn take_count(bytes: &mut &[u8], most: usize) -> Result<usize, BadSketch> {
+    let count = take(bytes)?;
+    require(count <= most, "length").map(|()| count)
+}
+
+/// A part in the format of Apache DataSketches, whose reader checks it.
+pub(super) fn take_frame<'a, T, E>(
+    bytes: &mut &'a [u8],
+    read: impl FnOnce(&'a [u8]) -> Result<(T, &'a [u8]), E>,
+) -> Result<T, BadSketch> {
+    let (part, rest) = read(bytes).map_err(|_| BadSketch::Impossible("DataSketches image"))?;
+    *bytes = rest;
+    Ok(part)
 }

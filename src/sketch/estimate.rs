@@ -1,4 +1,6 @@
-//! A value with its error bar, and the rule by which ranks become a quantile.
+//! A value with its error bar.
+
+use crate::kernel::{quantile_of_sorted, sort_key};
 
 /// A value, and the interval that holds the exact one.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,29 +42,8 @@ impl Estimate {
     }
 }
 
-/// Where Prometheus finds a quantile: between the values of two neighbouring ranks.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Neighbours {
-    pub ranks: [u64; 2],
-    weight: f64,
-}
-
-impl Neighbours {
-    /// Or else the quantile itself, where it does not depend on the values.
-    pub fn of(quantile: f64, count: u64) -> Result<Self, f64> {
-        if count == 0 || quantile.is_nan() {
-            Err(f64::NAN)
-        } else if !(0.0..=1.0).contains(&quantile) {
-            Err(f64::INFINITY.copysign(quantile))
-        } else {
-            let rank = quantile * (count - 1) as f64;
-            let ranks = [rank as u64, rank as u64 + 1].map(|rank| rank.min(count - 1));
-            Ok(Self { ranks, weight: rank.fract() })
-        }
-    }
-
-    /// Rounding is monotonic, so bounds on the two values give bounds on the result.
-    pub fn blend(&self, [lower, upper]: [f64; 2]) -> f64 {
-        lower * (1.0 - self.weight) + upper * self.weight
-    }
+/// Of the values that a sketch holds while they are few, and must go on holding.
+pub(super) fn exact_quantile(quantile: f64, values: &mut [f64]) -> f64 {
+    values.sort_unstable_by_key(|&value| sort_key(value));
+    quantile_of_sorted(quantile, values)
 }

@@ -143,7 +143,7 @@ pub struct Table {
 }
 
 impl Table {
-    pub(super) const MOST_ROWS: u8 = 63;
+    const MOST_ROWS: u8 = 63;
     const MOST_COLUMNS: u32 = 1 << 24;
     /// The chance that one row of a CountSketch misses by more than the sketch's error.
     const ROW_FAILURE: f64 = 0.125;

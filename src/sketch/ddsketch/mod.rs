@@ -10,9 +10,10 @@ mod tests;
 use bins::Bins;
 pub use mapping::{Key, Mapping};
 
-use super::Estimate;
-use super::bytes::{BadSketch, require};
-use super::estimate::Neighbours;
+use super::bytes::{BadSketch, require, require_same};
+use super::estimate::exact_quantile;
+use super::{Estimate, Sketch};
+use crate::kernel::QuantileRank;
 
 /// So many values take no more memory than the smallest window of bins.
 const EXACT_VALUES: usize = 8;
@@ -88,9 +89,7 @@ impl DdSketch {
     }
 
     pub fn merge(&mut self, other: &Self) -> Result<(), BadSketch> {
-        if self.mapping != other.mapping {
-            return Err(BadSketch::Mismatched);
-        }
+        require_same(self.mapping, other.mapping)?;
         self.make_room(other.count())?;
         self.binned += other.binned;
         self.bins.merge(&other.bins);
@@ -101,22 +100,18 @@ impl DdSketch {
     /// Prometheus's quantile of the values. The interval always holds it, and is within the
     /// mapping's error unless the two neighbours have opposite signs or are denormal.
     pub fn quantile(&mut self, quantile: f64) -> Estimate {
-        let neighbours = match Neighbours::of(quantile, self.count()) {
-            Ok(neighbours) => neighbours,
+        if self.is_exact() {
+            return Estimate::exact(exact_quantile(quantile, &mut self.exact));
+        }
+        let rank = match QuantileRank::new(quantile, self.count() as usize) {
+            Ok(rank) => rank,
             Err(constant) => return Estimate::exact(constant),
         };
-        if self.is_exact() {
-            self.exact.sort_unstable_by(|a, b| b.is_nan().cmp(&a.is_nan()).then(a.total_cmp(b)));
-            let values = neighbours.ranks.map(|rank| self.exact[rank as usize]);
-            return Estimate::exact(neighbours.blend(values));
-        }
         self.settle();
         let key_at = |rank| self.bins.key_at(rank as u32).unwrap_or(self.mapping.nan());
-        let [lower, upper] = neighbours.ranks.map(|rank| self.mapping.bounds(key_at(rank)));
-        Estimate::between(
-            neighbours.blend([lower.0, upper.0]),
-            neighbours.blend([lower.1, upper.1]),
-        )
+        let [lower, upper] = [rank.lower, rank.upper].map(|rank| self.mapping.bounds(key_at(rank)));
+        // Rounding is monotonic, so bounds on the two neighbours give bounds on the result.
+        Estimate::between(rank.interpolate(lower.0, upper.0), rank.interpolate(lower.1, upper.1))
     }
 
     #[inline]
@@ -136,5 +131,19 @@ impl DdSketch {
             self.add_key(self.mapping.key(value));
         }
         self.bins.tidy();
+    }
+}
+
+impl Sketch for DdSketch {
+    fn merge(&mut self, other: &Self) -> Result<(), BadSketch> {
+        self.merge(other)
+    }
+
+    fn clear(&mut self) {
+        self.clear();
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.heap_bytes()
     }
 }
