@@ -2,6 +2,12 @@
 
 use std::time::Duration;
 
+use super::fault::quote;
+use super::protobuf::BadProtobuf;
+
+/// Long enough for a flush to get somewhere, and well within what senders can queue.
+const RETRY_AFTER: Duration = Duration::from_secs(5);
+
 /// How much of a request is safely held. Repeats and a standby replica's copies count too.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Written {
@@ -27,13 +33,13 @@ impl Written {
 #[derive(Debug, thiserror::Error)]
 pub enum WriteError {
     /// The sender must not retry; the valid rest of the batch is stored.
-    #[error("refused {count} and stored the rest; the first: {first}")]
+    #[error("{first}; samples refused: {count}; the rest is stored")]
     Rejected { first: String, count: u64, written: Written },
     /// The sender must not retry; nothing is stored.
     #[error("nothing stored: {0}")]
     Malformed(#[from] Malformed),
     /// The sender may try another protocol; nothing is stored.
-    #[error("unsupported {header} {value:?}; supported: {supported}")]
+    #[error("unsupported {header} {value}; supported: {supported}")]
     Unsupported { header: &'static str, value: String, supported: &'static str },
     /// The sender should retry the same bytes.
     #[error("{cause}")]
@@ -41,6 +47,14 @@ pub enum WriteError {
 }
 
 impl WriteError {
+    pub(super) fn unsupported(header: &'static str, value: &str, supported: &'static str) -> Self {
+        Self::Unsupported { header, value: quote(value.as_bytes()), supported }
+    }
+
+    pub(super) fn unavailable(cause: impl ToString) -> Self {
+        Self::Unavailable { retry_after: RETRY_AFTER, cause: cause.to_string() }
+    }
+
     /// The HTTP status. Never 413, which vmagent retries for ever, nor 429, on which Prometheus
     /// drops the batch.
     pub fn status(&self) -> u16 {
@@ -72,6 +86,20 @@ impl WriteError {
 pub enum Malformed {
     #[error("the request is larger than the limit of {limit} bytes once decoded")]
     TooLarge { limit: usize },
+    #[error("the body is not valid {encoding}: {cause}")]
+    Compression { encoding: &'static str, cause: String },
+    #[error("invalid protobuf: {0}")]
+    Protobuf(#[from] BadProtobuf),
+    #[error("invalid histogram: {0}")]
+    Histogram(#[from] prost::DecodeError),
+    #[error("a remote write {expected} request has the fields of {found}; check its Content-Type")]
+    OtherVersion { expected: &'static str, found: &'static str },
+    #[error("symbol reference {reference} is out of range: there are {symbols} symbols")]
+    Symbol { reference: u64, symbols: usize },
+    #[error("a list of label references has an odd length")]
+    UnpairedSymbol,
+    #[error("invalid OTLP JSON: {0}")]
+    Json(#[from] serde_json::Error),
 }
 
 /// The whole answer to an OTLP export, whose body is in the request's own format.

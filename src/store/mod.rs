@@ -102,6 +102,9 @@ impl Store {
     pub fn wait_until_idle(&self) {
         todo!()
     }
+    pub fn folder(&self) -> &Path {
+        todo!()
+    }
     /// From the oldest sample to the newest.
     pub fn time_range(&self) -> TimeRange {
         todo!()

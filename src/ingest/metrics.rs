@@ -1,0 +1,80 @@
+//! What ingestion reports about itself. The store counts the samples that it refuses.
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::registry::Registry;
+
+use super::fault::{Fault, Faults};
+use super::{Protocol, WriteError};
+
+type CounterBy = Family<[(&'static str, &'static str); 1], Counter>;
+
+#[derive(Default)]
+pub struct Metrics {
+    samples: CounterBy,
+    rejected_samples: CounterBy,
+    failed_requests: CounterBy,
+    pub standby_samples: Counter,
+}
+
+impl Metrics {
+    /// Every counter starts at zero, so that `rate` sees its first rise.
+    pub fn new() -> Self {
+        let metrics = Self::default();
+        for protocol in Protocol::NAMES {
+            add(&metrics.samples, "protocol", protocol, 0);
+        }
+        metrics.rejected(&Faults::default());
+        for reason in ["malformed", "unsupported", "unavailable"] {
+            add(&metrics.failed_requests, "reason", reason, 0);
+        }
+        metrics
+    }
+
+    pub fn accepted(&self, protocol: Protocol, samples: u64) {
+        add(&self.samples, "protocol", protocol.name(), samples);
+    }
+
+    pub fn rejected(&self, faults: &Faults) {
+        for (reason, count) in Fault::REASONS.into_iter().zip(faults.counts) {
+            add(&self.rejected_samples, "reason", reason, count);
+        }
+    }
+
+    pub fn failed(&self, error: &WriteError) {
+        let reason = match error {
+            WriteError::Rejected { .. } => return,
+            WriteError::Malformed(_) => "malformed",
+            WriteError::Unsupported { .. } => "unsupported",
+            WriteError::Unavailable { .. } => "unavailable",
+        };
+        add(&self.failed_requests, "reason", reason, 1);
+    }
+
+    pub fn register(&self, registry: &mut Registry) {
+        registry.register(
+            "promgrid_ingest_samples",
+            "Float and histogram samples accepted, repeats included",
+            self.samples.clone(),
+        );
+        registry.register(
+            "promgrid_ingest_rejected_samples",
+            "Samples and exemplars refused for their labels or their form",
+            self.rejected_samples.clone(),
+        );
+        registry.register(
+            "promgrid_ingest_failed_requests",
+            "Write requests of which nothing was stored",
+            self.failed_requests.clone(),
+        );
+        registry.register(
+            "promgrid_ingest_standby_samples",
+            "Samples acknowledged but not stored, because another HA replica is elected",
+            self.standby_samples.clone(),
+        );
+    }
+}
+
+fn add(counters: &CounterBy, label: &'static str, value: &'static str, count: u64) {
+    counters.get_or_create(&[(label, value)]).inc_by(count);
+}
