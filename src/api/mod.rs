@@ -1,3 +1,28 @@
 //! HTTP: routes, parameters, JSON, credentials and the built-in page. Imports `engine` and below.
+//!
+//! A request comes in through `connection`, passes the `gate` that guards each of the `routes`,
+//! waits in one of the `lanes`, and is answered by one of the `handlers` with a `reply`.
 
+mod app;
+mod body;
+mod connection;
+mod error;
+mod gate;
+mod handlers;
+mod lanes;
+mod machine;
+mod metrics;
+mod options;
 pub mod page;
+mod params;
+mod reply;
+mod routes;
+mod security;
+mod server;
+
+pub use machine::usable_memory;
+pub use options::{ExternalUrl, RoutePrefix, Settings, WebOptions};
+pub use params::{parse_span, parse_time};
+pub use routes::{Access, Route, routes};
+pub use security::{Role, Security, SecurityError, TokenFile, WebConfig};
+pub use server::{ServeError, Server};

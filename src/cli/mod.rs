@@ -1,9 +1,103 @@
 //! Flags, configuration and subcommands. Imports any other module.
 
+mod backup;
+mod check;
 pub mod client;
+mod config;
 pub mod demo;
+pub mod serve;
+pub mod units;
 pub mod verify;
 
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::FAILURE
+use std::process::ExitCode;
+
+use clap::builder::BoolishValueParser;
+use clap::{Arg, CommandFactory, FromArgMatches};
+
+const EXAMPLES: &str = "\
+Examples:
+  promgrid demo                   try it on a generated fleet
+  promgrid                        serve 127.0.0.1:9490 from the folder ./data
+  promgrid --storage.tsdb.path=/var/lib/promgrid --storage.tsdb.retention.time=1y
+
+Send samples to /api/v1/write, and add the server to Grafana as a Prometheus datasource.";
+
+/// A PromQL-compatible time-series backend. With no command, it serves.
+#[derive(clap::Parser)]
+#[command(name = "promgrid", version, after_help = EXAMPLES, max_term_width = 100)]
+#[command(args_conflicts_with_subcommands = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    serve: serve::Args,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Serve a generated fleet from a temporary folder
+    Demo(Box<demo::Args>),
+    /// Compare promgrid's answers with a Prometheus's, on your own queries
+    Verify(Box<verify::Args>),
+    /// Copy a data folder, even while a server writes to it
+    Backup(backup::BackupArgs),
+    /// Verify a backup and make a data folder of it
+    Restore(backup::RestoreArgs),
+    /// Check a data folder, the configuration or a plan
+    #[command(subcommand)]
+    Check(check::Subject),
+    /// Print the completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+pub fn main() -> ExitCode {
+    match run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run() -> anyhow::Result<()> {
+    let matches = command().get_matches();
+    let cli = Cli::from_arg_matches(&matches)?;
+    match cli.command {
+        None => serve::run(cli.serve.showing(&matches)),
+        Some(Command::Demo(args)) => demo::run(*args),
+        Some(Command::Verify(args)) => verify::run(*args),
+        Some(Command::Backup(args)) => backup::backup(args),
+        Some(Command::Restore(args)) => backup::restore(args),
+        Some(Command::Check(subject)) => check::run(subject),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut command(), "promgrid", &mut script);
+            Ok(std::io::Write::write_all(&mut std::io::stdout(), &script)?)
+        }
+    }
+}
+
+fn command() -> clap::Command {
+    Cli::command().mut_args(also_from_environment)
+}
+
+/// Lets `PROMGRID_WEB_LISTEN_ADDRESS` stand for `--web.listen-address`.
+fn also_from_environment(flag: Arg) -> Arg {
+    let Some(long) = flag.get_long() else { return flag };
+    let variable = format!("PROMGRID_{}", long.to_uppercase().replace(['.', '-'], "_"));
+    let flag = flag.env(&*variable.leak()).hide_env_values(true);
+    if flag.get_action().takes_values() {
+        flag
+    } else {
+        flag.value_parser(BoolishValueParser::new())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_command_line_is_consistent() {
+        super::command().debug_assert();
+    }
 }

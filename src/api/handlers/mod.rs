@@ -1,0 +1,8 @@
+//! What each route does.
+
+pub mod admin;
+pub mod federate;
+pub mod lookup;
+pub mod query;
+pub mod status;
+pub mod write;

@@ -1,0 +1,146 @@
+//! What the server says about itself.
+
+use axum::http::HeaderValue;
+use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE};
+use axum::response::{IntoResponse, Redirect};
+use jiff::Timestamp;
+use prometheus_client::encoding::text::{encode, encode_registry};
+use serde_json::json;
+
+use crate::api::app::Call;
+use crate::api::error::{ApiError, ErrorKind};
+use crate::api::machine::cores;
+use crate::api::page::{self, Asset};
+use crate::api::reply::Reply;
+use crate::model::Cancel;
+
+/// The release whose API this one follows. Clients choose their requests by it.
+const PROMETHEUS_VERSION: &str = "3.14.0";
+const MAX_RANKING: usize = 10_000;
+
+pub fn healthy(_: &Call) -> Reply {
+    Ok("promgrid is healthy.\n".into_response())
+}
+
+pub fn ready(call: &Call) -> Reply {
+    call.engine().map(|_| "promgrid is ready.\n".into_response())
+}
+
+pub fn not_found(_: &Call) -> Reply {
+    Err(ErrorKind::NotFound.because("no such path"))
+}
+
+pub fn page(asset: &Asset) -> Reply {
+    let headers = [
+        (CONTENT_TYPE, asset.content_type),
+        (CONTENT_SECURITY_POLICY, page::POLICY),
+        (CACHE_CONTROL, "no-cache"),
+    ];
+    Ok((headers, asset.body).into_response())
+}
+
+/// The page's links are relative, so its path must end in a slash.
+pub fn to_page(call: &Call) -> Reply {
+    let options = &call.app.options;
+    let prefix = options.external_url.as_ref().map_or(&options.route_prefix, |url| &url.path);
+    let prefix = if prefix.as_str().is_empty() { &options.route_prefix } else { prefix };
+    Ok(Redirect::temporary(&format!("{}/", prefix.as_str())).into_response())
+}
+
+pub fn metrics(call: &Call, _: &Cancel) -> Reply {
+    const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    let mut text = String::new();
+    let sampled = crate::api::metrics::sample(&call.app, call.engine().ok());
+    encode_registry(&mut text, &sampled).map_err(ApiError::internal)?;
+    encode(&mut text, &call.app.metrics.registry.read()).map_err(ApiError::internal)?;
+    call.reply_as(HeaderValue::from_static(OPENMETRICS), text.into())
+}
+
+pub fn grids(call: &Call, _: &Cancel) -> Reply {
+    call.reply(&call.engine()?.grids().list())
+}
+
+/// It has no `features`, by which Grafana would take us for Mimir.
+pub fn build(call: &Call) -> Reply {
+    call.reply(&json!({
+        "version": PROMETHEUS_VERSION,
+        "revision": concat!("promgrid-", env!("CARGO_PKG_VERSION")),
+        "branch": "",
+        "buildUser": "",
+        "buildDate": "",
+        "goVersion": "",
+    }))
+}
+
+pub fn runtime(call: &Call) -> Reply {
+    let (app, metrics) = (&call.app, &call.app.metrics);
+    let limits = ["storage.tsdb.retention.time", "storage.tsdb.retention.size"];
+    let retention = limits.iter().filter_map(|name| app.options.flags.get(*name));
+    let retention = Vec::from_iter(retention.map(String::as_str).filter(|limit| !limit.is_empty()));
+    let reloaded = Timestamp::from_second(metrics.reloaded_at.get()).map_err(ApiError::internal)?;
+    call.reply(&json!({
+        "startTime": app.started.to_string(),
+        "CWD": std::env::current_dir().unwrap_or_default().to_string_lossy(),
+        "hostname": sysinfo::System::host_name().unwrap_or_default(),
+        "serverTime": Timestamp::now().to_string(),
+        "reloadConfigSuccess": metrics.reload_succeeded.get() == 1,
+        "lastConfigTime": reloaded.to_string(),
+        "storageRetention": retention.join(" or "),
+        "corruptionCount": 0,
+        "goroutineCount": 0,
+        "GOMAXPROCS": cores(),
+        "GOMEMLIMIT": 0,
+        "GOGC": "",
+        "GODEBUG": "",
+    }))
+}
+
+pub fn flags(call: &Call) -> Reply {
+    call.reply(&call.app.options.flags)
+}
+
+pub fn cardinality(call: &Call, _: &Cancel) -> Reply {
+    let limit = match call.params.parsed("limit") {
+        Ok(None) => 10,
+        Ok(Some(limit @ 1..=MAX_RANKING)) => limit,
+        Ok(Some(0)) | Err(_) => return Err(ApiError::bad_data("limit must be a positive number")),
+        Ok(Some(_)) => {
+            return Err(ApiError::bad_data(format_args!("limit must not exceed {MAX_RANKING}")));
+        }
+    };
+    let found = call.engine()?.store().cardinality(limit);
+    let ranking = |entries: &[(String, u64)]| {
+        Vec::from_iter(entries.iter().map(|(name, value)| json!({ "name": name, "value": value })))
+    };
+    call.reply(&json!({
+        "headStats": {
+            "numSeries": found.series,
+            "numLabelPairs": found.label_pairs,
+            "chunkCount": found.pages,
+            "minTime": found.range.first,
+            "maxTime": found.range.last,
+        },
+        "seriesCountByMetricName": ranking(&found.series_by_metric),
+        "labelValueCountByLabelName": ranking(&found.values_by_label),
+        "memoryInBytesByLabelName": ranking(&found.bytes_by_label),
+        "seriesCountByLabelValuePair": ranking(&found.series_by_pair),
+    }))
+}
+
+// promgrid neither scrapes nor evaluates rules, but clients ask.
+
+pub fn rules(call: &Call) -> Reply {
+    call.reply(&json!({ "groups": [] }))
+}
+
+pub fn alerts(call: &Call) -> Reply {
+    call.reply(&json!({ "alerts": [] }))
+}
+
+pub fn alertmanagers(call: &Call) -> Reply {
+    call.reply(&json!({ "activeAlertmanagers": [], "droppedAlertmanagers": [] }))
+}
+
+pub fn targets(call: &Call) -> Reply {
+    call.reply(&json!({ "activeTargets": [], "droppedTargets": [], "droppedTargetCounts": {} }))
+}

@@ -1,0 +1,103 @@
+//! Replies in Prometheus's JSON, written straight to bytes.
+
+mod gzip;
+mod json;
+mod rows;
+mod value;
+
+use axum::body::Body;
+use axum::http::HeaderValue;
+use axum::http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, VARY};
+use axum::response::Response;
+use serde::Serialize;
+
+pub use json::{push_json, push_labels, push_quoted_float, push_time};
+pub use rows::{Document, Rows};
+pub use value::query_document;
+
+use super::app::Call;
+use super::error::ApiError;
+use crate::engine::AccuracyReport;
+
+pub type Reply = Result<Response, ApiError>;
+
+pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
+
+/// A reply that fits one packet gains nothing from compression.
+const LEAST_COMPRESSED: usize = 1024;
+
+/// Comes before the value of `data`.
+pub const SUCCESS: &[u8] = br#"{"status":"success","data":"#;
+
+/// What follows the value of `data`.
+#[derive(Default)]
+pub struct Notes {
+    pub warnings: Vec<String>,
+    pub infos: Vec<String>,
+    pub accuracy: Option<AccuracyReport>,
+}
+
+impl Notes {
+    /// How many of `found` results to return, with a warning if that is not all.
+    pub fn limit(&mut self, found: usize, limit: Option<usize>) -> usize {
+        let kept = limit.map_or(found, |limit| limit.min(found));
+        if kept < found {
+            self.warnings.push("results truncated due to limit".into());
+        }
+        kept
+    }
+
+    /// Appends them, and closes the reply.
+    pub fn finish(&self, out: &mut Vec<u8>) {
+        for (key, lines) in [(r#","warnings":"#, &self.warnings), (r#","infos":"#, &self.infos)] {
+            if !lines.is_empty() {
+                out.extend_from_slice(key.as_bytes());
+                push_json(out, lines);
+            }
+        }
+        if let Some(accuracy) = &self.accuracy {
+            out.extend_from_slice(br#","accuracy":"#);
+            push_json(out, accuracy);
+        }
+        out.push(b'}');
+    }
+}
+
+impl Call {
+    /// A success that holds `data`.
+    pub fn reply(&self, data: &impl Serialize) -> Reply {
+        self.reply_with_notes(data, &Notes::default())
+    }
+
+    pub fn reply_with_notes(&self, data: &impl Serialize, notes: &Notes) -> Reply {
+        let mut body = SUCCESS.to_vec();
+        push_json(&mut body, data);
+        notes.finish(&mut body);
+        self.reply_as(JSON, body)
+    }
+
+    pub fn reply_as(&self, content_type: HeaderValue, body: Vec<u8>) -> Reply {
+        let is_gzip = body.len() >= LEAST_COMPRESSED && self.accepts_gzip();
+        let body = if is_gzip { gzip::whole(&body).map_err(ApiError::internal)? } else { body };
+        Ok(response(content_type, is_gzip, body.into()))
+    }
+
+    fn accepts_gzip(&self) -> bool {
+        self.header(ACCEPT_ENCODING).unwrap_or_default().split(',').any(|coding| {
+            let (name, weight) = coding.split_once(';').unwrap_or((coding, ""));
+            name.trim().eq_ignore_ascii_case("gzip")
+                && weight.trim().trim_start_matches("q=").parse() != Ok(0.0)
+        })
+    }
+}
+
+fn response(content_type: HeaderValue, is_gzip: bool, body: Body) -> Response {
+    let mut response = Response::new(body);
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, content_type);
+    if is_gzip {
+        headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+        headers.insert(VARY, ACCEPT_ENCODING.into());
+    }
+    response
+}

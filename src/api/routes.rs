@@ -1,0 +1,92 @@
+//! Every route, with who may call it and where it runs. Nothing is served that is not listed here.
+
+use axum::http::Method;
+
+use super::Role;
+use super::app::Call;
+use super::handlers::{admin, federate, lookup, query, status, write};
+use super::lanes::Lane;
+use super::page::{ASSETS, Asset};
+use super::reply::Reply;
+use crate::model::Cancel;
+
+#[derive(Clone, Copy)]
+pub struct Route {
+    pub path: &'static str,
+    pub methods: &'static [Method],
+    pub access: Access,
+    pub(super) handler: Handler,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Open,
+    Needs(Role),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Handler {
+    /// Never blocks, so it runs where the request arrived.
+    Immediate(fn(&Call) -> Reply),
+    Queued(Lane, fn(&Call, &Cancel) -> Reply),
+    /// Chooses its lane by its plan.
+    Query {
+        is_range: bool,
+    },
+    Page(&'static Asset),
+}
+
+const GET: &[Method] = &[Method::GET, Method::HEAD];
+const GET_OR_POST: &[Method] = &[Method::GET, Method::HEAD, Method::POST];
+const POST: &[Method] = &[Method::POST];
+const POST_OR_PUT: &[Method] = &[Method::POST, Method::PUT];
+
+pub fn routes() -> impl Iterator<Item = Route> {
+    use Handler::{Immediate, Query, Queued};
+    use Lane::{Admin, Cheap, Lookup, Status, Write};
+
+    let route = |access| move |path, methods, handler| Route { path, methods, access, handler };
+    let open = route(Access::Open);
+    let read = route(Access::Needs(Role::Read));
+    let write = route(Access::Needs(Role::Write));
+    let admin = route(Access::Needs(Role::Admin));
+    [
+        open("/-/healthy", GET, Immediate(status::healthy)),
+        open("/-/ready", GET, Immediate(status::ready)),
+        write("/api/v1/write", POST, Queued(Write, write::remote_write)),
+        write("/api/v1/otlp/v1/metrics", POST, Queued(Write, write::otlp)),
+        read("/api/v1/query", GET_OR_POST, Query { is_range: false }),
+        read("/api/v1/query_range", GET_OR_POST, Query { is_range: true }),
+        read("/api/v1/explain", GET_OR_POST, Queued(Cheap, query::explain)),
+        read("/api/v1/format_query", GET_OR_POST, Queued(Cheap, query::format)),
+        read("/api/v1/labels", GET_OR_POST, Queued(Lookup, lookup::label_names)),
+        read("/api/v1/label/{name}/values", GET_OR_POST, Queued(Lookup, lookup::label_values)),
+        read("/api/v1/series", GET_OR_POST, Queued(Lookup, lookup::series)),
+        read("/api/v1/query_exemplars", GET_OR_POST, Queued(Lookup, lookup::exemplars)),
+        read("/api/v1/metadata", GET, Queued(Lookup, lookup::metadata)),
+        read("/federate", GET, Queued(Lookup, federate::federate)),
+        read("/api/v1/status/tsdb", GET, Queued(Lookup, status::cardinality)),
+        read("/api/v1/grids", GET, Queued(Status, status::grids)),
+        read("/metrics", GET, Queued(Status, status::metrics)),
+        read("/api/v1/status/buildinfo", GET, Immediate(status::build)),
+        read("/api/v1/status/runtimeinfo", GET, Immediate(status::runtime)),
+        read("/api/v1/status/flags", GET, Immediate(status::flags)),
+        read("/api/v1/rules", GET, Immediate(status::rules)),
+        read("/api/v1/alerts", GET, Immediate(status::alerts)),
+        read("/api/v1/alertmanagers", GET, Immediate(status::alertmanagers)),
+        read("/api/v1/targets", GET, Immediate(status::targets)),
+        admin("/api/v1/admin/tsdb/delete_series", POST_OR_PUT, Queued(Admin, admin::delete)),
+        admin("/api/v1/admin/tsdb/clean_tombstones", POST_OR_PUT, Queued(Admin, admin::clean)),
+        admin("/api/v1/admin/tsdb/snapshot", POST_OR_PUT, Queued(Admin, admin::snapshot)),
+    ]
+    .into_iter()
+    .chain(ASSETS.iter().map(move |asset| read(asset.path, GET, Handler::Page(asset))))
+}
+
+/// Stands for every other path.
+pub(super) const UNKNOWN: Route = Route {
+    path: "unknown",
+    methods: &[Method::GET, Method::HEAD, Method::POST, Method::PUT, Method::DELETE],
+    access: Access::Needs(Role::Read),
+    handler: Handler::Immediate(status::not_found),
+};

@@ -1,0 +1,169 @@
+//! A running server: bound, ready, draining, stopped.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use hyper_util::server::graceful::GracefulShutdown;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::runtime::Runtime;
+use tokio::sync::{Notify, oneshot};
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+use super::app::App;
+use super::body::Room;
+use super::lanes::{Lanes, STACK_BYTES};
+use super::metrics::Metrics;
+use super::{Settings, WebOptions, connection, gate};
+use crate::engine::Engine;
+
+/// How long running requests may take to finish before they are cancelled. With the next, it stays
+/// below the 10 s after which container runtimes kill a process.
+const DRAIN_TIME: Duration = Duration::from_secs(5);
+/// How long clients then have to read their replies.
+const FAREWELL_TIME: Duration = Duration::from_secs(2);
+/// Room for the forms of all queries that wait or run.
+const FORM_BYTES_IN_FLIGHT: usize = 32 << 20;
+/// Holds the burst of a whole fleet that reconnects after a restart.
+const BACKLOG: u32 = 4096;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ServeError {
+    #[error(
+        "refusing to serve {0} without credentials, as anyone who reaches it could read and write \
+         all data: give users in --web.config.file or tokens in --config.file, or pass \
+         --web.allow-anonymous"
+    )]
+    Unprotected(SocketAddr),
+    #[error("cannot listen on {address}: {cause}")]
+    Listen { address: SocketAddr, cause: io::Error },
+    #[error("cannot start the server's threads: {0}")]
+    Threads(io::Error),
+}
+
+/// It has a runtime of its own, so call it from plain threads. Dropping it cuts all connections.
+pub struct Server {
+    app: Arc<App>,
+    address: SocketAddr,
+    stop: oneshot::Sender<()>,
+    accepting: JoinHandle<()>,
+    runtime: Runtime,
+}
+
+impl Server {
+    /// Serves `engine` at once, with no credentials.
+    pub fn start(engine: Arc<Engine>, options: WebOptions) -> Result<Self, ServeError> {
+        let server = Self::bind(options, Settings::default())?;
+        server.serve(engine);
+        Ok(server)
+    }
+
+    /// Starts to listen. What needs data gets a 503 until [`serve`](Self::serve) is called.
+    pub fn bind(options: WebOptions, settings: Settings) -> Result<Self, ServeError> {
+        require_protection(&options, &settings)?;
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .thread_name("http")
+            .thread_stack_size(STACK_BYTES)
+            .enable_all()
+            .build()
+            .map_err(ServeError::Threads)?;
+        let (listener, address) = runtime
+            .block_on(async { listen(options.address) })
+            .map_err(|cause| ServeError::Listen { address: options.address, cause })?;
+        let metrics = Metrics::new();
+        let app = Arc::new(App {
+            settings: ArcSwap::from_pointee(settings),
+            engine: Arc::default(),
+            abort: Notify::new(),
+            lanes: Lanes::new(&options, &metrics).map_err(ServeError::Threads)?,
+            room_for_writes: Room::new(options.max_bytes_in_flight),
+            room_for_forms: Room::new(FORM_BYTES_IN_FLIGHT),
+            started: jiff::Timestamp::now(),
+            metrics,
+            options,
+        });
+        let (stop, stopped) = oneshot::channel();
+        let accepting = runtime.spawn(accept_until(stopped, app.clone(), listener));
+        Ok(Self { app, address, stop, accepting, runtime })
+    }
+
+    pub fn serve(&self, engine: Arc<Engine>) {
+        engine.register_metrics(&mut self.app.metrics.registry.write());
+        *self.app.engine.blocking_write() = Some(engine);
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Such as `http://127.0.0.1:9490`, with the route prefix if there is one.
+    pub fn url(&self) -> String {
+        let scheme = if self.app.settings.load().security.has_tls() { "https" } else { "http" };
+        format!("{scheme}://{}{}", self.address, self.app.options.route_prefix.as_str())
+    }
+
+    /// Replaces the settings for the requests and connections to come, or on an error keeps them.
+    pub fn reload(&self, settings: Settings) -> Result<(), ServeError> {
+        require_protection(&self.app.options, &settings)?;
+        self.app.settings.store(Arc::new(settings));
+        Ok(())
+    }
+
+    /// Shows on the status pages how a reload went.
+    pub fn report_reload(&self, succeeded: bool) {
+        self.app.metrics.count_reload(succeeded);
+    }
+
+    /// Answers 503 from now on, and returns once no request uses the engine.
+    pub fn drain(&self) {
+        self.runtime.block_on(async {
+            let mut alone = std::pin::pin!(self.app.engine.write());
+            *match timeout(DRAIN_TIME, &mut alone).await {
+                Ok(engine) => engine,
+                Err(_) => {
+                    self.app.abort.notify_waiters();
+                    alone.await
+                }
+            } = None;
+        });
+    }
+
+    /// Drains, and closes the listener and the connections.
+    pub fn stop(self) {
+        self.drain();
+        drop(self.stop);
+        if let Err(error) = self.runtime.block_on(self.accepting) {
+            tracing::error!(%error, "the listener failed");
+        }
+    }
+}
+
+fn require_protection(options: &WebOptions, settings: &Settings) -> Result<(), ServeError> {
+    if options.is_loopback() || options.allow_anonymous || settings.security.needs_credentials() {
+        Ok(())
+    } else {
+        Err(ServeError::Unprotected(options.address))
+    }
+}
+
+fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    let bound = socket.local_addr()?;
+    Ok((socket.listen(BACKLOG)?, bound))
+}
+
+async fn accept_until(stopped: oneshot::Receiver<()>, app: Arc<App>, listener: TcpListener) {
+    let (router, graceful) = (gate::router(&app), GracefulShutdown::new());
+    tokio::select! {
+        () = connection::accept(app, router, listener, &graceful) => {}
+        _ = stopped => {}
+    }
+    if timeout(FAREWELL_TIME, graceful.shutdown()).await.is_err() {
+        tracing::debug!("cutting the connections that are still open");
+    }
+}

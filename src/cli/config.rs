@@ -1,0 +1,99 @@
+//! The two configuration files. Both are optional, and they are read and checked as a whole.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::api::{Security, Settings, TokenFile, WebConfig};
+use crate::grid::PinnedGrid;
+use crate::ingest::HaOptions;
+use crate::model::METRIC_NAME;
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct ConfigFiles {
+    /// YAML for pinned grids, external labels, tokens and HA pairs. SIGHUP reloads it
+    #[arg(long = "config.file", env = "PROMGRID_CONFIG_FILE", value_name = "FILE")]
+    pub config_file: Option<PathBuf>,
+    /// YAML for TLS and passwords, in Prometheus's format. SIGHUP reloads it
+    #[arg(long = "web.config.file", env = "PROMGRID_WEB_CONFIG_FILE", value_name = "FILE")]
+    pub web_config_file: Option<PathBuf>,
+}
+
+/// All that the files say, and that a reload can change.
+pub struct Config {
+    pub settings: Settings,
+    pub grids: Vec<PinnedGrid>,
+    pub ha: HaOptions,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct ConfigFile {
+    grids: Vec<PinnedGrid>,
+    external_labels: BTreeMap<ExternalName, String>,
+    tokens: Vec<TokenFile>,
+    ha: Ha,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+struct ExternalName(String);
+
+impl TryFrom<String> for ExternalName {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        if name.is_empty() || name == METRIC_NAME {
+            return Err(format!("{name:?} cannot be an external label"));
+        }
+        Ok(Self(name))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(try_from = "HaOptions")]
+struct Ha(HaOptions);
+
+impl TryFrom<HaOptions> for Ha {
+    type Error = &'static str;
+
+    fn try_from(options: HaOptions) -> Result<Self, Self::Error> {
+        let names = [&options.cluster_label, &options.replica_label];
+        if names[0] == names[1] || names.iter().any(|name| name.is_empty() || *name == METRIC_NAME)
+        {
+            return Err("cluster_label and replica_label must name two labels other than __name__");
+        }
+        Ok(Self(options))
+    }
+}
+
+impl ConfigFiles {
+    pub fn load(&self) -> anyhow::Result<Config> {
+        let (mut file, folder) = read::<ConfigFile>(self.config_file.as_deref())?;
+        for token in &mut file.tokens {
+            token.file = folder.join(&token.file);
+        }
+        let (web, folder) = read::<WebConfig>(self.web_config_file.as_deref())?;
+        let security = Security::load(web.rooted_at(folder), &file.tokens)?;
+        let labels = file.external_labels.iter().map(|(name, value)| (&*name.0, &**value));
+        let settings = Settings { security, external_labels: labels.collect() };
+        Ok(Config { settings, grids: file.grids, ha: file.ha.0 })
+    }
+}
+
+/// A file's contents, and the folder at which its relative paths start.
+fn read<T: DeserializeOwned + Default>(path: Option<&Path>) -> anyhow::Result<(T, &Path)> {
+    let Some(path) = path else { return Ok((T::default(), Path::new(""))) };
+    let file =
+        std::fs::File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let contents: Option<T> = serde_saphyr::from_reader(file).map_err(|error| {
+        // The lines around an error may hold secrets.
+        let cause =
+            error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter);
+        anyhow!("{}: {cause}", path.display())
+    })?;
+    Ok((contents.unwrap_or_default(), path.parent().unwrap_or(path)))
+}

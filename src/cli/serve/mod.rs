@@ -1,0 +1,78 @@
+//! `promgrid` with no command: a server's life from its flags to a clean stop.
+
+mod flags;
+mod logging;
+mod signals;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Context;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+pub use flags::{Args, DataFolder};
+use signals::{Signal, Signals};
+
+use super::config::ConfigFiles;
+use crate::api::Server;
+use crate::engine::Engine;
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    run_with(args, |_, _| Ok(()))
+}
+
+/// Serves until SIGINT or SIGTERM. `on_ready` is given the engine and the server's URL.
+pub fn run_with(
+    args: Args,
+    on_ready: impl FnOnce(&Arc<Engine>, &str) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    args.log.start();
+    let mut signals = Signals::listen().context("cannot listen for signals")?;
+    allow_many_open_files();
+    let config = args.files.load()?;
+    let (web, mut options) = args.options();
+    (options.grids.pinned, options.ingest.ha) = (config.grids, config.ha);
+
+    // Listening comes first, so that a long recovery shows as "not ready" instead of as "down".
+    let server = Server::bind(web, config.settings)?;
+    tracing::info!(address = %server.address(), version = env!("CARGO_PKG_VERSION"), "listening");
+    let opening = Instant::now();
+    let engine = Arc::new(Engine::open(options)?);
+    server.serve(engine.clone());
+    let seconds = opening.elapsed().as_millis() as f64 / 1e3;
+    tracing::info!(url = %server.url(), folder = ?args.storage.path, seconds, "ready");
+
+    let outcome = on_ready(&engine, &server.url());
+    while outcome.is_ok() && signals.next() == Signal::Reload {
+        let reloaded = reload(&args.files, &server, &engine);
+        server.report_reload(reloaded.is_ok());
+        match reloaded {
+            Ok(()) => tracing::info!("reloaded the configuration"),
+            Err(error) => tracing::error!("keeping the old configuration: {error:#}"),
+        }
+    }
+
+    tracing::info!("stopping");
+    signals.exit_at_next_stop();
+    server.drain();
+    let closed = engine.close().context("cannot close the data folder; the next start recovers it");
+    server.stop();
+    tracing::info!("stopped");
+    outcome.and(closed)
+}
+
+fn reload(files: &ConfigFiles, server: &Server, engine: &Engine) -> anyhow::Result<()> {
+    let config = files.load()?;
+    server.reload(config.settings)?;
+    engine.ingester().set_ha(config.ha);
+    engine.grids().pin(config.grids);
+    Ok(())
+}
+
+/// The usual soft limit of 1,024 is less than the connections alone may need.
+fn allow_many_open_files() {
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        tracing::debug!(%error, "cannot raise the limit on open files");
+    }
+}
