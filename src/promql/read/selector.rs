@@ -180,13 +180,7 @@ impl<'a> Reader<'a> {
                 refuse!(start, "duration must be at least 1ms")
             }
             Some((_, Some(fixed))) => Ok(Duration::Fixed(fixed)),
-            None if self.features.duration_expressions => {
-                Ok(Duration::Computed(outline.into_tree()?))
-            }
-            None => refuse!(
-                start,
-                "experimental duration expression is not enabled: it needs --enable-feature=promql-duration-expr"
-            ),
+            None => Ok(Duration::Computed(outline.into_tree()?)),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The PromQL frontend: what it reads, what it refuses, and what it costs.
 
+mod hostile;
 mod syntax;
 
 use promgrid::ir::Dag;
@@ -9,7 +10,6 @@ use promgrid::promql::{self, Context, ParseError};
 fn all_syntax() -> Features {
     Features {
         experimental_functions: true,
-        duration_expressions: true,
         extended_range_selectors: true,
         fill_modifiers: true,
         ..Features::default()

@@ -115,7 +115,7 @@ fn a_range_query_must_give_a_vector_or_a_scalar() {
 #[test]
 fn experimental_syntax_names_its_flag_and_frequency_functions_need_none() {
     let lower = |text| promql::lower(text, &Context::instant(Millis::ZERO));
-    for query in ["limitk(1, a)", "info(a)", "a[1m * 2]", "a[1m] anchored", "a + fill(0) b"] {
+    for query in ["limitk(1, a)", "info(a)", "a[1m] anchored", "a + fill(0) b"] {
         let message = lower(query).unwrap_err().to_string();
         let mut features = Features::default();
         assert!(features.enable(message.rsplit("--enable-feature=").next().unwrap()), "{message}");
