@@ -1,6 +1,172 @@
-#[derive(clap::Args)]
-pub struct Args {}
+//! Compares promgrid's answers with a real Prometheus's, on listed or on random queries.
 
-pub fn run(_: Args) -> anyhow::Result<()> {
-    anyhow::bail!("`compat diff` is not written yet")
+mod changes;
+mod data;
+mod demo;
+mod generator;
+mod troubled;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use promgrid::cli::client::{Reply, When};
+use promgrid::cli::verify::{Tolerance, compare};
+use promgrid::model::{Millis, Steps};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::peers::{Launch, Program, Server};
+use changes::Change;
+use data::{DataSet, START};
+
+/// Sums that cancel to nearly nothing keep the rounding of their terms, which stay below a million.
+const ABSOLUTE_TOLERANCE: f64 = 1e-9;
+const MOST_SHOWN: usize = 40;
+
+#[derive(clap::Args)]
+#[group(id = "source", required = true, args = ["queries", "random"])]
+pub struct Args {
+    /// JSON lines, each with an `expr`. Each is asked as an instant and as a range query
+    #[arg(long)]
+    queries: Option<PathBuf>,
+    /// How many random queries to ask
+    #[arg(long)]
+    random: Option<u64>,
+    /// For the data and the random queries
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// [default: demo for listed queries, troubled for random ones]
+    #[arg(long)]
+    data: Option<DataSet>,
+    /// promgrid's `summaries` parameter
+    #[arg(long)]
+    summaries: Option<String>,
+    /// Also print each query that differs because Prometheus has changed since 3.5
+    #[arg(long)]
+    show_changes: bool,
+}
+
+/// A line of a query list. Differences are printed in this form, so that they can be asked again.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Case {
+    pub expr: String,
+    /// One step stands for an instant query.
+    steps: Option<Steps>,
+}
+
+enum Verdict {
+    Agrees { has_data: bool },
+    Changed(&'static Change),
+    Differs(String),
+}
+
+struct Pair<'a> {
+    reference: Server,
+    ours: Server,
+    parameters: Vec<(&'a str, &'a str)>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let (cases, usual_data) = match (&args.queries, args.random) {
+        (Some(path), _) => (read_queries(path)?, DataSet::Demo),
+        (None, count) => {
+            let cases = (0..count.unwrap_or(0)).map(|index| generator::case(args.seed, index));
+            (cases.collect(), DataSet::Troubled)
+        }
+    };
+    ensure!(!cases.is_empty(), "there are no queries");
+    let mut pair = Pair::start()?;
+    pair.parameters.extend(args.summaries.as_deref().map(|value| ("summaries", value)));
+    args.data.unwrap_or(usual_data).load(args.seed, &pair.reference, &mut pair.ours)?;
+    let verdicts = cases.par_iter().map(|case| pair.judge(case)).collect::<Result<Vec<_>>>()?;
+    report(&cases, &verdicts, args.show_changes)
+}
+
+pub fn read_queries(path: &Path) -> Result<Vec<Case>> {
+    let name = || path.display().to_string();
+    let text = std::fs::read_to_string(path).with_context(name)?;
+    let cases = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter();
+    cases.collect::<Result<_, _>>().with_context(name)
+}
+
+impl Pair<'_> {
+    fn start() -> Result<Self> {
+        let experimental = "--enable-feature=promql-experimental-functions";
+        let reference = Launch::new(Program::Prometheus).args([
+            "--web.enable-remote-write-receiver",
+            "--enable-feature=native-histograms,promql-duration-expr",
+            experimental,
+        ]);
+        let ours = Launch::new(Program::Promgrid).arg(experimental);
+        Ok(Self { reference: reference.start()?, ours: ours.start()?, parameters: Vec::new() })
+    }
+
+    fn judge(&self, case: &Case) -> Result<Verdict> {
+        let end = START + Millis::minutes(75);
+        let usual = [
+            Steps::instant(end),
+            Steps::between(end - Millis::minutes(10), end, Millis::seconds(10)),
+        ];
+        let mut has_data = false;
+        for &steps in case.steps.as_ref().map_or(&usual[..], std::slice::from_ref) {
+            let when =
+                if steps.count == 1 { When::Instant(steps.start) } else { When::Range(steps) };
+            let reference = self.reference.client().query(&case.expr, when, &[])?;
+            let ours = self.ours.client().query(&case.expr, when, &self.parameters)?;
+            match judge(&case.expr, &reference, &ours) {
+                Verdict::Agrees { has_data: here } => has_data |= here,
+                other => return Ok(other),
+            }
+        }
+        Ok(Verdict::Agrees { has_data })
+    }
+}
+
+fn judge(query: &str, reference: &Reply, ours: &Reply) -> Verdict {
+    let tolerance = Tolerance { absolute: ABSOLUTE_TOLERANCE, ..Tolerance::of(query, 0.0) };
+    match compare(reference, ours, &tolerance) {
+        Err(difference) => match changes::explaining(query, &difference) {
+            Some(change) => Verdict::Changed(change),
+            None => Verdict::Differs(difference.to_string()),
+        },
+        Ok(agreement) => match [reference, ours].map(changes::comparable_notes) {
+            [theirs, own] if theirs != own && reference.outcome.is_ok() => {
+                Verdict::Differs(format!("promgrid notes {own:?}, the reference {theirs:?}"))
+            }
+            _ => Verdict::Agrees { has_data: agreement.points > 0 },
+        },
+    }
+}
+
+fn report(cases: &[Case], verdicts: &[Verdict], show_changes: bool) -> Result<()> {
+    let (mut agree, mut with_data, mut differ, mut changed) = (0, 0, 0, BTreeMap::new());
+    for (case, verdict) in cases.iter().zip(verdicts) {
+        let shown = match verdict {
+            Verdict::Agrees { has_data } => {
+                agree += 1;
+                with_data += usize::from(*has_data);
+                None
+            }
+            Verdict::Changed(change) => {
+                *changed.entry(change.summary).or_insert(0) += 1;
+                show_changes.then_some(change.summary)
+            }
+            Verdict::Differs(difference) => {
+                differ += 1;
+                (differ <= MOST_SHOWN).then_some(&**difference)
+            }
+        };
+        if let Some(reason) = shown {
+            println!("{}\n    {reason}", serde_json::to_string(case)?);
+        }
+    }
+    for (summary, count) in &changed {
+        println!("{count:5} differ from Prometheus 3.5, as since {summary}");
+    }
+    let changed: usize = changed.values().sum();
+    println!("{agree} agree ({with_data} with data), {changed} changed since 3.5, {differ} differ");
+    ensure!(differ == 0, "some answers differ");
+    ensure!(with_data * 2 > cases.len(), "too few queries return data for this to show much");
+    Ok(())
 }

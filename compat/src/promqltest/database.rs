@@ -1,0 +1,118 @@
+//! The engine that a script loads and queries.
+
+use anyhow::{Result, bail};
+use promgrid::engine::{Answer, Engine, EngineOptions, Query, QueryError};
+use promgrid::model::{Cancel, Features, HistogramSample, Summaries};
+use tempfile::TempDir;
+
+use super::script::{Load, Sample};
+use super::series::Point;
+
+/// What Prometheus runs its own scripts with.
+const FEATURES: [&str; 5] = [
+    "promql-experimental-functions",
+    "promql-extended-range-selectors",
+    "promql-binop-fill-modifiers",
+    "promql-delayed-name-removal",
+    "use-start-timestamps",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Placement {
+    /// In memory, as they were written
+    Head,
+    /// Read back from the WAL after a crash
+    Replayed,
+    /// In blocks, after a restart
+    Blocks,
+    /// Summarised in grids, and queried with `summaries=prefer`
+    Grids,
+}
+
+pub struct Database {
+    placement: Placement,
+    /// The engine comes first, so that it is dropped before its folder.
+    open: Option<(Engine, TempDir)>,
+    is_placed: bool,
+}
+
+/// A database whose samples lie where they should.
+pub struct Ready<'a> {
+    engine: &'a Engine,
+    summaries: Summaries,
+}
+
+impl Database {
+    pub fn new(placement: Placement) -> Self {
+        Self { placement, open: None, is_placed: true }
+    }
+
+    pub fn load(&mut self, load: &Load) -> Result<()> {
+        self.is_placed = false;
+        let mut batch = self.engine()?.store().batch();
+        for (labels, samples) in load {
+            let series = batch.register(labels.as_bytes(), labels);
+            for &Sample { time, start, ref point } in samples {
+                match point {
+                    Point::Float(value) => batch.push_float(series, time, start, *value),
+                    Point::Histogram { value, .. } => {
+                        let mut value = value.clone();
+                        value.admit()?;
+                        batch.push_histogram(series, HistogramSample { time, start, value });
+                    }
+                }
+            }
+        }
+        match batch.commit()?.first_offender {
+            Some(offender) => bail!("{offender}"),
+            None => Ok(()),
+        }
+    }
+
+    pub fn ready(&mut self) -> Result<Ready<'_>> {
+        if !std::mem::replace(&mut self.is_placed, true) {
+            match self.placement {
+                Placement::Head => {}
+                Placement::Replayed => self.reopen()?,
+                Placement::Blocks => {
+                    self.engine()?.store().flush()?;
+                    self.reopen()?;
+                }
+                Placement::Grids => self.engine()?.settle(),
+            }
+        }
+        let summaries =
+            if self.placement == Placement::Grids { Summaries::Prefer } else { Summaries::Auto };
+        Ok(Ready { engine: self.engine()?, summaries })
+    }
+
+    fn engine(&mut self) -> Result<&Engine> {
+        let open = match self.open.take() {
+            Some(open) => open,
+            None => open(TempDir::new()?)?,
+        };
+        Ok(&self.open.insert(open).0)
+    }
+
+    fn reopen(&mut self) -> Result<()> {
+        if let Some((engine, folder)) = self.open.take() {
+            drop(engine);
+            self.open = Some(open(folder)?);
+        }
+        Ok(())
+    }
+}
+
+impl Ready<'_> {
+    pub fn query(&self, query: &Query) -> Result<Answer, QueryError> {
+        self.engine.query(&Query { summaries: self.summaries, ..query.clone() }, &Cancel::default())
+    }
+}
+
+fn open(folder: TempDir) -> Result<(Engine, TempDir)> {
+    let mut features = Features::default();
+    assert!(FEATURES.iter().all(|name| features.enable(name)));
+    let mut options = EngineOptions::at(folder.path());
+    options.query.features = features;
+    Ok((Engine::open(options)?, folder))
+}
