@@ -42,7 +42,7 @@ pub(super) fn kinds_for(dag: &Dag, id: NodeId) -> impl Iterator<Item = SummaryKi
         Node::Aggregate(aggregate) => kinds_for_aggregate(dag, aggregate),
         _ => &[],
     };
-    let counts_groups = grouping_below(dag, id, Hll).is_some();
+    let counts_groups = inner_grouping(dag, id, Hll).is_some();
     kinds.iter().copied().chain(counts_groups.then_some(Hll))
 }
 
@@ -67,19 +67,15 @@ fn kinds_for_aggregate(dag: &Dag, aggregate: &Aggregate) -> &'static [SummaryKin
     }
 }
 
-/// What a sketch built for the aggregate at `id` reads. For `count(count by (l) (m))` and
-/// `topk(k, sum by (l) (m))` that is `m`, and the inner groups, given here, are its items.
-pub fn summarised_input(
-    dag: &Dag,
-    id: NodeId,
-    kind: SummaryKind,
-) -> Option<(NodeId, Option<&Reduction>)> {
+/// The node whose values go into a sketch that is built for the aggregate at `id`.
+pub(super) fn summarised_input(dag: &Dag, id: NodeId, kind: SummaryKind) -> Option<NodeId> {
     let Node::Aggregate(aggregate) = &dag[id] else { return None };
-    let inner = grouping_below(dag, id, kind);
-    Some((inner.unwrap_or(aggregate).input, inner.map(|inner| &inner.reduction)))
+    Some(inner_grouping(dag, id, kind).unwrap_or(aggregate).input)
 }
 
-fn grouping_below(dag: &Dag, id: NodeId, kind: SummaryKind) -> Option<&Aggregate> {
+/// The inner aggregation of `count(count by (l) (m))` or `topk(k, sum by (l) (m))`, if a sketch of
+/// this kind stands in for it too. Its groups are then the sketch's items.
+pub fn inner_grouping(dag: &Dag, id: NodeId, kind: SummaryKind) -> Option<&Aggregate> {
     use Intent::{ApproximateTopK, Count, Present, Sum, TopK};
     let across_series = |id| match &dag[id] {
         Node::Aggregate(aggregate) if dag[id].window().is_none() => Some(aggregate),

@@ -18,7 +18,7 @@ mod validate;
 use serde::{Deserialize, Serialize};
 
 pub use bound::{Bound, Measure};
-pub use candidates::summarised_input;
+pub use candidates::inner_grouping;
 pub use explain::{Alternative, Explanation};
 pub use physical::*;
 pub use validate::{BadPlan, InvalidPlan, StageName, check};

@@ -6,10 +6,11 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use super::candidates::summarised_input;
 use super::cost::Workloads;
 use super::propagation::{Propagation, must_pick_exactly};
 use super::validate::{InvalidPlan, validate_stages};
-use super::{Bound, Target, place, summarised_input};
+use super::{Bound, Target, place};
 use crate::grid::Offer;
 use crate::ir::{Dag, Node, NodeId, Type};
 use crate::model::{Accuracy, Steps, SummaryKind};
@@ -173,7 +174,7 @@ impl Plan {
         self.bounds(shown)[self.dag.root().index()]
     }
 
-    fn estimator(&self, node: NodeId) -> Option<&Estimator> {
+    pub fn estimator(&self, node: NodeId) -> Option<&Estimator> {
         self.method(node)?.estimator.as_ref()
     }
 
@@ -185,7 +186,7 @@ impl Plan {
                 _ => None,
             };
             bounds.push(match shown(id) {
-                _ if sketched.is_some_and(|(input, _)| !bounds[input.index()].is_exact()) => {
+                _ if sketched.is_some_and(|input| !bounds[input.index()].is_exact()) => {
                     Bound::UNPROVEN
                 }
                 Some(own) if !own.is_exact() && must_pick_exactly(&self.dag, id) => Bound::UNPROVEN,

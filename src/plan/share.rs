@@ -3,11 +3,12 @@
 
 use smallvec::smallvec;
 
+use super::Summary;
+use super::candidates::summarised_input;
 use super::certify::Certified;
 use super::cost::Workloads;
 use super::select::{Graph, Selection, Way};
-use super::{Summary, summarised_input};
-use crate::ir::{Dag, Node, NodeId, Reduction};
+use crate::ir::{Dag, Intent, Node, NodeId, Reduction};
 use crate::model::SummaryKind;
 use crate::sketch::Shape;
 
@@ -49,8 +50,8 @@ impl<'a> BuildKey<'a> {
         let Node::Aggregate(aggregate) = &dag[id] else { return None };
         // A grouped count has one sketch for all groups, where the others have one for each.
         let is_shared = matches!(shape.kind(), DdSketch | Kll | TDigest | UnivMon)
-            && aggregate.intent != crate::ir::Intent::Count;
-        let (input, _) = summarised_input(dag, id, shape.kind())?;
+            && aggregate.intent != Intent::Count;
+        let input = summarised_input(dag, id, shape.kind())?;
         Some(Self {
             input,
             reduction: &aggregate.reduction,

@@ -16,7 +16,11 @@ impl Kll {
     /// Sketches that will be merged need different seeds, or their errors line up.
     pub fn new(size: KllSize, seed: u64) -> Result<Self, BadSketch> {
         let sketch = KllSketch::new(size.0).map_err(|_| BadSketch::Impossible("size"))?;
-        Ok(Self(sketch.with_random_seed(seed)))
+        Ok(Self(sketch).with_seed(seed))
+    }
+
+    pub fn with_seed(self, seed: u64) -> Self {
+        Self(self.0.with_random_seed(seed))
     }
 
     pub fn size(&self) -> KllSize {
@@ -77,6 +81,6 @@ impl Stored for Kll {
         let all = *bytes;
         let sketch = take_frame(bytes, KllSketch::deserialize_frame)?;
         // The generator's state is not stored.
-        Ok(Self(sketch.with_random_seed(xxh3_64(&all[..all.len() - bytes.len()]))))
+        Ok(Self(sketch).with_seed(xxh3_64(&all[..all.len() - bytes.len()])))
     }
 }
