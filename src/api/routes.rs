@@ -4,7 +4,7 @@ use axum::http::Method;
 
 use super::Role;
 use super::app::Call;
-use super::handlers::{admin, federate, lookup, query, status, write};
+use super::handlers::{admin, federate, lookup, profile, query, status, write};
 use super::lanes::Lane;
 use super::page::{ASSETS, Asset};
 use super::reply::Reply;
@@ -43,7 +43,7 @@ const POST_OR_PUT: &[Method] = &[Method::POST, Method::PUT];
 
 pub fn routes() -> impl Iterator<Item = Route> {
     use Handler::{Immediate, Query, Queued};
-    use Lane::{Admin, Cheap, Lookup, Status, Write};
+    use Lane::{Admin, Cheap, Heavy, Lookup, Status, Write};
 
     let route = |access| move |path, methods, handler| Route { path, methods, access, handler };
     let open = route(Access::Open);
@@ -59,6 +59,7 @@ pub fn routes() -> impl Iterator<Item = Route> {
         read("/api/v1/query_range", GET_OR_POST, Query { is_range: true }),
         read("/api/v1/explain", GET_OR_POST, Queued(Cheap, query::explain)),
         read("/api/v1/format_query", GET_OR_POST, Queued(Cheap, query::format)),
+        read("/api/v1/profile", GET_OR_POST, Queued(Heavy, profile::profile)),
         read("/api/v1/labels", GET_OR_POST, Queued(Lookup, lookup::label_names)),
         read("/api/v1/label/{name}/values", GET_OR_POST, Queued(Lookup, lookup::label_values)),
         read("/api/v1/series", GET_OR_POST, Queued(Lookup, lookup::series)),

@@ -167,3 +167,31 @@ async fn accept_until(stopped: oneshot::Receiver<()>, app: Arc<App>, listener: T
         tracing::debug!("cutting the connections that are still open");
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::{Role, Security, TokenFile, WebConfig};
+
+    #[test]
+    fn only_loopback_is_served_without_credentials() {
+        let at = |address: &str| WebOptions {
+            address: address.parse().unwrap(),
+            ..WebOptions::default()
+        };
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "token").unwrap();
+        let tokens = [TokenFile { file: file.path().into(), roles: vec![Role::Read] }];
+        let security = Security::load(WebConfig::default(), &tokens).unwrap();
+        let (open, guarded) = (Settings::default(), Settings { security, ..Settings::default() });
+        for address in ["127.0.0.1:1", "[::1]:1", "[::ffff:127.0.0.1]:1"] {
+            assert!(require_protection(&at(address), &open).is_ok());
+        }
+        for address in ["0.0.0.0:1", "[::]:1", "192.0.2.1:1"] {
+            assert!(require_protection(&at(address), &open).is_err());
+            assert!(require_protection(&at(address), &guarded).is_ok());
+            let anonymous = WebOptions { allow_anonymous: true, ..at(address) };
+            assert!(require_protection(&anonymous, &open).is_ok());
+        }
+    }
+}

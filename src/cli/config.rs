@@ -29,13 +29,14 @@ pub struct Config {
     pub ha: HaOptions,
 }
 
+/// A section whose lines are all commented out is null, so each is an option.
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(deny_unknown_fields)]
 struct ConfigFile {
-    grids: Vec<PinnedGrid>,
-    external_labels: BTreeMap<ExternalName, String>,
-    tokens: Vec<TokenFile>,
-    ha: Ha,
+    grids: Option<Vec<PinnedGrid>>,
+    external_labels: Option<BTreeMap<ExternalName, String>>,
+    tokens: Option<Vec<TokenFile>>,
+    ha: Option<Ha>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -72,15 +73,21 @@ impl TryFrom<HaOptions> for Ha {
 
 impl ConfigFiles {
     pub fn load(&self) -> anyhow::Result<Config> {
-        let (mut file, folder) = read::<ConfigFile>(self.config_file.as_deref())?;
-        for token in &mut file.tokens {
+        let (file, folder) = read::<ConfigFile>(self.config_file.as_deref())?;
+        let mut tokens = file.tokens.unwrap_or_default();
+        for token in &mut tokens {
             token.file = folder.join(&token.file);
         }
         let (web, folder) = read::<WebConfig>(self.web_config_file.as_deref())?;
-        let security = Security::load(web.rooted_at(folder), &file.tokens)?;
-        let labels = file.external_labels.iter().map(|(name, value)| (&*name.0, &**value));
+        let security = Security::load(web.rooted_at(folder), &tokens)?;
+        let labels =
+            file.external_labels.iter().flatten().map(|(name, value)| (&*name.0, &**value));
         let settings = Settings { security, external_labels: labels.collect() };
-        Ok(Config { settings, grids: file.grids, ha: file.ha.0 })
+        Ok(Config {
+            settings,
+            grids: file.grids.unwrap_or_default(),
+            ha: file.ha.unwrap_or_default().0,
+        })
     }
 }
 

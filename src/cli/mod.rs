@@ -15,6 +15,8 @@ use clap::builder::BoolishValueParser;
 use clap::{Arg, CommandFactory, FromArgMatches};
 
 const EXAMPLES: &str = "\
+Each flag can be set from the environment: --web.listen-address is PROMGRID_WEB_LISTEN_ADDRESS.
+
 Examples:
   promgrid demo                   try it on a generated fleet
   promgrid                        serve 127.0.0.1:9490 from the folder ./data
@@ -24,7 +26,7 @@ Send samples to /api/v1/write, and add the server to Grafana as a Prometheus dat
 
 /// A PromQL-compatible time-series backend. With no command, it serves.
 #[derive(clap::Parser)]
-#[command(name = "promgrid", version, after_help = EXAMPLES, max_term_width = 100)]
+#[command(name = "promgrid", version, after_help = EXAMPLES, max_term_width = 100, next_line_help = true)]
 #[command(args_conflicts_with_subcommands = true)]
 struct Cli {
     #[command(subcommand)]
@@ -86,7 +88,7 @@ fn command() -> clap::Command {
 fn also_from_environment(flag: Arg) -> Arg {
     let Some(long) = flag.get_long() else { return flag };
     let variable = format!("PROMGRID_{}", long.to_uppercase().replace(['.', '-'], "_"));
-    let flag = flag.env(&*variable.leak()).hide_env_values(true);
+    let flag = flag.env(&*variable.leak()).hide_env(true);
     if flag.get_action().takes_values() {
         flag
     } else {

@@ -3,6 +3,7 @@
 pub mod admin;
 pub mod federate;
 pub mod lookup;
+pub mod profile;
 pub mod query;
 pub mod status;
 pub mod write;

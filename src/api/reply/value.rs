@@ -55,7 +55,7 @@ impl Rows for ValueRows {
         let (Value::Vector(table) | Value::Matrix(table)) = &self.value else { return POINT_BYTES };
         let labels = table.labels(row).map(|(name, value)| name.len() + value.len() + 6);
         let buckets = table.histograms(row).map(|(_, h)| h.positive.len() + h.negative.len() + 2);
-        (table.floats(row).count() + 1) * POINT_BYTES
+        (table.points(row) + 1) * POINT_BYTES
             + labels.sum::<usize>()
             + buckets.sum::<usize>() * BUCKET_BYTES
     }

@@ -36,15 +36,15 @@ impl SecurityError {
 #[serde(default, deny_unknown_fields)]
 pub struct WebConfig {
     tls_server_config: Option<TlsConfig>,
-    http_server_config: HttpConfig,
-    basic_auth_users: BTreeMap<String, PasswordHash>,
+    http_server_config: Option<HttpConfig>,
+    basic_auth_users: Option<BTreeMap<String, PasswordHash>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct HttpConfig {
     http2: Option<bool>,
-    headers: BTreeMap<ExtraHeader, HeaderText>,
+    headers: Option<BTreeMap<ExtraHeader, HeaderText>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -104,10 +104,10 @@ pub struct Security {
 impl Security {
     /// Reads and checks every file that the configuration names.
     pub fn load(web: WebConfig, tokens: &[TokenFile]) -> Result<Self, SecurityError> {
-        let HttpConfig { http2, headers } = web.http_server_config;
+        let HttpConfig { http2, headers } = web.http_server_config.unwrap_or_default();
         let tls = web.tls_server_config.map(|config| Tls::load(config, http2.unwrap_or(true)));
-        let credentials = Credentials::load(web.basic_auth_users, tokens)?;
-        Ok(Self { tls: tls.transpose()?, credentials, headers })
+        let credentials = Credentials::load(web.basic_auth_users.unwrap_or_default(), tokens)?;
+        Ok(Self { tls: tls.transpose()?, credentials, headers: headers.unwrap_or_default() })
     }
 
     /// Whether a client must show a password, a token or a certificate.

@@ -25,11 +25,9 @@ pub struct TlsConfig {
     min_version: Option<Version>,
     max_version: Option<Version>,
     /// For TLS 1.2. As in Go, those of 1.3 are always on.
-    #[serde(default)]
-    cipher_suites: Vec<String>,
+    cipher_suites: Option<Vec<String>>,
     prefer_server_cipher_suites: Option<bool>,
-    #[serde(default)]
-    curve_preferences: Vec<Curve>,
+    curve_preferences: Option<Vec<Curve>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -132,10 +130,10 @@ impl TlsConfig {
     fn provider(&self) -> Result<CryptoProvider, SecurityError> {
         #[expect(deprecated, reason = "the post-quantum provider is a large C library to build")]
         let mut provider = rustls::crypto::ring::default_provider();
-        if !self.cipher_suites.is_empty() {
+        if let Some(names @ [_, ..]) = self.cipher_suites.as_deref() {
             let known = provider.cipher_suites.clone();
             provider.cipher_suites.retain(|suite| suite.tls13().is_some());
-            for name in &self.cipher_suites {
+            for name in names {
                 let spellings = [name.clone(), name.replacen("TLS_", "TLS13_", 1)];
                 let is_named = |own: &str| spellings.iter().any(|spelling| spelling == own);
                 let suite = known.iter().find(|suite| suite.suite().as_str().is_some_and(is_named));
@@ -143,9 +141,9 @@ impl TlsConfig {
                 provider.cipher_suites.push(*suite.ok_or_else(unknown)?);
             }
         }
-        if !self.curve_preferences.is_empty() {
+        if let Some(curves @ [_, ..]) = self.curve_preferences.as_deref() {
             let known = std::mem::take(&mut provider.kx_groups);
-            for curve in &self.curve_preferences {
+            for curve in curves {
                 let name = match curve {
                     Curve::P256 => NamedGroup::secp256r1,
                     Curve::P384 => NamedGroup::secp384r1,

@@ -34,8 +34,9 @@ pub fn run_with(
     (options.grids.pinned, options.ingest.ha) = (config.grids, config.ha);
 
     // Listening comes first, so that a long recovery shows as "not ready" instead of as "down".
+    let (version, security) = (env!("CARGO_PKG_VERSION"), config.settings.security.to_string());
     let server = Server::bind(web, config.settings)?;
-    tracing::info!(address = %server.address(), version = env!("CARGO_PKG_VERSION"), "listening");
+    tracing::info!(address = %server.address(), security, version, "listening");
     let opening = Instant::now();
     let engine = Arc::new(Engine::open(options)?);
     server.serve(engine.clone());
@@ -47,7 +48,7 @@ pub fn run_with(
         let reloaded = reload(&args.files, &server, &engine);
         server.report_reload(reloaded.is_ok());
         match reloaded {
-            Ok(()) => tracing::info!("reloaded the configuration"),
+            Ok(security) => tracing::info!(security, "reloaded the configuration"),
             Err(error) => tracing::error!("keeping the old configuration: {error:#}"),
         }
     }
@@ -61,12 +62,14 @@ pub fn run_with(
     outcome.and(closed)
 }
 
-fn reload(files: &ConfigFiles, server: &Server, engine: &Engine) -> anyhow::Result<()> {
+/// Gives what is now asked of clients, in words.
+fn reload(files: &ConfigFiles, server: &Server, engine: &Engine) -> anyhow::Result<String> {
     let config = files.load()?;
+    let security = config.settings.security.to_string();
     server.reload(config.settings)?;
     engine.ingester().set_ha(config.ha);
     engine.grids().pin(config.grids);
-    Ok(())
+    Ok(security)
 }
 
 /// The usual soft limit of 1,024 is less than the connections alone may need.
