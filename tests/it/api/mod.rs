@@ -1,1 +1,9 @@
-//! Tests.
+//! The real binary, driven over HTTP and by its command line.
+
+mod commands;
+mod lookup;
+mod overload;
+mod query;
+mod running;
+mod security;
+mod tls;
