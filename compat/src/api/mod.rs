@@ -1,6 +1,40 @@
-#[derive(clap::Args)]
-pub struct Args {}
+//! `compat api`: the HTTP API beside a real Prometheus's, and under real clients.
 
-pub fn run(_: Args) -> anyhow::Result<()> {
-    anyhow::bail!("`compat api` is not written yet")
+mod cases;
+mod parity;
+mod promtool;
+mod ruler;
+
+use anyhow::{Result, ensure};
+
+type Check = fn() -> Result<String>;
+
+const CHECKS: [(&str, Check); 3] = [
+    ("parity", parity::check),
+    ("promtool", promtool::check),
+    ("ruler", ruler::check),
+];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Run just these checks
+    #[arg(value_parser = CHECKS.map(|(name, _)| name))]
+    only: Vec<String>,
+}
+
+pub fn run(Args { only }: Args) -> Result<()> {
+    let mut failed = 0;
+    for (name, check) in CHECKS {
+        if only.is_empty() || only.iter().any(|wanted| wanted == name) {
+            match check() {
+                Ok(summary) => println!("ok     {name}: {summary}"),
+                Err(error) => {
+                    failed += 1;
+                    println!("FAILED {name}: {error:#}");
+                }
+            }
+        }
+    }
+    ensure!(failed == 0, "checks that failed: {failed}");
+    Ok(())
 }
