@@ -13,6 +13,16 @@ pub struct Damage {
     pub problem: &'static str,
 }
 
+impl Damage {
+    pub(super) const CHECKSUM: &str = "the checksum does not match";
+    pub(super) const MALFORMED: &str = "the contents make no sense";
+    pub(super) const MISSING: &str = "the file is missing";
+
+    pub(super) fn new(file: &Path, offset: u64, problem: &'static str) -> Self {
+        Self { file: file.to_owned(), offset, problem }
+    }
+}
+
 /// A call that the operating system refused. One can be handed to all who waited for the call.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("cannot {action} {}: {cause}", path.display())]
@@ -25,6 +35,15 @@ pub struct DiskError {
 impl DiskError {
     pub fn new(action: &'static str, path: &Path, cause: io::Error) -> Self {
         Self { action, path: path.to_owned(), cause: Arc::new(cause) }
+    }
+
+    /// For `map_err`.
+    pub fn of(action: &'static str, path: &Path) -> impl Fn(io::Error) -> Self {
+        move |cause| Self::new(action, path, cause)
+    }
+
+    pub(super) fn is_not_found(&self) -> bool {
+        self.cause.kind() == io::ErrorKind::NotFound
     }
 }
 
@@ -45,6 +64,15 @@ pub enum OpenError {
     Damaged(#[from] Damage),
     #[error(transparent)]
     Disk(#[from] DiskError),
+}
+
+impl From<ReadError> for OpenError {
+    fn from(error: ReadError) -> Self {
+        match error {
+            ReadError::Damaged(damage) => damage.into(),
+            ReadError::Disk(error) => error.into(),
+        }
+    }
 }
 
 /// Why samples or labels cannot be read. Reads that do not need the same bytes go on.

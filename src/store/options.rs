@@ -1,7 +1,9 @@
 //! What can be set about a store.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::DiskProxy;
 use crate::model::Millis;
 
 #[derive(Clone, Debug)]
@@ -14,6 +16,10 @@ pub struct StoreOptions {
     pub max_active_series: Option<usize>,
     /// How long a write waits for a flush to make room before it is refused.
     pub patience: Duration,
+    /// The memory that recent samples may take before they are flushed, where series are few.
+    pub head_bytes: usize,
+    /// For tests of crashes and faults.
+    pub disk: Option<Arc<dyn DiskProxy>>,
 }
 
 impl Default for StoreOptions {
@@ -24,6 +30,8 @@ impl Default for StoreOptions {
             max_active_series: None,
             // Senders give up on a request after 30 s.
             patience: Duration::from_secs(20),
+            head_bytes: 32 << 20,
+            disk: None,
         }
     }
 }

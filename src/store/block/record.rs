@@ -1,0 +1,210 @@
+//! Reads one series of a block.
+
+use std::ops::Range;
+
+use super::{Block, BlockFile};
+use crate::model::{Exemplar, Millis, Samples, TimeRange};
+use crate::store::ReadError;
+use crate::store::codec::{Input, Malformed, exemplars, floats, histograms, integers};
+
+/// The part of a timestamp column that was read last. The next series often has the same.
+#[derive(Default)]
+pub struct Clock {
+    /// The block, the column's offset and the range that was asked for.
+    held: Option<(u64, u64, TimeRange)>,
+    /// Whole pages, from the one that the range starts in.
+    times: Vec<Millis>,
+    /// The index in the column of the first of `times`.
+    skipped: usize,
+    /// Which of `times` are in the range.
+    wanted: Range<usize>,
+    /// The length of the column.
+    count: usize,
+}
+
+impl Clock {
+    fn load(
+        &mut self,
+        mut input: Input<'_>,
+        page: usize,
+        range: TimeRange,
+    ) -> Result<(), Malformed> {
+        self.times.clear();
+        (self.count, self.skipped) = (input.number()?, 0);
+        let mut last = 0i64;
+        for start in (0..self.count).step_by(page) {
+            last = last.wrapping_add(input.signed()?);
+            let (mut frame, count) = (Input(input.sized()?), page.min(self.count - start));
+            if last < range.first.0 && self.times.is_empty() {
+                self.skipped += count;
+                continue;
+            }
+            let known = self.times.len();
+            self.times.resize(known + count, Millis::ZERO);
+            integers::decode(
+                &mut frame,
+                count,
+                bytemuck::cast_slice_mut(&mut self.times[known..]),
+            )?;
+            if last >= range.last.0 {
+                break;
+            }
+        }
+        let start = self.times.partition_point(|&time| time < range.first);
+        self.wanted =
+            start..start + self.times[start..].partition_point(|&time| time <= range.last);
+        Ok(())
+    }
+
+    /// Calls `decode` with each page of a column that has wanted values, its length, and which
+    /// those are.
+    #[inline]
+    fn pages<'a>(
+        &self,
+        mut input: Input<'a>,
+        page: usize,
+        mut decode: impl FnMut(Input<'a>, usize, Range<usize>) -> Result<(), Malformed>,
+    ) -> Result<(), Malformed> {
+        let (first, end) = (self.skipped + self.wanted.start, self.skipped + self.wanted.end);
+        for start in (0..end).step_by(page) {
+            let (length, count) = (input.number()?, page.min(self.count - start));
+            // What follows the page comes along, which lets the unpacker read past its end.
+            let bytes = input;
+            input.take(length)?;
+            if start + count > first {
+                decode(bytes, count, first.saturating_sub(start)..count.min(end - start))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The sections of a series' record. Those that it lacks are empty.
+pub struct Record<'a> {
+    block: &'a Block,
+    file: &'a BlockFile,
+    offset: u64,
+    floats: Input<'a>,
+    starts: Input<'a>,
+    histograms: Input<'a>,
+    exemplars: Input<'a>,
+}
+
+/// The bytes that follow their length at `offset`.
+#[inline]
+fn sized_at(file: &BlockFile, offset: u64) -> Result<Input<'_>, ReadError> {
+    // The index follows the last record, so there are always this many.
+    const LENGTH_BYTES: u64 = 10;
+    let mut prefix = Input(file.read(offset..offset.saturating_add(LENGTH_BYTES))?);
+    let length = prefix.unsigned().map_err(|_| file.malformed(offset))?;
+    let start = offset + LENGTH_BYTES - prefix.0.len() as u64;
+    file.read(start..start.saturating_add(length)).map(Input)
+}
+
+impl<'a> Record<'a> {
+    #[inline]
+    pub fn at(block: &'a Block, offset: u64) -> Result<Self, ReadError> {
+        let file = block.file()?;
+        let mut input = sized_at(file, offset)?;
+        let mut section = || match input.is_empty() {
+            true => Ok(input),
+            false => input.sized().map(Input).map_err(|_| file.malformed(offset)),
+        };
+        let (floats, starts, histograms, exemplars) =
+            (section()?, section()?, section()?, section()?);
+        Ok(Self { block, file, offset, floats, starts, histograms, exemplars })
+    }
+
+    /// Appends the samples in `range`.
+    #[inline]
+    pub fn read(
+        &self,
+        range: TimeRange,
+        clock: &mut Clock,
+        out: &mut Samples,
+    ) -> Result<(), ReadError> {
+        let malformed = |_| self.file.malformed(self.offset);
+        if !self.floats.is_empty() {
+            let mut pages = self.floats;
+            let column = pages.unsigned().map_err(malformed)?;
+            let needed = Some((self.block.entry.number, column, range));
+            if clock.held != needed {
+                clock.held = None;
+                let loaded = clock.load(sized_at(self.file, column)?, self.page_samples(), range);
+                loaded.map_err(|_| self.file.malformed(column))?;
+                clock.held = needed;
+            }
+            self.read_floats(pages, clock, out).map_err(malformed)?;
+        }
+        self.read_histograms(range, out).map_err(malformed)
+    }
+
+    fn page_samples(&self) -> usize {
+        self.block.entry.contents.packing.page_samples()
+    }
+
+    fn read_floats(
+        &self,
+        pages: Input<'_>,
+        clock: &Clock,
+        out: &mut Samples,
+    ) -> Result<(), Malformed> {
+        if clock.wanted.is_empty() {
+            return Ok(());
+        }
+        let known = out.times.len();
+        out.times.extend_from_slice(&clock.times[clock.wanted.clone()]);
+        clock.pages(pages, self.page_samples(), |page, count, wanted| {
+            floats::decode(page, count, wanted, &mut out.values)
+        })?;
+        if self.starts.is_empty() {
+            return Ok(());
+        }
+        let starts = &mut out.starts;
+        starts.resize(known, Millis::ZERO);
+        clock.pages(self.starts, self.page_samples(), |mut page, count, wanted| {
+            let known = starts.len();
+            starts.resize(known + wanted.end, Millis::ZERO);
+            integers::decode(&mut page, count, bytemuck::cast_slice_mut(&mut starts[known..]))?;
+            starts.drain(known..known + wanted.start);
+            Ok(())
+        })
+    }
+
+    fn read_histograms(&self, range: TimeRange, out: &mut Samples) -> Result<(), Malformed> {
+        let mut input = self.histograms;
+        while !input.is_empty() {
+            let (last, unpacked, bytes) = (input.signed()?, input.number()?, input.sized()?);
+            if last < range.first.0 {
+                continue;
+            }
+            let page = if unpacked == 0 { bytes } else { &inflate(bytes, unpacked)? };
+            histograms::decode_page(Input(page), range, &mut out.histograms)?;
+            if last >= range.last.0 {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn read_exemplars(
+        &self,
+        range: TimeRange,
+        out: &mut Vec<Exemplar>,
+    ) -> Result<(), ReadError> {
+        let mut input = self.exemplars;
+        while !input.is_empty() {
+            let decoded =
+                exemplars::decode(&mut input).map_err(|_| self.file.malformed(self.offset))?;
+            out.extend(range.contains(decoded.time).then_some(decoded));
+        }
+        Ok(())
+    }
+}
+
+/// Longer pages of histograms are not compressed, so that no stated length can ask for more.
+pub const LONGEST_COMPRESSED: usize = 1 << 20;
+
+fn inflate(bytes: &[u8], length: usize) -> Result<Vec<u8>, Malformed> {
+    zstd::bulk::decompress(bytes, length.min(LONGEST_COMPRESSED)).map_err(|_| Malformed)
+}

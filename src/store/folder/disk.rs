@@ -1,0 +1,170 @@
+//! Every change to the file system that durability rests on.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::store::DiskError;
+
+/// A change to the file system.
+#[derive(Clone, Copy, Debug)]
+pub enum DiskStep<'a> {
+    Create(&'a Path),
+    Write(&'a Path),
+    Truncate(&'a Path),
+    Sync(&'a Path),
+    Rename { from: &'a Path, to: &'a Path },
+    Remove(&'a Path),
+    SyncFolder(&'a Path),
+}
+
+/// Stands between the store and the file system, so that a test can refuse any step, or work out
+/// what a power cut at that step would leave.
+pub trait DiskProxy: Send + Sync + std::fmt::Debug {
+    /// Calls `perform`, or returns an error in its place.
+    fn step(
+        &self,
+        step: DiskStep<'_>,
+        perform: &mut dyn FnMut() -> io::Result<()>,
+    ) -> io::Result<()>;
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Disk(pub Option<Arc<dyn DiskProxy>>);
+
+/// The ending of a file that is not complete yet.
+pub const UNFINISHED: &str = ".tmp";
+
+impl Disk {
+    fn run(
+        &self,
+        step: DiskStep<'_>,
+        mut perform: impl FnMut() -> io::Result<()>,
+    ) -> Result<(), DiskError> {
+        let result = match &self.0 {
+            Some(proxy) => proxy.step(step, &mut perform),
+            None => perform(),
+        };
+        let (action, path) = match step {
+            DiskStep::Create(path) => ("create", path),
+            DiskStep::Write(path) => ("write", path),
+            DiskStep::Truncate(path) => ("truncate", path),
+            DiskStep::Sync(path) | DiskStep::SyncFolder(path) => ("sync", path),
+            DiskStep::Rename { from, .. } => ("rename", from),
+            DiskStep::Remove(path) => ("remove", path),
+        };
+        result.map_err(|cause| DiskError::new(action, path, cause))
+    }
+
+    /// Opens a file that exists.
+    pub fn open(&self, path: &Path) -> Result<OpenFile, DiskError> {
+        let file = File::options().write(true).open(path).map_err(DiskError::of("open", path))?;
+        Ok(OpenFile { disk: self.clone(), path: path.to_owned(), file })
+    }
+
+    /// Starts a file that takes the name `path` only once it is complete.
+    pub fn draft(&self, path: &Path) -> Result<Draft, DiskError> {
+        let mut unfinished = path.to_owned();
+        unfinished.as_mut_os_string().push(UNFINISHED);
+        self.run(DiskStep::Create(&unfinished), || File::create(&unfinished).map(drop))?;
+        Ok(Draft { file: self.open(&unfinished)?, length: 0, destination: Some(path.to_owned()) })
+    }
+
+    /// After a crash, the file holds either what it held or `bytes`.
+    pub fn replace(&self, path: &Path, bytes: &[u8]) -> Result<(), DiskError> {
+        let mut draft = self.draft(path)?;
+        draft.append(bytes)?;
+        draft.publish()
+    }
+
+    pub fn remove(&self, path: &Path) -> Result<(), DiskError> {
+        self.run(DiskStep::Remove(path), || fs::remove_file(path))
+    }
+
+    /// Removes a file that nothing refers to. If that fails, the next start tries again.
+    pub fn discard(&self, path: &Path) {
+        match self.remove(path) {
+            Err(error) if !error.is_not_found() => tracing::warn!(%error, "a spent file stays"),
+            _ => {}
+        }
+    }
+
+    pub fn sync_folder(&self, folder: &Path) -> Result<(), DiskError> {
+        self.run(DiskStep::SyncFolder(folder), || File::open(folder)?.sync_all())
+    }
+
+    /// Creates a folder and its parents for good.
+    pub fn create_folder(&self, folder: &Path) -> Result<(), DiskError> {
+        if folder.is_dir() {
+            return Ok(());
+        }
+        self.create_folder(parent(folder))?;
+        fs::create_dir_all(folder).map_err(DiskError::of("create", folder))?;
+        self.sync_folder(parent(folder))
+    }
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Replaces a file. After a crash it holds either what it held or `bytes`.
+pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), DiskError> {
+    Disk::default().replace(path, bytes)
+}
+
+pub struct OpenFile {
+    disk: Disk,
+    path: PathBuf,
+    file: File,
+}
+
+impl OpenFile {
+    pub fn write_at(&self, bytes: &[u8], offset: u64) -> Result<(), DiskError> {
+        self.disk.run(DiskStep::Write(&self.path), || self.file.write_all_at(bytes, offset))
+    }
+
+    pub fn truncate(&self, length: u64) -> Result<(), DiskError> {
+        self.disk.run(DiskStep::Truncate(&self.path), || self.file.set_len(length))
+    }
+
+    pub fn sync(&self) -> Result<(), DiskError> {
+        self.disk.run(DiskStep::Sync(&self.path), || self.file.sync_data())
+    }
+}
+
+/// A file that is being written. It is removed if it is dropped unpublished.
+pub struct Draft {
+    file: OpenFile,
+    length: u64,
+    destination: Option<PathBuf>,
+}
+
+impl Draft {
+    pub fn append(&mut self, bytes: &[u8]) -> Result<(), DiskError> {
+        self.file.write_at(bytes, self.length)?;
+        self.length += bytes.len() as u64;
+        Ok(())
+    }
+
+    /// Gives the file its name, for good. After an error it may have that name or not.
+    pub fn publish(mut self) -> Result<(), DiskError> {
+        let OpenFile { disk, path: from, .. } = &self.file;
+        self.file.sync()?;
+        if let Some(to) = &self.destination {
+            disk.run(DiskStep::Rename { from, to }, || fs::rename(from, to))?;
+        }
+        self.destination = None;
+        disk.sync_folder(parent(from))
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        if self.destination.is_some() {
+            self.file.disk.discard(&self.file.path);
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! The one file that says which others count. Replacing it commits a flush, a compaction or a
+//! deletion.
+
+use serde::{Deserialize, Serialize};
+
+use super::format::{Magic, read_document, write_document};
+use super::{FileName, Folder};
+use crate::model::{Matcher, TimeRange};
+use crate::store::codec::Packing;
+use crate::store::{DiskError, OpenError};
+
+const MAGIC: Magic = *b"PGRDMANI";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    /// WAL files with lower numbers have been flushed.
+    pub first_wal: u64,
+    /// Numbers below this one have been given to blocks.
+    pub next_block: u64,
+    /// By the time at which they start.
+    pub blocks: Vec<BlockEntry>,
+    /// Removals that the listener may not have heard of.
+    pub unreported: Vec<Removal>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BlockEntry {
+    pub number: u64,
+    pub bytes: u64,
+    #[serde(flatten)]
+    pub contents: Contents,
+    pub tombstones: Vec<Tombstone>,
+}
+
+/// What a block says of itself.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Contents {
+    /// The number of the oldest WAL file that it draws on. For one series and time, the lowest wins.
+    pub sequence: u64,
+    pub packing: Packing,
+    /// Of the samples.
+    pub range: TimeRange,
+    /// Of the samples and the exemplars.
+    pub reach: TimeRange,
+    pub series: u64,
+    pub samples: u64,
+}
+
+impl Contents {
+    /// Of a block whose footer is lost.
+    pub const UNKNOWN: Self = Self {
+        sequence: 0,
+        packing: Packing::Fast,
+        range: TimeRange::ALL,
+        reach: TimeRange::ALL,
+        series: 0,
+        samples: 0,
+    };
+}
+
+/// Samples that are deleted, but still in their block.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tombstone {
+    pub matchers: Vec<Matcher>,
+    pub range: TimeRange,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Removal {
+    pub metric: String,
+    pub range: TimeRange,
+}
+
+impl Manifest {
+    /// None if the folder has none.
+    pub fn read(folder: &Folder) -> Result<Option<Self>, OpenError> {
+        read_document(&folder.file(FileName::Manifest), MAGIC)
+    }
+
+    pub fn write(&self, folder: &Folder) -> Result<(), DiskError> {
+        write_document(&folder.disk, &folder.file(FileName::Manifest), MAGIC, self)
+    }
+
+    pub fn has_block(&self, number: u64) -> bool {
+        self.blocks.iter().any(|block| block.number == number)
+    }
+}

@@ -1,0 +1,149 @@
+//! The data folder: its files' names, its lock and its manifest.
+
+mod disk;
+pub mod format;
+mod manifest;
+
+use std::fmt;
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+
+pub use disk::{Disk, DiskProxy, DiskStep, Draft, OpenFile, write_atomically};
+pub use manifest::{BlockEntry, Contents, Manifest, Removal, Tombstone};
+
+use super::{Damage, DiskError, OpenError};
+
+/// An entry of a data folder.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FileName {
+    Lock,
+    Manifest,
+    Metadata,
+    Wal(u64),
+    Block(u64),
+    /// Summaries, which another layer derives from the samples.
+    Grids,
+    /// The HA replicas that another layer has elected.
+    Elections,
+    Snapshots,
+    /// Where a repair puts damaged files.
+    Damaged,
+    /// One of the above that was never completed.
+    Unfinished(Box<FileName>),
+    Other(String),
+}
+
+impl fmt::Display for FileName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Lock => f.write_str("lock"),
+            Self::Manifest => f.write_str("manifest"),
+            Self::Metadata => f.write_str("metadata"),
+            Self::Wal(number) => write!(f, "{number:08}.wal"),
+            Self::Block(number) => write!(f, "{number:08}.block"),
+            Self::Grids => f.write_str("grids"),
+            Self::Elections => f.write_str("elections.json"),
+            Self::Snapshots => f.write_str("snapshots"),
+            Self::Damaged => f.write_str("damaged"),
+            Self::Unfinished(name) => write!(f, "{name}{}", disk::UNFINISHED),
+            Self::Other(name) => f.write_str(name),
+        }
+    }
+}
+
+impl FileName {
+    fn parse(text: &str) -> Self {
+        use FileName::*;
+        let number = text.split('.').next().and_then(|digits| digits.parse().ok()).unwrap_or(0);
+        let fixed = [Lock, Manifest, Metadata, Grids, Elections, Snapshots, Damaged];
+        (fixed.into_iter().chain([Wal(number), Block(number)]))
+            .flat_map(|name| [Unfinished(Box::new(name.clone())), name])
+            .find(|name| name.to_string() == text)
+            .unwrap_or_else(|| Other(text.to_owned()))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Folder {
+    pub path: PathBuf,
+    pub disk: Disk,
+}
+
+impl Folder {
+    pub fn at(path: &Path) -> Self {
+        Self { path: path.to_owned(), disk: Disk::default() }
+    }
+
+    pub fn file(&self, name: FileName) -> PathBuf {
+        self.path.join(name.to_string())
+    }
+
+    /// Sorted; empty if there is no such folder.
+    pub fn list(&self) -> Result<Vec<FileName>, DiskError> {
+        let name = |entry: fs::DirEntry| FileName::parse(&entry.file_name().to_string_lossy());
+        let listed: Result<Vec<_>, _> =
+            fs::read_dir(&self.path).and_then(|entries| entries.map(|e| e.map(name)).collect());
+        let mut names = match listed.map_err(DiskError::of("list", &self.path)) {
+            Err(error) if error.is_not_found() => Vec::new(),
+            listed => listed?,
+        };
+        // The root of a volume is as good as empty.
+        names.retain(|name| !matches!(name, FileName::Other(name) if name == "lost+found"));
+        names.sort();
+        Ok(names)
+    }
+
+    /// The numbers of the WAL files from `first` on, rising.
+    pub fn wal_files(&self, first: u64) -> Result<Vec<u64>, DiskError> {
+        let number = |name| if let FileName::Wal(number) = name { Some(number) } else { None };
+        Ok(self.list()?.into_iter().filter_map(number).filter(|&number| number >= first).collect())
+    }
+
+    /// The manifest, or none if the folder is free to become a new store. Changes nothing.
+    pub fn inspect(&self) -> Result<Option<Manifest>, OpenError> {
+        let names = self.list()?;
+        let holds_data = |name: &_| matches!(name, FileName::Wal(_) | FileName::Block(_));
+        let foreign = names.iter().find(|name| matches!(name, FileName::Other(_)));
+        match (Manifest::read(self), foreign) {
+            (Ok(None), _) if names.iter().any(holds_data) => {
+                Err(Damage::new(&self.file(FileName::Manifest), 0, Damage::MISSING).into())
+            }
+            (Ok(None) | Err(OpenError::Damaged(_)), Some(entry))
+                if !names.iter().any(holds_data) =>
+            {
+                Err(OpenError::Foreign { folder: self.path.clone(), entry: entry.to_string() })
+            }
+            (manifest, _) => manifest,
+        }
+    }
+
+    /// Keeps other processes out until the file is closed.
+    pub fn lock(&self) -> Result<File, OpenError> {
+        let path = self.file(FileName::Lock);
+        let opened = File::options().create(true).append(true).open(&path);
+        let file = opened.map_err(DiskError::of("open", &path))?;
+        match file.try_lock() {
+            Ok(()) => Ok(file),
+            Err(TryLockError::WouldBlock) => Err(OpenError::Locked(self.path.clone())),
+            Err(TryLockError::Error(cause)) => Err(DiskError::new("lock", &path, cause).into()),
+        }
+    }
+
+    /// Removes what a crash has left behind.
+    pub fn sweep(&self, manifest: &Manifest) -> Result<(), DiskError> {
+        // The manifest that was read may itself not be durable yet.
+        self.disk.sync_folder(&self.path)?;
+        for name in self.list()? {
+            let spent = match name {
+                FileName::Wal(number) => number < manifest.first_wal,
+                FileName::Block(number) => !manifest.has_block(number),
+                FileName::Unfinished(_) => true,
+                _ => false,
+            };
+            if spent {
+                self.disk.discard(&self.file(name));
+            }
+        }
+        Ok(())
+    }
+}

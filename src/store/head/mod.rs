@@ -1,0 +1,131 @@
+//! The samples that are in the WAL and in no block yet.
+
+mod page;
+mod run;
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+pub use run::{Run, Value};
+
+use super::index::{self, Entry, Index, SeriesKey};
+use crate::model::{Labels, Millis, TimeRange};
+
+/// Slots are added in chunks, so that those in use never move.
+const CHUNK_SLOTS: usize = 512;
+
+pub const HOUR: Millis = Millis::hours(1);
+
+/// The bytes of an index whose locators are slots.
+pub type Segment = Arc<[u8]>;
+
+/// What one WAL file holds. New series make a new `Head` that shares the runs of the old one, so
+/// a query needs no lock on the index, and holds a run's lock only while it decodes that run.
+#[derive(Clone)]
+pub struct Head {
+    /// The number of its WAL file.
+    pub number: u64,
+    /// From the largest to the smallest. No series is in two.
+    pub segments: Vec<Segment>,
+    chunks: Vec<Arc<[Mutex<Run>; CHUNK_SLOTS]>>,
+    pub extent: Arc<Mutex<Extent>>,
+}
+
+/// How much a head holds, and of which times.
+#[derive(Clone, Debug)]
+pub struct Extent {
+    /// Of the samples.
+    pub range: TimeRange,
+    /// The starts of the hours that have samples or exemplars.
+    pub hours: BTreeSet<Millis>,
+    pub samples: u64,
+    /// The memory that the samples take.
+    pub bytes: usize,
+}
+
+impl Head {
+    pub fn new(number: u64) -> Self {
+        let extent =
+            Extent { range: TimeRange::EMPTY, hours: BTreeSet::new(), samples: 0, bytes: 0 };
+        Self { number, segments: Vec::new(), chunks: Vec::new(), extent: Arc::new(extent.into()) }
+    }
+
+    pub fn range(&self) -> TimeRange {
+        self.extent.lock().range
+    }
+
+    pub fn indexes(&self) -> impl Iterator<Item = Index<'_>> {
+        self.segments.iter().map(|segment| Index::of_valid(segment))
+    }
+
+    pub fn series(&self) -> u64 {
+        self.indexes().map(|index| index.rows).sum()
+    }
+
+    /// `slot` must be that of a series.
+    #[inline]
+    pub fn run(&self, slot: u32) -> &Mutex<Run> {
+        &self.chunks[slot as usize / CHUNK_SLOTS][slot as usize % CHUNK_SLOTS]
+    }
+
+    /// Starts loading a run into the cache.
+    #[inline]
+    pub fn prefetch_run(&self, slot: u32) {
+        let run = std::ptr::from_ref(self.run(slot)).cast::<u8>();
+        prefetch(run);
+        prefetch(run.wrapping_add(size_of::<Mutex<Run>>() - 1));
+    }
+
+    /// Starts loading the newest samples of a run that is in the cache.
+    #[inline]
+    pub fn prefetch_tail(&self, slot: u32) {
+        if let Some(run) = self.run(slot).try_lock() {
+            prefetch(run.tail());
+        }
+    }
+
+    pub fn set_run(&mut self, slot: u32, run: Run) {
+        while self.chunks.len() <= slot as usize / CHUNK_SLOTS {
+            self.chunks.push(Arc::new(std::array::from_fn(|_| Mutex::default())));
+        }
+        *self.run(slot).lock() = run;
+    }
+
+    /// Adds an index of new series. Each segment is kept larger than all later ones together, so
+    /// there are few, and a series is merged a logarithmic number of times.
+    pub fn add_segment(&mut self, segment: Segment) {
+        self.segments.push(segment);
+        let indexes = Vec::from_iter(self.indexes());
+        let (mut from, mut later) = (indexes.len() - 1, 0);
+        for (position, index) in indexes.iter().enumerate().rev() {
+            if index.rows <= later {
+                from = position;
+            }
+            later += index.rows;
+        }
+        if from + 1 < indexes.len() {
+            let Ok(merged) = index::merge::<Infallible>(&indexes[from..], |_, members| {
+                Ok(Some(Entry::slot(members[0].locator as u32)))
+            });
+            self.segments.splice(from.., [merged.into()]);
+        }
+    }
+
+    pub fn labels(&self, key: SeriesKey) -> Option<Labels> {
+        self.indexes()
+            .find_map(|index| index.find(key).map(|(table, row)| index.labels(&table, row)))
+    }
+}
+
+#[inline]
+fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint that never faults, and every x86-64 processor has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T0);
+    }
+    let _ = address;
+}

@@ -1,0 +1,166 @@
+//! What one series has in one head.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::page::Page;
+use crate::model::{Exemplar, HistogramSample, Labels, Millis, Samples, TimeRange};
+use crate::store::codec::histograms;
+use crate::store::samples::{note_starts, sort_floats};
+
+/// A sample's value, in a form that compares bit for bit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Value {
+    Float(u64),
+    /// As [`histograms::encode_alone`] writes it.
+    Histogram(Box<[u8]>),
+}
+
+/// What an entry of a half-full B-tree costs, about.
+const TREE_ENTRY_BYTES: usize = 64;
+
+#[derive(Debug)]
+pub struct Run {
+    open: Page,
+    rest: Option<Box<Rest>>,
+    /// No sample of the series is newer than this, here or anywhere else in the store.
+    pub horizon: Millis,
+    /// The writer's number for the series' metric.
+    pub metric: u32,
+}
+
+/// What most series do without.
+#[derive(Debug, Default)]
+struct Rest {
+    /// By rising time, all before the open page.
+    pages: Vec<Page>,
+    /// Histograms, and floats that came late, with their start timestamps.
+    side: BTreeMap<Millis, (Millis, Value)>,
+    exemplars: BTreeSet<(Millis, u64, Labels)>,
+}
+
+impl Default for Run {
+    fn default() -> Self {
+        Self::new(Self::NO_SERIES, Self::UNKNOWN_HORIZON)
+    }
+}
+
+impl Run {
+    /// The metric of a slot that holds no series.
+    pub const NO_SERIES: u32 = u32::MAX;
+    pub const UNKNOWN_HORIZON: Millis = Millis::MAX;
+
+    pub fn new(metric: u32, horizon: Millis) -> Self {
+        Self { open: Page::default(), rest: None, horizon, metric }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.open.is_empty() && self.rest.is_none()
+    }
+
+    #[inline]
+    pub fn tail(&self) -> *const u8 {
+        self.open.tail()
+    }
+
+    /// From the first sample to the last.
+    #[inline]
+    pub fn span(&self) -> TimeRange {
+        let Some(rest) = &self.rest else { return self.open.span() };
+        let side = [rest.side.first_key_value(), rest.side.last_key_value()].into_iter().flatten();
+        let ends = side.map(|(time, _)| TimeRange::at(*time));
+        ends.chain(rest.pages.first().map(Page::span)).fold(self.open.span(), TimeRange::hull)
+    }
+
+    /// Adds a float at a time that is free, and returns the bytes that this took.
+    #[inline]
+    pub fn add_float(&mut self, time: Millis, start: Millis, value: f64) -> usize {
+        if !self.open.is_empty() && time < self.open.span().last {
+            return self.add_aside(time, start, Value::Float(value.to_bits()));
+        }
+        let before = self.open.heap_bytes();
+        if self.open.push(time, start, value) {
+            return self.open.heap_bytes().saturating_sub(before);
+        }
+        let pages = &mut self.rest.get_or_insert_default().pages;
+        // Most series never fill a second page, so `push` would reserve too much.
+        pages.reserve_exact(if pages.len() == pages.capacity() { pages.len() + 1 } else { 0 });
+        pages.push(std::mem::take(&mut self.open));
+        self.open.push(time, start, value);
+        size_of::<Page>() + if pages.len() == 1 { size_of::<Rest>() } else { 0 }
+    }
+
+    /// Adds any sample at a time that is free, and returns the bytes that this took.
+    pub fn add(&mut self, time: Millis, start: Millis, value: Value) -> usize {
+        match value {
+            Value::Float(bits) => self.add_float(time, start, f64::from_bits(bits)),
+            histogram => self.add_aside(time, start, histogram),
+        }
+    }
+
+    fn add_aside(&mut self, time: Millis, start: Millis, value: Value) -> usize {
+        let held = if let Value::Histogram(bytes) = &value { bytes.len() } else { 0 };
+        self.rest.get_or_insert_default().side.insert(time, (start, value));
+        TREE_ENTRY_BYTES + held
+    }
+
+    /// Returns the bytes that this took.
+    pub fn add_exemplar(&mut self, Exemplar { labels, time, value }: Exemplar) -> usize {
+        let bytes = TREE_ENTRY_BYTES + labels.as_bytes().len();
+        let exemplars = &mut self.rest.get_or_insert_default().exemplars;
+        if exemplars.insert((time, value.to_bits(), labels)) { bytes } else { 0 }
+    }
+
+    /// The pages that do not end before `time`.
+    #[inline]
+    fn pages_from(&self, time: Millis) -> impl Iterator<Item = &Page> {
+        let full = self.rest.as_ref().map_or(&[][..], |rest| &rest.pages);
+        full[full.partition_point(|page| page.span().last < time)..].iter().chain([&self.open])
+    }
+
+    pub fn get(&self, time: Millis) -> Option<Value> {
+        let paged = self.pages_from(time).next().and_then(|page| page.get(time));
+        let aside = || Some(self.rest.as_ref()?.side.get(&time)?.1.clone());
+        paged.map(|value| Value::Float(value.to_bits())).or_else(aside)
+    }
+
+    /// Appends the samples in `range`, which is not empty.
+    pub fn read(&self, range: TimeRange, out: &mut Samples) {
+        let known = out.times.len();
+        let pages = self.pages_from(range.first).take_while(|page| page.span().first <= range.last);
+        pages.for_each(|page| page.read(range, out));
+        let Some(rest) = self.rest.as_ref().filter(|rest| !rest.side.is_empty()) else { return };
+        let paged = out.times.len();
+        for (&time, &(start, ref value)) in rest.side.range(range.first..=range.last) {
+            match value {
+                Value::Float(bits) => {
+                    out.times.push(time);
+                    out.values.push(f64::from_bits(*bits));
+                    note_starts(out, out.times.len() - 1, start);
+                }
+                // The bytes were encoded by this process, or checked as the WAL was replayed.
+                Value::Histogram(bytes) => out.histograms.extend(
+                    histograms::decode_alone(bytes).map(|value| HistogramSample {
+                        time,
+                        start,
+                        value,
+                    }),
+                ),
+            }
+        }
+        if out.times.len() > paged {
+            sort_floats(out, known);
+        }
+    }
+
+    pub fn read_exemplars(&self, range: TimeRange, out: &mut Vec<Exemplar>) {
+        let Some(rest) = &self.rest else { return };
+        let later = rest.exemplars.range((range.first, 0, Labels::default())..);
+        out.extend(later.take_while(|(time, ..)| *time <= range.last).map(
+            |(time, bits, labels)| Exemplar {
+                labels: labels.clone(),
+                time: *time,
+                value: f64::from_bits(*bits),
+            },
+        ));
+    }
+}

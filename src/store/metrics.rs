@@ -1,0 +1,110 @@
+//! What `/metrics` shows of the store.
+
+use std::sync::Weak;
+use std::sync::atomic::Ordering::Relaxed;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+use super::state::State;
+use super::{CommitError, Committed};
+
+pub struct Metrics {
+    pub sync_seconds: Histogram,
+    pub flush_seconds: Histogram,
+    pub compaction_seconds: Histogram,
+    pub held_back: Counter,
+    pub upkeep_failures: Counter,
+    pub expired_blocks: Counter,
+    failed_commits: Counter,
+    duplicates: Counter,
+    superseded: Counter,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let seconds = |shortest| Histogram::new(exponential_buckets(shortest, 4.0, 9));
+        Self {
+            sync_seconds: seconds(0.0001),
+            flush_seconds: seconds(0.01),
+            compaction_seconds: seconds(0.01),
+            held_back: Counter::default(),
+            upkeep_failures: Counter::default(),
+            expired_blocks: Counter::default(),
+            failed_commits: Counter::default(),
+            duplicates: Counter::default(),
+            superseded: Counter::default(),
+        }
+    }
+}
+
+impl Metrics {
+    pub fn count(&self, outcome: &Result<Committed, CommitError>) {
+        let Ok(committed) = outcome else {
+            self.failed_commits.inc();
+            return;
+        };
+        self.duplicates.inc_by(committed.duplicates);
+        self.superseded.inc_by(committed.superseded);
+    }
+
+    pub fn register(&self, state: Weak<State>, registry: &mut Registry) {
+        for (name, help, histogram) in [
+            ("sync_seconds", "Time to write and sync one group of requests", &self.sync_seconds),
+            ("flush_seconds", "Time to move a head into blocks", &self.flush_seconds),
+            ("compaction_seconds", "Time to merge or recode blocks", &self.compaction_seconds),
+        ] {
+            registry.register(format!("promgrid_store_{name}"), help, histogram.clone());
+        }
+        for (name, help, counter) in [
+            ("held_back_writes", "Writes that had to wait for a flush", &self.held_back),
+            ("failed_writes", "Writes that the disk did not take", &self.failed_commits),
+            ("upkeep_failures", "Flushes and compactions that failed", &self.upkeep_failures),
+            ("expired_blocks", "Blocks that retention has deleted", &self.expired_blocks),
+            ("duplicate_samples", "Samples that were stored already", &self.duplicates),
+            (
+                "superseded_samples",
+                "Samples that gave way to another value in a block",
+                &self.superseded,
+            ),
+        ] {
+            registry.register(format!("promgrid_store_{name}"), help, counter.clone());
+        }
+        registry.register_collector(Box::new(Gauges(state)));
+    }
+}
+
+#[derive(Debug)]
+struct Gauges(Weak<State>);
+
+impl Collector for Gauges {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> std::fmt::Result {
+        let Some(state) = self.0.upgrade() else { return Ok(()) };
+        let view = state.view();
+        let in_blocks: u64 = view.blocks.iter().map(|block| block.entry.contents.samples).sum();
+        let in_heads: u64 = view.heads().map(|head| head.extent.lock().samples).sum();
+        for (name, help, value) in [
+            ("active_series", "Series that are held in memory.", view.active.series()),
+            ("samples", "Samples in the head and in blocks.", in_blocks + in_heads),
+            ("head_bytes", "Memory that recent samples take.", view.head_bytes()),
+            ("wal_bytes", "Size of the WAL file that takes writes.", state.wal_bytes.load(Relaxed)),
+            ("blocks", "Blocks on disk.", view.blocks.len() as u64),
+            ("block_bytes", "Size of the blocks.", view.block_bytes()),
+            (
+                "busy",
+                "1 while a flush, compaction or retention is due or running.",
+                state.is_busy().into(),
+            ),
+        ] {
+            let name = format!("promgrid_store_{name}");
+            let metric = encoder.encode_descriptor(&name, help, None, MetricType::Gauge)?;
+            ConstGauge::new(value as i64).encode(metric)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,177 @@
+//! Label names, label values, label sets and exemplars over the union of several selectors.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow;
+
+use super::part::{Candidate, GO_ON, Scanned};
+use super::{Cursor, Part, Piece, View};
+use crate::model::{Exemplar, Labels, Matcher, TimeRange};
+use crate::store::ReadError;
+use crate::store::index::{Filter, Index};
+
+/// No selector stands for all series.
+fn or_all(selectors: &[Vec<Matcher>]) -> &[Vec<Matcher>] {
+    const ALL: &[Vec<Matcher>] = &[Vec::new()];
+    if selectors.is_empty() { ALL } else { selectors }
+}
+
+/// Visits the tables of all parts for each selector in turn.
+fn scan_all<'a>(
+    parts: &'a [Part],
+    selectors: &'a [Vec<Matcher>],
+    mut visit: impl FnMut(usize, Candidate<'a, '_>) -> Scanned,
+) -> Result<(), ReadError> {
+    for (position, part) in parts.iter().enumerate() {
+        for matchers in or_all(selectors) {
+            if part.scan(matchers, |candidate| visit(position, candidate))?.is_break() {
+                return Ok(());
+            }
+        }
+    }
+    Ok(())
+}
+
+impl View {
+    pub fn label_names(
+        &self,
+        selectors: &[Vec<Matcher>],
+        range: TimeRange,
+    ) -> Result<Vec<String>, ReadError> {
+        let (parts, mut names) = (self.parts(range), BTreeSet::new());
+        // The labels of the index at hand that are among the names.
+        let (mut at_hand, mut noted) = (None, Vec::new());
+        scan_all(
+            &parts,
+            selectors,
+            |position, Candidate { segment, index, table, filter, .. }| {
+                if at_hand.replace((position, segment)) != Some((position, segment)) {
+                    let known = |label| names.contains(index.names.get(label));
+                    noted = (0..index.names.size()).map(known).collect();
+                }
+                if table.labels.iter().all(|(label, _)| noted[*label as usize]) {
+                    return GO_ON;
+                }
+                for &row in filter.rows(&table) {
+                    if parts[position].is_present(&table, row, range)? {
+                        for &(label, _) in &table.labels {
+                            noted[label as usize] = true;
+                            names.insert(index.names.get(label));
+                        }
+                        break;
+                    }
+                }
+                GO_ON
+            },
+        )?;
+        Ok(names.into_iter().map(str::to_owned).collect())
+    }
+
+    pub fn label_values(
+        &self,
+        name: &str,
+        selectors: &[Vec<Matcher>],
+        range: TimeRange,
+        limit: usize,
+    ) -> Result<Vec<String>, ReadError> {
+        let (parts, mut values) = (self.parts(range), Vec::new());
+        for part in &parts {
+            for index in part.indexes()? {
+                let Some(label) = index.names.code(name) else { continue };
+                let used = used_codes(part, &index, label, or_all(selectors), range)?;
+                let dictionary = index.values(label);
+                let codes = dictionary
+                    .sorted_codes()
+                    .filter(|&code| used.get(code as usize) == Some(&true));
+                values.extend(codes.take(limit).map(|code| dictionary.get(code)));
+                // Two sorted runs, which a stable sort merges in one pass.
+                values.sort();
+                values.dedup();
+                values.truncate(limit);
+            }
+        }
+        Ok(values.into_iter().map(str::to_owned).collect())
+    }
+
+    pub fn series(
+        &self,
+        selectors: &[Vec<Matcher>],
+        range: TimeRange,
+        limit: usize,
+    ) -> Result<Vec<Labels>, ReadError> {
+        let (parts, mut seen, mut found) =
+            (self.parts(range), foldhash::HashSet::default(), Vec::new());
+        scan_all(&parts, selectors, |position, Candidate { index, table, filter, .. }| {
+            for &row in filter.rows(&table) {
+                if found.len() == limit {
+                    return Ok(ControlFlow::Break(()));
+                }
+                if parts[position].is_present(&table, row, range)? && seen.insert(table.key(row)) {
+                    found.push(index.labels(&table, row));
+                }
+            }
+            GO_ON
+        })?;
+        found.sort_unstable();
+        Ok(found)
+    }
+
+    pub fn exemplars(
+        &self,
+        selectors: &[Vec<Matcher>],
+        range: TimeRange,
+    ) -> Result<Vec<(Labels, Vec<Exemplar>)>, ReadError> {
+        let blocks = self.blocks.iter().filter(|block| block.entry.contents.reach.overlaps(range));
+        let heads = self.heads().cloned().map(Part::Head);
+        let parts = Vec::from_iter(blocks.cloned().map(Part::Block).chain(heads));
+        let mut holders = BTreeMap::<_, Vec<_>>::new();
+        let mut probe = Vec::new();
+        scan_all(&parts, selectors, |position, Candidate { index, table, filter, .. }| {
+            for &row in filter.rows(&table) {
+                let piece = Piece { locator: table.locator(row), part: position as u32 };
+                parts[position].read_exemplars(piece.locator, range, &mut probe)?;
+                if probe.drain(..).len() > 0 {
+                    holders.entry(index.labels(&table, row)).or_default().push(piece);
+                }
+            }
+            GO_ON
+        })?;
+        let read = |(labels, pieces): (_, Vec<_>)| {
+            Ok((labels, Cursor::exemplars(&parts, &pieces, range)?))
+        };
+        holders.into_iter().map(read).collect()
+    }
+}
+
+/// For each code of a label, whether an accepted series that is present in `range` has it.
+fn used_codes(
+    part: &Part,
+    index: &Index<'_>,
+    label: u32,
+    selectors: &[Vec<Matcher>],
+    range: TimeRange,
+) -> Result<Vec<bool>, ReadError> {
+    let mut used = vec![false; index.values(label).size() as usize];
+    let mut unused = used.len();
+    for matchers in selectors {
+        let mut filter = Filter::new(index, matchers);
+        for table in filter.take_tables().into_iter().map(|number| index.table(number)) {
+            let Some(codes) = table.codes(label).filter(|_| table.range().overlaps(range)) else {
+                continue;
+            };
+            let all_present = part.all_present(&table, range);
+            for &row in filter.rows(&table) {
+                let Some(used @ false) = used.get_mut(codes.code(row) as usize) else { continue };
+                if all_present || part.is_present(&table, row, range)? {
+                    (*used, unused) = (true, unused - 1);
+                    if unused == 0 || codes.is_constant() {
+                        break;
+                    }
+                }
+            }
+            if unused == 0 {
+                return Ok(used);
+            }
+        }
+    }
+    Ok(used)
+}

@@ -1,0 +1,56 @@
+//! Answers questions from a snapshot of the blocks and heads.
+
+mod cardinality;
+mod cursor;
+mod labels;
+mod part;
+mod selection;
+
+use std::sync::Arc;
+
+pub use cardinality::{Cardinality, CardinalityCache};
+pub use cursor::{Cursor, Piece};
+pub use part::Part;
+pub use selection::{Estimate, Reader, Selection};
+
+use super::block::Block;
+use super::head::Head;
+use crate::model::TimeRange;
+
+/// The blocks and heads of one moment. Whoever holds it can read them, whatever is flushed,
+/// compacted or deleted meanwhile.
+#[derive(Clone)]
+pub struct View {
+    /// By the time at which they start.
+    pub blocks: Vec<Arc<Block>>,
+    /// Heads that are being flushed, the oldest first.
+    pub frozen: Vec<Arc<Head>>,
+    /// The head that takes writes.
+    pub active: Arc<Head>,
+}
+
+impl View {
+    pub fn heads(&self) -> impl Iterator<Item = &Arc<Head>> {
+        self.frozen.iter().chain([&self.active])
+    }
+
+    /// The parts that have samples in `range`, in the order in which those most likely lie.
+    pub fn parts(&self, range: TimeRange) -> Vec<Part> {
+        let blocks = self.blocks.iter().filter(|block| block.entry.contents.range.overlaps(range));
+        let heads = self.heads().filter(|head| head.range().overlaps(range));
+        blocks.cloned().map(Part::Block).chain(heads.cloned().map(Part::Head)).collect()
+    }
+
+    pub fn range(&self) -> TimeRange {
+        let blocks = self.blocks.iter().map(|block| block.entry.contents.range);
+        blocks.chain(self.heads().map(|head| head.range())).fold(TimeRange::EMPTY, TimeRange::hull)
+    }
+
+    pub fn block_bytes(&self) -> u64 {
+        self.blocks.iter().map(|block| block.entry.bytes).sum()
+    }
+
+    pub fn head_bytes(&self) -> u64 {
+        self.heads().map(|head| head.extent.lock().bytes as u64).sum()
+    }
+}

@@ -1,0 +1,264 @@
+//! The series that a selector accepts, joined across parts by their keys.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use super::part::{Candidate, GO_ON};
+use super::{Cursor, Part, Piece, View};
+use crate::model::{ABSENT, Dictionary, LabelColumn, Labels, Matcher, Millis, Samples, TimeRange};
+use crate::store::ReadError;
+use crate::store::index::{self, Index, SeriesKey, join};
+
+/// Series numbered by row, in the order in which they are cheapest to read. That order depends on
+/// their labels alone.
+#[derive(Default)]
+pub struct Selection {
+    parts: Vec<Part>,
+    tables: Vec<TableRef>,
+    rows: Vec<Row>,
+    pieces: Vec<Piece>,
+}
+
+#[derive(Clone, Copy)]
+struct TableRef {
+    part: u32,
+    segment: u32,
+    number: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Row {
+    /// Where its labels are: a position in `tables`, and a row of that table.
+    table: u32,
+    row: u32,
+    /// Where its pieces end, and those of the next row start.
+    pieces_end: usize,
+}
+
+/// A series in one part.
+#[derive(Clone, Copy)]
+struct Hit {
+    locator: u64,
+    table: u32,
+    row: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Estimate {
+    pub series: u64,
+    pub samples: u64,
+}
+
+impl View {
+    pub fn select(&self, matchers: &[Matcher], range: TimeRange) -> Result<Selection, ReadError> {
+        let (parts, mut tables) = (self.parts(range), Vec::new());
+        let lists = (parts.iter().zip(0..))
+            .map(|(part, position)| find_hits(part, position, matchers, range, &mut tables))
+            .collect::<Result<Vec<_>, _>>()?;
+        let mut rows = Vec::with_capacity(lists.iter().map(Vec::len).max().unwrap_or(0));
+        let mut pieces = Vec::with_capacity(lists.iter().map(Vec::len).sum());
+        let Ok(()) =
+            join::<_, Infallible>(lists.iter().map(|list| list.iter().copied()), |_, hits| {
+                let piece = |hit: &Hit| Piece {
+                    locator: hit.locator,
+                    part: tables[hit.table as usize].part,
+                };
+                pieces.extend(hits.iter().map(piece));
+                rows.push(Row { table: hits[0].table, row: hits[0].row, pieces_end: pieces.len() });
+                Ok(())
+            });
+        Ok(Selection { parts, tables, rows, pieces })
+    }
+
+    /// Takes samples to be spread evenly over a table's rows and time. A part that cannot be read
+    /// counts for nothing, and `select` reports it.
+    pub fn estimate(&self, matchers: &[Matcher], range: TimeRange) -> Estimate {
+        let mut estimate = Estimate::default();
+        for part in self.parts(range) {
+            let per_head_series = match &part {
+                Part::Head(head) => {
+                    Some(head.extent.lock().samples as f64 / head.series().max(1) as f64)
+                }
+                Part::Block(_) => None,
+            };
+            let (part_range, mut series, mut samples) = (part.range(), 0, 0.0);
+            let _unreadable = part.scan(matchers, |Candidate { table, filter, .. }| {
+                let held = table.range().intersection(part_range);
+                if held.overlaps(range) {
+                    let length = |range: TimeRange| (range.last - range.first + Millis(1)).0 as f64;
+                    let each =
+                        per_head_series.unwrap_or(table.samples as f64 / f64::from(table.rows()));
+                    let rows = filter.rows(&table).len();
+                    series += rows as u64;
+                    samples += rows as f64 * each * length(held.intersection(range)) / length(held);
+                }
+                GO_ON
+            });
+            estimate.series = estimate.series.max(series);
+            estimate.samples += samples.ceil() as u64;
+        }
+        estimate
+    }
+}
+
+/// The part's accepted series, by key.
+fn find_hits(
+    part: &Part,
+    position: u32,
+    matchers: &[Matcher],
+    range: TimeRange,
+    tables: &mut Vec<TableRef>,
+) -> Result<Vec<(SeriesKey, Hit)>, ReadError> {
+    let mut hits = Vec::new();
+    let _ = part.scan(matchers, |Candidate { segment, number, table, filter, .. }| {
+        if !table.range().overlaps(range) {
+            return GO_ON;
+        }
+        let (rows, all_present, known) =
+            (filter.rows(&table), part.all_present(&table, range), hits.len());
+        hits.reserve(rows.len());
+        for &row in rows {
+            if all_present || part.is_present(&table, row, range)? {
+                let hit = Hit { locator: table.locator(row), table: tables.len() as u32, row };
+                hits.push((table.key(row), hit));
+            }
+        }
+        if hits.len() > known {
+            tables.push(TableRef { part: position, segment: segment as u32, number });
+        }
+        GO_ON
+    })?;
+    // Each table's rows are in order, and a stable sort only merges such runs.
+    if !hits.is_sorted_by_key(|(key, _)| *key) {
+        hits.sort_by_key(|(key, _)| *key);
+    }
+    Ok(hits)
+}
+
+impl Selection {
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    fn index(&self, table: TableRef) -> Index<'_> {
+        match &self.parts[table.part as usize] {
+            // It was read when the table was selected.
+            Part::Block(block) => block.index().unwrap_or_default(),
+            Part::Head(head) => Index::of_valid(&head.segments[table.segment as usize]),
+        }
+    }
+
+    /// The runs of tables that lie in one index, each with that index.
+    fn tables_by_index(&self) -> impl Iterator<Item = (Index<'_>, &[TableRef])> {
+        let runs = self.tables.chunk_by(|a, b| (a.part, a.segment) == (b.part, b.segment));
+        runs.map(|tables| (self.index(tables[0]), tables))
+    }
+
+    /// The sorted names of the labels that any row has.
+    pub fn label_names(&self) -> Vec<String> {
+        let mut names = BTreeSet::new();
+        for (index, tables) in self.tables_by_index() {
+            for table in tables.iter().map(|table| index.table(table.number)) {
+                names.extend(table.labels.iter().map(|(label, _)| index.names.get(*label)));
+            }
+        }
+        names.into_iter().map(str::to_owned).collect()
+    }
+
+    pub fn column(&self, name: &str) -> LabelColumn {
+        let (mut sources, mut columns) = (Vec::new(), Vec::new());
+        for (index, tables) in self.tables_by_index() {
+            let label = index.names.code(name);
+            let codes =
+                |table: &TableRef| Some((sources.len(), index.table(table.number).codes(label?)?));
+            columns.extend(tables.iter().map(codes));
+            sources.push(Translation::new(label.map(|label| index.values(label)), self.len()));
+        }
+        let (mut dictionary, mut known) = (Dictionary::default(), foldhash::HashMap::default());
+        known.insert("", ABSENT);
+        let codes = Vec::from_iter(self.rows.iter().map(|row| {
+            let Some((source, codes)) = &columns[row.table as usize] else { return ABSENT };
+            let add = |value| *known.entry(value).or_insert_with(|| dictionary.push(value));
+            sources[*source].translate(codes.code(row.row), add)
+        }));
+        LabelColumn { dictionary: Arc::new(dictionary), codes }
+    }
+
+    pub fn labels(&self, row: usize) -> Labels {
+        let Row { table, row, .. } = self.rows[row];
+        let table = self.tables[table as usize];
+        let index = self.index(table);
+        index.labels(&index.table(table.number), row)
+    }
+
+    #[inline]
+    fn pieces(&self, row: usize) -> &[Piece] {
+        let start = row.checked_sub(1).map_or(0, |before| self.rows[before].pieces_end);
+        &self.pieces[start..self.rows[row].pieces_end]
+    }
+
+    /// One thread's means of reading rows.
+    pub fn reader(&self) -> Reader<'_> {
+        Reader { selection: self, cursor: Cursor::default() }
+    }
+}
+
+/// The codes that an index's values of one label have in a [`LabelColumn`].
+struct Translation<'a> {
+    values: index::Dictionary<'a>,
+    /// [`ABSENT`] until it is known.
+    known: Vec<u32>,
+}
+
+impl<'a> Translation<'a> {
+    fn new(values: Option<index::Dictionary<'a>>, rows: usize) -> Self {
+        let values = values.unwrap_or_default();
+        // For a few rows, looking up their text is cheaper than clearing a large table.
+        let size = Some(values.size() as usize).filter(|size| size / 256 < rows);
+        Self { values, known: vec![ABSENT; size.unwrap_or(0)] }
+    }
+
+    #[inline]
+    fn translate(&mut self, code: u32, add: impl FnOnce(&'a str) -> u32) -> u32 {
+        match self.known.get_mut(code as usize) {
+            Some(known) if *known != ABSENT => *known,
+            Some(known) => {
+                *known = add(self.values.get(code));
+                *known
+            }
+            None => add(self.values.get(code)),
+        }
+    }
+}
+
+pub struct Reader<'a> {
+    selection: &'a Selection,
+    cursor: Cursor,
+}
+
+/// How many rows ahead the head's samples are fetched. They lie all over the heap.
+const LOOKAHEAD: usize = 4;
+
+impl Reader<'_> {
+    /// Exactly the row's samples in `range`, which lies within the selection's.
+    pub fn read(&mut self, row: usize, range: TimeRange) -> Result<&Samples, ReadError> {
+        let selection = self.selection;
+        let head_slot = |row: usize| {
+            let piece = selection.pieces[selection.rows.get(row)?.pieces_end - 1];
+            let Part::Head(head) = &selection.parts[piece.part as usize] else { return None };
+            Some((head, piece.locator as u32))
+        };
+        if let Some((head, slot)) = head_slot(row + 2 * LOOKAHEAD) {
+            head.prefetch_run(slot);
+        }
+        if let Some((head, slot)) = head_slot(row + LOOKAHEAD) {
+            head.prefetch_tail(slot);
+        }
+        self.cursor.read(&selection.parts, selection.pieces(row), range)
+    }
+}

@@ -1,0 +1,82 @@
+//! Merges and recodes blocks.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::catalog::Edit;
+use super::plan::{Merge, Policy};
+use super::rewrite::{Rewrite, strictly};
+use crate::model::{Millis, TimeRange};
+use crate::store::folder::FileName;
+use crate::store::read::Part;
+use crate::store::state::State;
+use crate::store::{CommitError, ReadError};
+
+impl State {
+    /// The compactor's work. `damaged` has the blocks that it has found it must leave alone.
+    pub(super) fn compact_while_due(&self, damaged: &mut BTreeSet<u64>) -> Result<(), CommitError> {
+        loop {
+            self.expire()?;
+            let Some(merge) = self.next_merge(damaged) else { return Ok(()) };
+            match self.merge(&merge, || self.compactor.is_interrupted()) {
+                Ok(()) => {}
+                Err(CommitError::Closed) => {
+                    self.compactor.wake();
+                    return Ok(());
+                }
+                Err(CommitError::Read(ReadError::Damaged(damage))) => {
+                    let is_it =
+                        |number: &u64| self.folder.file(FileName::Block(*number)) == damage.file;
+                    let number = merge.blocks.into_iter().find(is_it);
+                    damaged.insert(number.ok_or_else(|| ReadError::from(damage.clone()))?);
+                    tracing::error!(%damage, "compaction leaves this block alone");
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    fn next_merge(&self, damaged: &BTreeSet<u64>) -> Option<Merge> {
+        let view = self.view();
+        let sound =
+            view.blocks.iter().filter(|block| block.file().is_ok()).map(|block| &block.entry);
+        let blocks = Vec::from_iter(sound.filter(|entry| !damaged.contains(&entry.number)));
+        let written = view.heads().flat_map(|head| head.extent.lock().hours.clone()).collect();
+        Policy::new(&self.options).next(&blocks, Millis::now(), &written)
+    }
+
+    /// The caller has the compactor's turn. Fails with [`CommitError::Closed`] if it gives up.
+    fn merge(&self, merge: &Merge, give_up: impl Fn() -> bool) -> Result<(), CommitError> {
+        let started = Instant::now();
+        let mut inputs = self.view().blocks.clone();
+        inputs.retain(|block| merge.blocks.contains(&block.entry.number));
+        let parts = &Vec::from_iter(inputs.into_iter().map(Part::Block));
+        let (folder, number) = (&self.folder, self.catalog.lock().take_block_number());
+        let rewrite =
+            Rewrite { folder, number, parts, range: TimeRange::ALL, packing: merge.packing };
+        let merged =
+            rewrite.run(
+                |unreadable| {
+                    if give_up() { Err(CommitError::Closed) } else { strictly(unreadable) }
+                },
+            )?;
+        let added = merged.into_iter().map(Arc::new).collect();
+        self.publish(Edit { added, removed: merge.blocks.clone(), ..Edit::default() })?;
+        self.metrics.compaction_seconds.observe(started.elapsed().as_secs_f64());
+        Ok(())
+    }
+
+    pub fn clean_tombstones(&self) -> Result<(), CommitError> {
+        let _turn = self.compactor.take_over();
+        let mut entries =
+            Vec::from_iter(self.view().blocks.iter().map(|block| block.entry.clone()));
+        entries.retain(|entry| !entry.tombstones.is_empty());
+        entries.into_iter().try_for_each(|entry| {
+            self.merge(
+                &Merge { blocks: vec![entry.number], packing: entry.contents.packing },
+                || false,
+            )
+        })
+    }
+}

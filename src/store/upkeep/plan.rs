@@ -1,0 +1,123 @@
+//! Decides which blocks to merge.
+//!
+//! A block lies within one window of time, a day as a rule. While a window is written to, its
+//! blocks are merged when there are several of a size. Once it has been over for a day, they become
+//! one dense block, and later sixteen such days become one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::model::{Millis, TimeRange};
+use crate::store::StoreOptions;
+use crate::store::codec::Packing;
+use crate::store::folder::BlockEntry;
+
+const DAY: Millis = Millis::days(1);
+const LONG_WINDOW: Millis = Millis::days(16);
+/// A merge needs as much free space as it reads, and holds the index that it writes in memory.
+const LARGEST_MERGE: u64 = 4 << 30;
+const FEWEST_TO_MERGE: usize = 4;
+/// A trickle of late samples must not have a large block written again and again.
+const WORTH_REWRITING: u64 = 8;
+
+pub struct Policy {
+    /// The width of the windows that a flush cuts its samples into.
+    pub window: Millis,
+    long_window: Option<Millis>,
+    largest_merge: u64,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Merge {
+    pub blocks: Vec<u64>,
+    pub packing: Packing,
+}
+
+impl Policy {
+    /// Retention deletes whole blocks, so each must be a small part of what is retained.
+    pub fn new(options: &StoreOptions) -> Self {
+        let widest = options.retention_time.map_or(Millis::MAX, |time| Millis(time.0 / 8));
+        let window =
+            [DAY, Millis::hours(6), Millis::hours(2)].into_iter().find(|&width| width <= widest);
+        Self {
+            window: window.unwrap_or(Millis::hours(1)),
+            long_window: Some(LONG_WINDOW).filter(|&width| width <= widest),
+            largest_merge: options
+                .retention_bytes
+                .map_or(u64::MAX, |bytes| bytes / 8)
+                .min(LARGEST_MERGE),
+        }
+    }
+
+    /// `written` has the hours of which more samples are on their way.
+    pub fn next(
+        &self,
+        blocks: &[&BlockEntry],
+        now: Millis,
+        written: &BTreeSet<Millis>,
+    ) -> Option<Merge> {
+        let settled = |window: TimeRange| {
+            let age = (window.last - window.first).max(DAY);
+            window.last + age < now && written.range(window.first..=window.last).next().is_none()
+        };
+        let short = by_window(blocks, self.window).into_iter().rev().find_map(|(window, group)| {
+            let dense = window.filter(|&window| settled(window)).and_then(|_| self.finish(&group));
+            dense.or_else(|| self.gather(&group))
+        });
+        short.or_else(|| {
+            let mut groups = by_window(blocks, self.long_window?).into_iter();
+            groups.find_map(|(window, group)| settled(window?).then(|| self.finish(&group))?)
+        })
+    }
+
+    /// Makes one dense block of a window, or as few as their size allows.
+    fn finish(&self, group: &[&BlockEntry]) -> Option<Merge> {
+        let group = self.affordable(group);
+        let is_fast = |block: &&BlockEntry| block.contents.packing == Packing::Fast;
+        let (largest, others) = group.split_last()?;
+        let added: u64 = others.iter().map(|block| block.contents.samples).sum();
+        let worthwhile = !others.is_empty() && added * WORTH_REWRITING >= largest.contents.samples;
+        (worthwhile || is_fast(largest)).then(|| merge(group, Packing::Dense))
+    }
+
+    /// Merges the smallest blocks, where that makes the largest of them three times as large.
+    fn gather(&self, group: &[&BlockEntry]) -> Option<Merge> {
+        let group = self.affordable(group);
+        let similar = |smallest: &&[&BlockEntry]| {
+            bytes(smallest) >= 3 * smallest.last().map_or(0, |largest| largest.bytes)
+        };
+        let chosen =
+            (FEWEST_TO_MERGE..=group.len()).rev().map(|count| &group[..count]).find(similar)?;
+        Some(merge(chosen, chosen[chosen.len() - 1].contents.packing))
+    }
+
+    /// As many of the smallest as one merge can take, and at least one.
+    fn affordable<'a>(&self, group: &'a [&'a BlockEntry]) -> &'a [&'a BlockEntry] {
+        let fitting =
+            (1..=group.len()).take_while(|&count| bytes(&group[..count]) <= self.largest_merge);
+        &group[..fitting.last().unwrap_or(1)]
+    }
+}
+
+fn bytes(blocks: &[&BlockEntry]) -> u64 {
+    blocks.iter().map(|block| block.bytes).sum()
+}
+
+fn merge(blocks: &[&BlockEntry], packing: Packing) -> Merge {
+    Merge { blocks: blocks.iter().map(|block| block.number).collect(), packing }
+}
+
+/// The blocks of each window, from the smallest up. Those that span several are under none.
+fn by_window<'a>(
+    blocks: &[&'a BlockEntry],
+    width: Millis,
+) -> Vec<(Option<TimeRange>, Vec<&'a BlockEntry>)> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for &block in blocks {
+        let TimeRange { first, last } = block.contents.reach;
+        let start = Some(first.floor(width)).filter(|&start| start == last.floor(width));
+        groups.entry(start).or_default().push(block);
+    }
+    groups.values_mut().for_each(|group| group.sort_by_key(|block| block.bytes));
+    let window = |start: Millis| TimeRange::new(start, start + width - Millis(1));
+    groups.into_iter().map(|(start, group)| (start.map(window), group)).collect()
+}

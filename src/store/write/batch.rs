@@ -1,0 +1,143 @@
+//! One request's samples, gathered with no lock.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::aliases::{Alias, Aliases};
+use super::records::{Record, Records};
+use crate::model::{Exemplar, HistogramSample, Labels, Metadata, Millis, TimeRange};
+use crate::store::codec::histograms;
+use crate::store::index::SeriesKey;
+use crate::store::state::State;
+use crate::store::{CommitError, Committed, Refusal};
+
+/// Clocks differ; but a sample from the far future would hold its series in memory until then.
+const FURTHEST_AHEAD: Millis = Millis::minutes(10);
+
+/// A series within one [`Batch`].
+#[derive(Clone, Copy, Debug)]
+pub struct SeriesRef(u32);
+
+/// Marks a position in [`Pending::newcomers`], as opposed to a slot.
+pub const NEWCOMER: u32 = 1 << 31;
+
+/// A series that was not found by its alias. The head may hold it under another.
+pub struct Newcomer {
+    pub alias: Option<Alias>,
+    pub key: SeriesKey,
+    pub labels: Labels,
+    /// Set once it is known, or given.
+    pub slot: Option<u32>,
+}
+
+/// A batch on its way through a commit.
+pub struct Pending {
+    /// Where its slots come from.
+    pub aliases: Arc<Aliases>,
+    pub newcomers: Vec<Newcomer>,
+    pub records: Records,
+    pub verdicts: Verdicts,
+}
+
+/// The outcome so far. The labels of the first offender are looked up last.
+#[derive(Default)]
+pub struct Verdicts {
+    pub counts: Committed,
+    pub first_refused: Option<(u32, Millis, Refusal)>,
+}
+
+impl Verdicts {
+    pub fn refuse(&mut self, series: u32, time: Millis, reason: Refusal) {
+        self.counts.refused[reason as usize] += 1;
+        self.first_refused.get_or_insert((series, time, reason));
+    }
+}
+
+/// One request's samples. Nothing is stored, not even a new series, until it is committed.
+pub struct Batch<'a> {
+    state: &'a State,
+    pending: Pending,
+    registered: foldhash::HashMap<Alias, SeriesRef>,
+    accepted_times: TimeRange,
+}
+
+impl<'a> Batch<'a> {
+    pub(in crate::store) fn new(state: &'a State) -> Self {
+        let now = Millis::now();
+        let oldest = state.options.retention_time.map_or(Millis::MIN, |retention| now - retention);
+        let floats = Vec::with_capacity(state.usual_batch.load(Relaxed));
+        let pending = Pending {
+            aliases: state.aliases.load_full(),
+            newcomers: Vec::new(),
+            records: Records { floats, ..Records::default() },
+            verdicts: Verdicts::default(),
+        };
+        let accepted_times = TimeRange::new(oldest, now + FURTHEST_AHEAD);
+        Self { state, pending, registered: Default::default(), accepted_times }
+    }
+
+    /// Finds the series that `key` stood for before. A key is any bytes that determine the labels,
+    /// such as their wire form; the store compares a keyed hash, and may forget it.
+    #[inline]
+    pub fn find(&mut self, key: &[u8]) -> Option<SeriesRef> {
+        let alias = self.state.secret.alias(key);
+        let known = self.pending.aliases.find(alias).map(SeriesRef);
+        known.or_else(|| self.registered.get(&alias).copied())
+    }
+
+    /// Finds or creates the series with these labels, and remembers `key` for it.
+    pub fn register(&mut self, key: &[u8], labels: &Labels) -> SeriesRef {
+        let (alias, newcomers) = (self.state.secret.alias(key), &mut self.pending.newcomers);
+        let series = SeriesRef(NEWCOMER | newcomers.len() as u32);
+        let (key, labels) = (SeriesKey::of(labels), labels.clone());
+        newcomers.push(Newcomer { alias: Some(alias), key, labels, slot: None });
+        self.registered.insert(alias, series);
+        series
+    }
+
+    #[inline]
+    fn admits(&mut self, series: SeriesRef, time: Millis) -> bool {
+        let admitted = self.accepted_times.contains(time);
+        if !admitted {
+            let early = time < self.accepted_times.first;
+            let reason = if early { Refusal::TooOld } else { Refusal::TooFarAhead };
+            self.pending.verdicts.refuse(series.0, time, reason);
+        }
+        admitted
+    }
+
+    /// `start` is the start timestamp, or zero.
+    #[inline]
+    pub fn push_float(&mut self, series: SeriesRef, time: Millis, start: Millis, value: f64) {
+        if self.admits(series, time) {
+            self.pending.records.floats.push(Record { slot: series.0, time, start, value });
+        }
+    }
+
+    pub fn push_histogram(&mut self, series: SeriesRef, sample: HistogramSample) {
+        let HistogramSample { time, start, value } = sample;
+        if self.admits(series, time) {
+            let value = histograms::encode_alone(&value);
+            self.pending.records.histograms.push(Record { slot: series.0, time, start, value });
+        }
+    }
+
+    pub fn push_exemplar(&mut self, series: SeriesRef, exemplar: Exemplar) {
+        if self.admits(series, exemplar.time) {
+            self.pending.records.exemplars.push((series.0, exemplar));
+        }
+    }
+
+    pub fn push_metadata(&mut self, family: &str, metadata: Metadata) {
+        if !self.state.metadata.read().contains(family, &metadata) {
+            self.pending.records.metadata.push((family.to_owned(), metadata));
+        }
+    }
+
+    /// Blocks until what it accepts is synced and visible. After an error nothing is visible.
+    pub fn commit(self) -> Result<Committed, CommitError> {
+        const LARGEST_GUESS: usize = 1 << 15;
+        self.state.usual_batch.store(self.pending.records.floats.len().min(LARGEST_GUESS), Relaxed);
+        self.state.commit(self.pending)
+    }
+}

@@ -1,0 +1,235 @@
+//! The way of a batch into the store: it is logged, synced, and only then made visible.
+
+mod admit;
+mod aliases;
+mod apply;
+mod batch;
+mod changes;
+mod history;
+mod queue;
+mod records;
+mod replay;
+mod roster;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+pub use aliases::{Aliases, Secret};
+pub use batch::{Batch, Pending, SeriesRef};
+pub use queue::GroupQueue;
+pub use replay::Replay;
+pub use roster::Roster;
+
+use self::admit::{Growth, admit};
+use self::apply::{Applier, announce};
+use self::batch::NEWCOMER;
+use self::changes::Changes;
+use self::history::History;
+use super::head::Run;
+use super::state::State;
+use super::wal::{Frame, Wal};
+use super::{CommitError, Committed, DiskError, StoreOptions};
+use crate::model::Millis;
+
+/// With many series the head may take this much for each, so that a flush, which pays for every
+/// series, is spread over a hundred samples or so of each.
+const HEAD_BYTES_PER_SERIES: usize = 96;
+/// A sample takes about this many times more in the WAL than in the head. Constant series take
+/// nothing in the head, so the WAL has its own bound, which also bounds the time of a replay.
+const WAL_GROWTH: usize = 12;
+/// A quiet store is flushed too, so that retention reaches its samples and its ended series go.
+const OLDEST_HEAD: Duration = Duration::from_secs(2 * 3600);
+/// A series has ended if it has been silent for twice PromQL's usual lookback.
+const SILENCE: Millis = Millis::minutes(10);
+/// While series are refused, a flush may free the slots of ended ones, but no more often than this.
+const SHEDDING_INTERVAL: Duration = Duration::from_secs(60);
+
+/// All that only one thread at a time may change.
+pub struct Writer {
+    pub roster: Roster,
+    wal: Wal,
+    frame: Frame,
+    changes: Changes,
+    growth: Growth,
+    /// When the head got its first write.
+    begun: Instant,
+    pub closed: bool,
+}
+
+impl Writer {
+    pub fn new(roster: Roster, wal: Wal) -> Self {
+        let (frame, changes, growth) = Default::default();
+        Self { roster, wal, frame, changes, growth, begun: Instant::now(), closed: false }
+    }
+
+    pub fn wal_bytes(&self) -> u64 {
+        self.wal.bytes()
+    }
+
+    /// How full the head is: 1 when it should be flushed.
+    pub fn fullness(&self, options: &StoreOptions) -> f64 {
+        let head_budget = options.head_bytes.max(self.roster.len() * HEAD_BYTES_PER_SERIES);
+        let mut wal_budget = head_budget.saturating_mul(WAL_GROWTH) as u64;
+        if let Some(retained) = options.retention_bytes {
+            wal_budget = wal_budget.min(retained / 8).max(1);
+        }
+        let head_bytes = self.roster.head.extent.lock().bytes;
+        (head_bytes as f64 / head_budget.max(1) as f64)
+            .max(self.wal.bytes() as f64 / wal_budget as f64)
+    }
+
+    fn is_at_limit(&self, options: &StoreOptions) -> bool {
+        options.max_active_series.is_some_and(|limit| self.roster.len() >= limit)
+    }
+
+    pub fn wants_flush(&self, options: &StoreOptions) -> bool {
+        let can_shed = || {
+            let silent_since = Millis::now() - SILENCE;
+            (0..self.roster.len() as u32)
+                .any(|slot| self.roster.head.run(slot).lock().horizon < silent_since)
+        };
+        let age = self.begun.elapsed();
+        (self.wal.exists() && (self.fullness(options) >= 1.0 || age > OLDEST_HEAD))
+            || (self.is_at_limit(options) && age > SHEDDING_INTERVAL && can_shed())
+    }
+
+    /// Freezes the head and starts the next.
+    pub fn freeze(&mut self, state: &State) -> Result<(), DiskError> {
+        let pressed = self.is_at_limit(&state.options);
+        if !self.wal.exists() && !pressed {
+            return Ok(());
+        }
+        // Only the newest file may have a torn tail.
+        self.wal.settle()?;
+        let (frozen, silent_since) = (self.roster.head.clone(), Millis::now() - SILENCE);
+        if self.closed {
+            self.roster = Roster::new(frozen.number + 1);
+        } else {
+            self.roster.turn_over(|run| {
+                run.horizon == Run::UNKNOWN_HORIZON
+                    || (run.horizon < silent_since && (pressed || run.is_empty()))
+            });
+        }
+        self.wal = Wal::new(&state.folder, self.roster.head.number);
+        (self.changes, self.growth, self.begun) =
+            (Changes::default(), Growth::default(), Instant::now());
+        state.aliases.store(self.roster.aliases.clone());
+        state.update_view(|view| {
+            view.frozen.push(frozen);
+            view.active = self.roster.head.clone();
+        });
+        state.note_head(self);
+        Ok(())
+    }
+
+    fn log(
+        &mut self,
+        state: &State,
+        segment: Option<&[u8]>,
+        group: &[Pending],
+    ) -> Result<(), DiskError> {
+        self.frame.clear();
+        let mut logged =
+            group.iter().map(|pending| &pending.records).filter(|r| !r.is_empty()).peekable();
+        if logged.peek().is_none() {
+            return Ok(());
+        }
+        let out = self.frame.payload();
+        if !self.wal.exists() {
+            self.begun = Instant::now();
+            // Each file stands alone, so that a flush can simply remove it.
+            self.roster
+                .head
+                .segments
+                .iter()
+                .for_each(|segment| records::encode_series(segment, out));
+        }
+        segment.into_iter().for_each(|segment| records::encode_series(segment, out));
+        logged.for_each(|records| records.encode(out));
+        let started = Instant::now();
+        let appended = self.wal.append(&mut self.frame);
+        state.metrics.sync_seconds.observe(started.elapsed().as_secs_f64());
+        appended
+    }
+
+    fn commit(
+        &mut self,
+        state: &State,
+        mut group: Vec<Pending>,
+    ) -> Result<Vec<Committed>, CommitError> {
+        if self.closed {
+            return Err(CommitError::Closed);
+        }
+        let limit = state.options.max_active_series.unwrap_or(usize::MAX).min(NEWCOMER as usize);
+        let segment = admit(&mut group, &self.roster, limit, &mut self.growth);
+        self.log(state, segment.as_deref(), &group)?;
+
+        if let Some(segment) = segment {
+            self.roster.enrol(segment);
+            state.update_view(|view| view.active = self.roster.head.clone());
+        }
+        for newcomer in group.iter().flat_map(|pending| &pending.newcomers) {
+            if let (Some(alias), Some(slot)) = (newcomer.alias, newcomer.slot) {
+                self.roster.add_alias(alias, slot);
+            }
+        }
+        if !Arc::ptr_eq(&state.aliases.load(), &self.roster.aliases) {
+            state.aliases.store(self.roster.aliases.clone());
+        }
+        let (view, Self { roster, changes, .. }) = (state.view(), &mut *self);
+        let mut applier =
+            Applier { roster, history: History::new(&view), changes, metadata: &state.metadata };
+        for pending in &mut group {
+            applier.apply(std::mem::take(&mut pending.records), &mut pending.verdicts);
+        }
+        announce(roster, changes, &*state.listener);
+        state.note_head(self);
+        Ok(group.into_iter().map(|pending| pending.conclude(&self.roster, &self.growth)).collect())
+    }
+}
+
+impl State {
+    pub fn commit(&self, pending: Pending) -> Result<Committed, CommitError> {
+        self.wait_for_room()?;
+        let committed = self.queue.submit(pending, |group| {
+            let count = group.len();
+            match self.writer.lock().commit(self, group) {
+                Ok(outcomes) => outcomes.into_iter().map(Ok).collect(),
+                Err(error) => (0..count).map(|_| Err(error.clone())).collect(),
+            }
+        });
+        let committed = committed.unwrap_or(Err(CommitError::Closed));
+        self.metrics.count(&committed);
+        committed
+    }
+
+    /// Holds a write back while the head is far past its budget.
+    fn wait_for_room(&self) -> Result<(), CommitError> {
+        let mut overfull = self.overfull.lock();
+        if *overfull {
+            self.metrics.held_back.inc();
+            self.flusher.wake();
+            self.room_made.wait_while_for(
+                &mut overfull,
+                |overfull| *overfull,
+                self.options.patience,
+            );
+        }
+        if *overfull { Err(CommitError::Overloaded) } else { Ok(()) }
+    }
+
+    /// Acts on the size of the head, after it has changed.
+    pub fn note_head(&self, writer: &Writer) {
+        /// The next head fills while the last is flushed, so two of this size bound the memory.
+        const OVERFULL: f64 = 1.25;
+        let fullness = if writer.closed { 0.0 } else { writer.fullness(&self.options) };
+        self.wal_bytes.store(writer.wal_bytes(), Relaxed);
+        if fullness >= 1.0 {
+            self.flusher.wake();
+        }
+        if std::mem::replace(&mut *self.overfull.lock(), fullness >= OVERFULL) {
+            self.room_made.notify_all();
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! What a batch adds, in memory and as an entry of a WAL frame.
+
+use crate::model::{Exemplar, Metadata, MetricKind, Millis};
+use crate::store::codec::{Input, Malformed, Output, exemplars, histograms};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Record<V> {
+    pub slot: u32,
+    pub time: Millis,
+    pub start: Millis,
+    pub value: V,
+}
+
+#[derive(Debug, Default)]
+pub struct Records {
+    pub floats: Vec<Record<f64>>,
+    /// As [`histograms::encode_alone`] writes them.
+    pub histograms: Vec<Record<Box<[u8]>>>,
+    pub exemplars: Vec<(u32, Exemplar)>,
+    pub metadata: Vec<(String, Metadata)>,
+}
+
+/// An entry of a frame.
+pub enum Logged<'a> {
+    /// An index of series, with their slots.
+    Series(&'a [u8]),
+    Records(Records),
+}
+
+const SERIES: u8 = 1;
+const RECORDS: u8 = 2;
+
+pub fn encode_series(segment: &[u8], out: &mut Vec<u8>) {
+    out.push(SERIES);
+    out.put_sized(segment);
+}
+
+impl<'a> Logged<'a> {
+    pub fn decode(input: &mut Input<'a>) -> Result<Self, Malformed> {
+        match input.byte()? {
+            SERIES => input.sized().map(Self::Series),
+            RECORDS => Records::decode(input).map(Self::Records),
+            _ => Err(Malformed),
+        }
+    }
+}
+
+/// Which fields of a record follow. A request has either many series with one time, or many evenly
+/// spaced times of one series, so most records need few.
+const NEW_SLOT: u8 = 1;
+const NEW_INTERVAL: u8 = 2;
+const NEW_START: u8 = 4;
+
+/// What the record before had.
+#[derive(Default)]
+struct Previous {
+    slot: u32,
+    time: i64,
+    interval: i64,
+    start: i64,
+}
+
+impl Previous {
+    #[inline]
+    fn encode<V>(&mut self, record: &Record<V>, out: &mut Vec<u8>) {
+        let &Record { slot, time: Millis(time), start: Millis(start), .. } = record;
+        let interval = time.wrapping_sub(self.time);
+        let flags = u8::from(slot != self.slot) * NEW_SLOT
+            + u8::from(interval != self.interval) * NEW_INTERVAL
+            + u8::from(start != self.start) * NEW_START;
+        out.push(flags);
+        if flags & NEW_SLOT != 0 {
+            out.extend_from_slice(&slot.to_le_bytes());
+        }
+        if flags & NEW_INTERVAL != 0 {
+            out.put_signed(interval.wrapping_sub(self.interval));
+        }
+        if flags & NEW_START != 0 {
+            out.put_signed(start.wrapping_sub(self.start));
+        }
+        *self = Self { slot, time, interval, start };
+    }
+
+    #[inline]
+    fn decode<'a, V>(
+        &mut self,
+        input: &mut Input<'a>,
+        value: impl FnOnce(&mut Input<'a>) -> Result<V, Malformed>,
+    ) -> Result<Record<V>, Malformed> {
+        let flags = input.byte()?;
+        if flags & NEW_SLOT != 0 {
+            self.slot = u32::from_le_bytes(input.array()?);
+        }
+        if flags & NEW_INTERVAL != 0 {
+            self.interval = self.interval.wrapping_add(input.signed()?);
+        }
+        if flags & NEW_START != 0 {
+            self.start = self.start.wrapping_add(input.signed()?);
+        }
+        self.time = self.time.wrapping_add(self.interval);
+        let (time, start) = (Millis(self.time), Millis(self.start));
+        Ok(Record { slot: self.slot, time, start, value: value(input)? })
+    }
+}
+
+impl Records {
+    pub fn is_empty(&self) -> bool {
+        self.floats.len() + self.histograms.len() + self.exemplars.len() + self.metadata.len() == 0
+    }
+
+    /// Lets `keep` change the slot of each sample and exemplar, or drop it.
+    pub fn retain(&mut self, mut keep: impl FnMut(&mut u32, Millis) -> bool) {
+        self.floats.retain_mut(|record| keep(&mut record.slot, record.time));
+        self.histograms.retain_mut(|record| keep(&mut record.slot, record.time));
+        self.exemplars.retain_mut(|(slot, exemplar)| keep(slot, exemplar.time));
+    }
+
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        let mut previous = Previous::default();
+        out.push(RECORDS);
+        out.put_unsigned(self.floats.len() as u64);
+        for record in &self.floats {
+            previous.encode(record, out);
+            out.put_float(record.value);
+        }
+        out.put_unsigned(self.histograms.len() as u64);
+        for record in &self.histograms {
+            previous.encode(record, out);
+            out.put_sized(&record.value);
+        }
+        out.put_unsigned(self.exemplars.len() as u64);
+        for (slot, exemplar) in &self.exemplars {
+            out.put_unsigned((*slot).into());
+            exemplars::encode(exemplar, out);
+        }
+        out.put_unsigned(self.metadata.len() as u64);
+        for (family, Metadata { kind, help, unit }) in &self.metadata {
+            out.push(*kind as u8);
+            [family, help, unit].iter().for_each(|text| out.put_sized(text.as_bytes()));
+        }
+    }
+
+    fn decode(input: &mut Input<'_>) -> Result<Self, Malformed> {
+        let (mut records, mut previous) = (Self::default(), Previous::default());
+        let floats = input.count()?;
+        records.floats.reserve(floats.min(input.0.len() / size_of::<f64>()));
+        for _ in 0..floats {
+            records.floats.push(previous.decode(input, Input::float)?);
+        }
+        for _ in 0..input.count()? {
+            let record = previous.decode(input, |input| input.sized().map(Box::from))?;
+            histograms::decode_alone(&record.value)?;
+            records.histograms.push(record);
+        }
+        for _ in 0..input.count()? {
+            records.exemplars.push((input.number()?, exemplars::decode(input)?));
+        }
+        for _ in 0..input.count()? {
+            let kind = MetricKind::from_number(input.byte()?.into()).ok_or(Malformed)?;
+            let mut text = || input.text().map(str::to_owned);
+            records.metadata.push((text()?, Metadata { kind, help: text()?, unit: text()? }));
+        }
+        Ok(records)
+    }
+}
