@@ -33,6 +33,7 @@ pub struct Refusal {
 /// The `accuracy` key of promgrid's replies.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Achieved {
+    pub requested: String,
     pub bound: Option<f64>,
     pub summarised: f64,
     pub kinds: Vec<String>,

@@ -1,6 +1,6 @@
 //! The leeway that a query's own form gives its answer.
 
-use crate::ir::{Aggregate, Intent, Node, Reduction, SortKey};
+use crate::ir::{Aggregate, Dag, Intent, Node, Reduction, SortKey, Type};
 use crate::model::{Features, Millis};
 use crate::promql;
 
@@ -29,17 +29,7 @@ impl Tolerance {
     /// that does not parse has no answer to make allowances for.
     pub fn of(query: &str, relative: f64) -> Self {
         let plain = Self { relative, ..Self::default() };
-        let context = promql::Context {
-            features: Features {
-                experimental_functions: true,
-                duration_expressions: true,
-                extended_range_selectors: true,
-                fill_modifiers: true,
-                ..Features::default()
-            },
-            ..promql::Context::instant(Millis::ZERO)
-        };
-        let Ok(promql::Lowered { dag, .. }) = promql::lower(query, &context) else { return plain };
+        let Some(dag) = lower(query) else { return plain };
         let mut root = &dag[dag.root()];
         let mut ordered = false;
         if let Node::Sort { input, by, .. } = root {
@@ -62,4 +52,21 @@ impl Ranking {
         let without = matches!(reduction, Reduction::Without(_));
         Some(Self { keeps_largest, labels: labels.clone(), without })
     }
+}
+
+/// Whether it gives a string or a window of samples, which a range query cannot.
+pub(super) fn is_instant_only(query: &str) -> bool {
+    lower(query).is_some_and(|dag| matches!(dag.type_of(dag.root()), Type::Text | Type::Slice))
+}
+
+fn lower(query: &str) -> Option<Dag> {
+    let features = Features {
+        experimental_functions: true,
+        duration_expressions: true,
+        extended_range_selectors: true,
+        fill_modifiers: true,
+        ..Features::default()
+    };
+    let context = promql::Context { features, ..promql::Context::instant(Millis::ZERO) };
+    Some(promql::lower(query, &context).ok()?.dag)
 }

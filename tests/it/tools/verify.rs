@@ -1,0 +1,73 @@
+//! `promgrid verify`, with a second promgrid as the reference.
+
+use std::process::Command;
+
+use promgrid::ingest::{Encoder, Version};
+use promgrid::model::{Labels, Millis};
+
+use super::Served;
+
+const END: Millis = Millis::days(20_000);
+
+struct Pair {
+    reference: Served,
+    ours: Served,
+}
+
+impl Pair {
+    fn new() -> Self {
+        let served = || Served::with_fleet(END - Millis::minutes(15), END);
+        Self { reference: served(), ours: served() }
+    }
+
+    /// Whether it succeeded, and all that it printed.
+    fn verify(&self, name: &str, content: &str, flags: &[&str]) -> (bool, String) {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join(name), content).unwrap();
+        let output = Command::new(env!("CARGO_BIN_EXE_promgrid"))
+            .current_dir(folder.path())
+            .args(["verify", name, "--range=5m", &format!("--end={}", END.as_seconds())])
+            .args(["--prometheus.url", &self.reference.server.url()])
+            .args(["--url", &self.ours.server.url()])
+            .args(flags)
+            .output()
+            .unwrap();
+        (
+            output.status.success(),
+            String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+        )
+    }
+}
+
+#[test]
+fn one_sample_that_differs_fails_the_run_and_is_named() {
+    let pair = Pair::new();
+    let list = "sum by (job) (rate(http_requests_total[1m]))\nup[1m]\nsum(up)\nnothing\nsum(\n";
+    let (succeeded, printed) = pair.verify("list", list, &["--accuracy=1%"]);
+    assert!(succeeded, "{printed}");
+    assert!(
+        printed.contains("3 agree, 0 differ, 1 without data on both servers, 1 refused by both")
+    );
+
+    let mut encoder = Encoder::new(Version::V1);
+    encoder.floats(&Labels::from([("__name__", "up")]), [(END - Millis::minutes(2), 1.0)]);
+    pair.ours.engine.ingester().remote_write(encoder.finish().payload()).unwrap();
+    let (succeeded, printed) = pair.verify("list", list, &[]);
+    assert!(!succeeded && printed.contains("2 agree, 1 differ"), "{printed}");
+    assert!(printed.contains("{} at 1727999880 is 4.0, and 3.0 in the reference"), "{printed}");
+}
+
+#[test]
+fn a_variable_saved_with_no_value_takes_its_first_choice_and_an_unknown_one_is_named() {
+    let dashboard = r#"{
+        "templating": {"list": [{"name": "job", "query": {"query": "label_values(up, job)"}}]},
+        "panels": [{"title": "Up\u001b[2J", "targets": [{"expr": "up{job=\"$job\", zone=\"$zone\"}"}]}]
+    }"#;
+    let pair = Pair::new();
+    let (succeeded, printed) = pair.verify("d.json", dashboard, &[]);
+    assert!(!succeeded && printed.contains("nothing was verified"), "{printed}");
+    assert!(printed.contains("--var zone=") && !printed.contains('\u{1b}'), "{printed}");
+
+    let (succeeded, printed) = pair.verify("d.json", dashboard, &["--var=zone=eu-west-1a"]);
+    assert!(succeeded && printed.contains(r#"up{job="api", zone="eu-west-1a"}"#), "{printed}");
+}
