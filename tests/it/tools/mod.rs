@@ -1,1 +1,37 @@
-//! Tests.
+//! The demo's fleet, `promgrid verify`, and the files under `grafana/`.
+
+mod compare;
+mod fleet;
+mod grafana;
+mod verify;
+
+use std::sync::Arc;
+
+use promgrid::api::{Server, WebOptions};
+use promgrid::cli::client::Client;
+use promgrid::cli::demo;
+use promgrid::engine::{Engine, EngineOptions};
+use promgrid::model::Millis;
+use tempfile::TempDir;
+
+/// A server in this process, on a temporary folder.
+struct Served {
+    server: Server,
+    engine: Arc<Engine>,
+    client: Client,
+    _folder: TempDir,
+}
+
+impl Served {
+    /// With a few pods of the demo's fleet, from `start` to `end`.
+    fn with_fleet(start: Millis, end: Millis) -> Self {
+        let folder = TempDir::new().unwrap();
+        let engine = Arc::new(Engine::open(EngineOptions::at(folder.path())).unwrap());
+        for mut sender in demo::fleet(3, start).senders(1) {
+            demo::write(&engine, &mut sender, end).unwrap();
+        }
+        let server = Server::start(engine.clone(), WebOptions::on_any_port()).unwrap();
+        let client = Client::anonymous(&server.url()).unwrap();
+        Self { server, engine, client, _folder: folder }
+    }
+}
