@@ -38,6 +38,7 @@ const VICTORIA_METRICS_FLAGS: &[&str] = &[
 const PROMETHEUS_FLAGS: &[&str] = &[
     "--web.enable-remote-write-receiver",
     "--storage.tsdb.retention.time=10y",
+    "--enable-feature=native-histograms",
     "--query.timeout=10m",
     "--query.max-samples=1000000000",
 ];

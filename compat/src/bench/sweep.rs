@@ -1,21 +1,70 @@
-//! Every function and operator on floats, over one target's series and over the whole fleet's.
+//! Every function and operator, over one target's series and over the whole fleet's.
 
+use anyhow::Result;
+use promgrid::cli::client::Client;
 use promgrid::cli::demo::fleet::{Exporter, JOBS};
+use promgrid::ingest::{Encoder, Points, Version};
+use promgrid::model::histogram::Bucket;
+use promgrid::model::{Histogram, HistogramSample, Labels, Steps};
 
 use super::queries::{Query, Timing};
+use super::workload::Workload;
 
 /// 100 counters, and ten histograms of ten buckets with their sums and counts.
 pub const SERIES_PER_TARGET: usize = 220;
 
+const PATHS: usize = 100;
+
 pub fn blueprint(exporter: &mut Exporter<'_>) {
     exporter.label("job", JOBS[exporter.slot % JOBS.len()]);
     exporter.label("instance", exporter.slot.to_string());
-    for index in 0..100 {
+    for index in 0..PATHS {
         let (labels, per_second) = ([("path", &*format!("/{index}"))], exporter.vary(1.0));
         exporter.counter("m", &labels, per_second, 0);
         if index < 10 {
             exporter.histogram("h", &labels, 10.0 * per_second, 0.05);
         }
+    }
+}
+
+/// As many native histograms as there are counters, each with a sample at every step.
+pub fn send_native_histograms(client: &Client, workload: &Workload) -> Result<()> {
+    let steps = Steps::between(workload.fleet.start, workload.end, workload.step);
+    let mut encoder = Encoder::new(Version::V1);
+    for slot in 0..workload.fleet.targets {
+        for index in 0..PATHS {
+            let (job, instance, path) =
+                (JOBS[slot % JOBS.len()], slot.to_string(), format!("/{index}"));
+            let labels =
+                [("__name__", "n"), ("job", job), ("instance", &instance), ("path", &path)];
+            let samples = steps.times().enumerate().map(|(age, time)| HistogramSample {
+                time,
+                start: Default::default(),
+                value: native_histogram(slot + index, age + 1),
+            });
+            let points = Points { histograms: samples.collect(), ..Points::default() };
+            encoder.series(&Labels::from(labels), &points, None);
+        }
+        client.remote_write(&encoder.finish().body)?.success()?;
+    }
+    Ok(())
+}
+
+/// Ten buckets that fill steadily, at a place and at rates that follow from `variety`.
+fn native_histogram(variety: usize, age: usize) -> Histogram {
+    let bucket = |nth: usize| Bucket {
+        index: (nth + variety % 7) as i32 - 20,
+        count: (age * (1 + (nth + variety) % 11)) as f64,
+    };
+    let positive: Vec<_> = (0..10).map(bucket).collect();
+    let count = positive.iter().map(|bucket| bucket.count).sum();
+    Histogram {
+        schema: 2,
+        count,
+        sum: count / 8.0,
+        positive,
+        integer: true,
+        ..Histogram::default()
     }
 }
 
@@ -31,11 +80,14 @@ const OF_VALUE: &str = "abs acosh asinh atan ceil cos day_of_month day_of_week d
 /// Their domains are narrow, or they overflow on a counter.
 const OF_FRACTION: &str = "acos asin atanh cosh exp sinh";
 
+const OF_NATIVE: &str =
+    "histogram_avg histogram_count histogram_stddev histogram_stdvar histogram_sum";
+
 const AGGREGATIONS: &str = "avg count group max min stddev stdvar sum";
 
 const OPERATORS: [&str; 12] = ["+", "-", "*", "/", "%", "^", "atan2", "==", "!=", "<", ">", ">="];
 
-/// `$m` is the counters, and `$h` the buckets.
+/// `$m` is the counters, `$h` the buckets and `$n` the native histograms.
 const OF_EACH_SERIES: &[(&str, &str)] = &[
     ("selector", "$m"),
     ("negation", "-$m"),
@@ -56,6 +108,8 @@ const OF_EACH_SERIES: &[(&str, &str)] = &[
     ("double_exponential_smoothing", "double_exponential_smoothing($m[5m], 0.5, 0.5)"),
     ("histogram_fraction", "histogram_fraction(0, 0.1, $h)"),
     ("histogram_quantile", "histogram_quantile(0.9, $h)"),
+    ("native histogram_fraction", "histogram_fraction(0, 0.1, $n)"),
+    ("native histogram_quantile", "histogram_quantile(0.9, $n)"),
     ("label_join", r#"label_join($m, "both", "-", "job", "path")"#),
     ("label_replace", r#"label_replace($m, "number", "$1", "path", "/(.*)")"#),
     ("predict_linear", "predict_linear($m[5m], 600)"),
@@ -69,6 +123,7 @@ const REDUCING: &[(&str, &str)] = &[
     ("count_values", r#"count_values("rest", $m % 10)"#),
     ("limit_ratio", "count(limit_ratio(1, $m))"),
     ("limitk", "count(limitk(50, $m))"),
+    ("native sum of rates", "sum by (job) (rate($n[5m]))"),
     ("quantile", "quantile by (job) (0.9, $m)"),
     ("scalar", "vector(scalar(sum($m)) + time() * pi())"),
     ("sum without", "sum without (instance) ($m)"),
@@ -87,8 +142,10 @@ pub fn queries() -> Vec<Query> {
     let mut queries = Vec::new();
     for (size, filter) in [("100", r#"{instance="0"}"#), ("all", "")] {
         let mut add = |name: &str, template: &str, timing| {
-            let text = template.replace("$m", &format!("m{filter}"));
-            let text = text.replace("$h", &format!("h_bucket{filter}"));
+            let metrics = [("$m", "m"), ("$h", "h_bucket"), ("$n", "n")];
+            let text = metrics.iter().fold(template.to_owned(), |text, (variable, metric)| {
+                text.replace(variable, &format!("{metric}{filter}"))
+            });
             queries.push(Query { name: format!("{name}, {size}"), text, timing, error: None });
         };
         for (name, template) in of_each_series() {
@@ -124,6 +181,7 @@ fn of_each_series() -> Vec<(&'static str, String)> {
         .chain(windows)
         .chain(calls(OF_VALUE, "$m"))
         .chain(calls(OF_FRACTION, "$m / 1e9"))
+        .chain(calls(OF_NATIVE, "$n"))
         .chain(joins)
         .collect()
 }

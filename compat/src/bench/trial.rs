@@ -11,8 +11,8 @@ use super::contender::Contender;
 use super::feeder::Feeder;
 use super::figures::{Figure, Figures, Measure, Unit};
 use super::queries::Query;
-use super::workload::{BUSY_ROUNDS, REFRESHES, Workload};
-use super::{Group, clients, labels};
+use super::workload::{BUSY_ROUNDS, Name, REFRESHES, Workload};
+use super::{Group, clients, labels, sweep};
 use crate::peers::Server;
 
 /// A request is repeated until it has had this much time, or this many turns.
@@ -69,10 +69,14 @@ impl<'a> Trial<'a> {
             Ok(())
         })?;
         self.loaded_samples = self.feeder.samples;
+        if self.workload.name == Name::Sweep && self.contender != Contender::VictoriaMetrics {
+            // VictoriaMetrics has no functions for them.
+            sweep::send_native_histograms(server.client(), self.workload)?;
+        }
         let elapsed = started.elapsed();
         self.contender.settle(server)?;
         eprintln!("  loaded {} samples in {elapsed:.1?}", self.loaded_samples);
-        if is_measured {
+        if is_measured && self.workload.measures_resources() {
             self.ingest_cpu = Some(server.cpu_time()? - cpu_before);
             let memory = memory.max(server.anonymous_memory()?) as f64;
             self.figures.add(Measure::Resources, "anonymous memory, peak", memory, Unit::Bytes);
@@ -104,7 +108,9 @@ impl<'a> Trial<'a> {
             self.time_restart("ready after a crash")?;
             self.contender.settle(&self.server)?;
         }
-        if !restarts && self.contender == Contender::Prometheus && self.ingest_cpu.is_none() {
+        let is_only_reference =
+            self.contender == Contender::Prometheus && self.ingest_cpu.is_none();
+        if !restarts && is_only_reference || !self.workload.measures_resources() {
             return Ok(());
         }
         self.stop()?;
@@ -231,8 +237,7 @@ impl<'a> Trial<'a> {
             .ok()
             .filter(|reply| reply.outcome.as_ref().is_ok_and(|data| !data.series.is_empty()));
         let Some(reply) = reply else {
-            let start: String = response.text().chars().take(120).collect();
-            return eprintln!("  no data for {}: {}", query.name, start.trim());
+            return eprintln!("  no data for {} (HTTP {})", query.name, response.status);
         };
         let note = reply
             .accuracy

@@ -167,6 +167,11 @@ impl Workload {
         self.end + self.step * round as i64
     }
 
+    /// In the sweep, the servers do not all hold the same samples.
+    pub fn measures_resources(&self) -> bool {
+        self.name != Name::Sweep
+    }
+
     pub fn title(&self) -> String {
         let minutes = (self.end - self.fleet.start).0 / 60_000;
         let history = match minutes {
