@@ -32,17 +32,8 @@ groups:
         for: 15m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.instance }} rejects malformed samples ({{ $labels.reason }})."
+          summary: "{{ $labels.instance }} refuses samples ({{ $labels.reason }})."
           description: The sender's log names the first offender of each request.
-
-      - alert: PromgridSamplesRefused
-        expr: |
-          sum by (instance, reason) (rate(promgrid_store_refused_samples_total[5m])) > 0
-        for: 15m
-        labels: { severity: warning }
-        annotations:
-          summary: "{{ $labels.instance }} refuses well-formed samples ({{ $labels.reason }})."
-          description: Look at the sender's clock, at two senders of one series, or at the series limit.
 
       - alert: PromgridUpkeepFailing
         expr: increase(promgrid_store_upkeep_failures_total[15m]) > 0

@@ -14,13 +14,18 @@ fn fleet(seed: u64, troubles: Troubles) -> Fleet {
     Fleet { seed, targets: 3, blueprint: service, start, interval, phases: 3, troubles }
 }
 
+fn text(bytes: &[u8]) -> &str {
+    std::str::from_utf8(bytes).unwrap()
+}
+
 /// Each series' times and value bits, as `prost` reads them.
 fn received(fleet: Fleet, senders: usize, batch: i64) -> BTreeMap<Labels, Vec<(i64, u64)>> {
     let mut series = BTreeMap::<_, Vec<_>>::new();
     let mut receive = |body: &[u8]| {
         let message = snap::raw::Decoder::new().decompress_vec(body)?;
         for sent in Request::decode(&*message)?.timeseries {
-            let labels = sent.labels.iter().map(|label| (&*label.name, &*label.value)).collect();
+            let labels =
+                sent.labels.iter().map(|label| (text(&label.name), text(&label.value))).collect();
             let samples = sent.samples.iter().map(|own| (own.timestamp, own.value.to_bits()));
             series.entry(labels).or_default().extend(samples);
         }
