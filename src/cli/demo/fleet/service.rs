@@ -25,7 +25,7 @@ pub const JOBS: [&str; 20] = [
     "shipping",
 ];
 
-/// 32 counters, 24 series of histograms, 15 gauges and 29 constants.
+/// 32 counters, 24 series of histograms, 14 gauges and 30 constants.
 pub const SERVICE_SERIES: usize = 100;
 
 const ZONES: [&str; 3] = ["eu-west-1a", "eu-west-1b", "us-east-1a"];
@@ -37,7 +37,7 @@ const MODE_SHARES: [(&str, f64); 4] =
 const QUEUES: [&str; 10] = [
     "audit", "bulk", "default", "events", "export", "mail", "priority", "retry", "sync", "webhooks",
 ];
-const LIMITS: usize = 26;
+const LIMITS: usize = 27;
 const GIB: f64 = (1 << 30) as f64;
 
 pub fn service(pod: &mut Exporter<'_>) {
