@@ -13,6 +13,8 @@ mod propagation;
 mod select;
 mod share;
 
+#[cfg(test)]
+mod tests;
 mod validate;
 
 use serde::{Deserialize, Serialize};

@@ -20,7 +20,7 @@ pub(super) enum Statistic {
     L2,
 }
 
-pub(super) enum Accuracy {
+pub(super) enum Precision {
     /// This value is within this relative error.
     Shown(f64),
     /// Nothing is known but the sketch's guarantee.
@@ -29,7 +29,7 @@ pub(super) enum Accuracy {
 
 pub(super) trait Readable: Cell {
     /// The statistic is one that the validator allows for this kind.
-    fn read(&mut self, statistic: Statistic) -> (f64, Accuracy);
+    fn read(&mut self, statistic: Statistic) -> (f64, Precision);
 }
 
 impl Statistic {
@@ -38,7 +38,7 @@ impl Statistic {
     }
 }
 
-impl Accuracy {
+impl Precision {
     fn exact_if(is_exact: bool) -> Self {
         if is_exact { Self::Shown(0.0) } else { Self::Guaranteed }
     }
@@ -57,9 +57,9 @@ impl Cell for DdSketch {
 }
 
 impl Readable for DdSketch {
-    fn read(&mut self, statistic: Statistic) -> (f64, Accuracy) {
+    fn read(&mut self, statistic: Statistic) -> (f64, Precision) {
         let estimate = self.quantile(statistic.share());
-        (estimate.value, Accuracy::Shown(estimate.relative_error()))
+        (estimate.value, Precision::Shown(estimate.relative_error()))
     }
 }
 
@@ -74,8 +74,8 @@ impl Cell for Kll {
 }
 
 impl Readable for Kll {
-    fn read(&mut self, statistic: Statistic) -> (f64, Accuracy) {
-        (self.quantile(statistic.share()), Accuracy::exact_if(self.is_exact()))
+    fn read(&mut self, statistic: Statistic) -> (f64, Precision) {
+        (self.quantile(statistic.share()), Precision::exact_if(self.is_exact()))
     }
 }
 
@@ -86,8 +86,8 @@ impl Cell for TDigest {
 }
 
 impl Readable for TDigest {
-    fn read(&mut self, statistic: Statistic) -> (f64, Accuracy) {
-        (self.quantile(statistic.share()), Accuracy::exact_if(self.is_exact()))
+    fn read(&mut self, statistic: Statistic) -> (f64, Precision) {
+        (self.quantile(statistic.share()), Precision::exact_if(self.is_exact()))
     }
 }
 
@@ -98,8 +98,8 @@ impl Cell for Hll {
 }
 
 impl Readable for Hll {
-    fn read(&mut self, _: Statistic) -> (f64, Accuracy) {
-        (self.count(), Accuracy::exact_if(self.is_exact()))
+    fn read(&mut self, _: Statistic) -> (f64, Precision) {
+        (self.count(), Precision::exact_if(self.is_exact()))
     }
 }
 
@@ -110,8 +110,8 @@ impl Cell for CountSketch {
 }
 
 impl Readable for CountSketch {
-    fn read(&mut self, _: Statistic) -> (f64, Accuracy) {
-        Accuracy::unless_overflowed(self.l2())
+    fn read(&mut self, _: Statistic) -> (f64, Precision) {
+        Precision::unless_overflowed(self.l2())
     }
 }
 
@@ -122,8 +122,8 @@ impl Cell for UnivMon {
 }
 
 impl Readable for UnivMon {
-    fn read(&mut self, statistic: Statistic) -> (f64, Accuracy) {
-        Accuracy::unless_overflowed(match statistic {
+    fn read(&mut self, statistic: Statistic) -> (f64, Precision) {
+        Precision::unless_overflowed(match statistic {
             Statistic::Distinct => self.distinct(),
             Statistic::Entropy => self.entropy(),
             _ => self.l2(),

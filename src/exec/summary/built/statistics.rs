@@ -3,7 +3,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::cell::{Accuracy, Readable, Statistic};
+use super::cell::{Precision, Readable, Statistic};
 use super::{Estimated, Job, is_count};
 use crate::exec::{Frame, LabelTable, Meter, Packed, Result, Rows};
 use crate::ir::{Dag, Intent, Node, NodeId, Reduction, Window};
@@ -108,11 +108,11 @@ impl Job<'_> {
     }
 
     fn read(&self, sketch: &mut impl Readable, asked: &Asked<'_>) -> f64 {
-        let (value, accuracy) = sketch.read(asked.statistic);
-        let error = match accuracy {
-            Accuracy::Guaranteed => asked.estimator.guarantee.error,
-            Accuracy::Shown(error) if error <= asked.estimator.error => error,
-            Accuracy::Shown(error) => {
+        let (value, precision) = sketch.read(asked.statistic);
+        let error = match precision {
+            Precision::Guaranteed => asked.estimator.guarantee.error,
+            Precision::Shown(error) if error <= asked.estimator.error => error,
+            Precision::Shown(error) => {
                 self.give_up();
                 error
             }
