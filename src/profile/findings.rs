@@ -1,7 +1,5 @@
 //! The groups that stand out from the total.
 
-use std::sync::OnceLock;
-
 use serde::Serialize;
 
 use super::report::{Figures, Numbers, Statistics, Value};
@@ -43,7 +41,7 @@ impl Thresholds {
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub(super) enum Finding {
     ScaleDrift { median: f64, total_median: f64, ratio: f64 },
@@ -52,26 +50,17 @@ pub(super) enum Finding {
     Constant { value: Value, count: u64 },
 }
 
-/// Each with the index of its group, in the order of the groups and then of the kinds.
-pub(super) fn find(
-    total: &Figures,
-    groups: &[OnceLock<Figures>],
-    thresholds: Thresholds,
-) -> Vec<(usize, Finding)> {
-    let of_group = |group: &Figures| {
+impl Thresholds {
+    /// What stands out about a group, in the order of the kinds.
+    pub(super) fn findings(self, group: &Figures, total: &Figures) -> [Option<Finding>; 4] {
         let (drift, outlier) = match (&group.statistics, &total.statistics) {
-            (Statistics::Numbers(own), Statistics::Numbers(total)) => (
-                scale_drift(own, total, thresholds.scale_drift),
-                outlier(own, total, thresholds.outlier),
-            ),
+            (Statistics::Numbers(own), Statistics::Numbers(total)) => {
+                (scale_drift(own, total, self.scale_drift), outlier(own, total, self.outlier))
+            }
             _ => (None, None),
         };
-        [drift, outlier, concentration(group, thresholds.concentration), constant(group)]
-    };
-    let groups = groups.iter().enumerate().filter_map(|(index, group)| Some((index, group.get()?)));
-    groups
-        .flat_map(|(index, group)| of_group(group).into_iter().flatten().map(move |f| (index, f)))
-        .collect()
+        [drift, outlier, concentration(group, self.concentration), constant(group)]
+    }
 }
 
 fn scale_drift(own: &Numbers, total: &Numbers, threshold: f64) -> Option<Finding> {

@@ -43,6 +43,6 @@ pub fn run(
     let layout = pass::Layout::new(&source.labels, &request.by, request.max_groups);
     held.grow(layout.labels.len() * report::BYTES_PER_GROUP)?;
     let figures = layout.profile(&source, cancel)?;
-    let findings = findings::find(&figures.total, &figures.groups, request.thresholds);
-    Ok(Report::new(layout, figures, findings, held))
+
+    Ok(Report::new(layout, figures, request.thresholds, held))
 }

@@ -3,11 +3,11 @@
 use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
 
-use super::findings::Finding;
+use super::Thresholds;
 use super::pass::{Layout, Profiled};
 use super::sketches::FREQUENT_SHOWN;
 use crate::exec::LabelTable;
-use crate::model::Reservation;
+use crate::model::{Labels, Reservation};
 
 pub(super) const QUANTILES: [(&str, f64); 7] = [
     ("0.01", 0.01),
@@ -19,16 +19,15 @@ pub(super) const QUANTILES: [(&str, f64); 7] = [
     ("0.99", 0.99),
 ];
 
-pub(super) const BYTES_PER_GROUP: usize = size_of::<Figures>()
-    + FREQUENT_SHOWN * size_of::<Frequent>()
-    + 2 * size_of::<(usize, Finding)>();
+pub(super) const BYTES_PER_GROUP: usize =
+    size_of::<Figures>() + FREQUENT_SHOWN * size_of::<Frequent>();
 
 /// It holds its memory until it is dropped.
 pub struct Report {
     labels: LabelTable,
     pooled_groups: usize,
     profiled: Profiled,
-    findings: Vec<(usize, Finding)>,
+    thresholds: Thresholds,
     _held: Reservation,
 }
 
@@ -109,16 +108,16 @@ impl Report {
     pub(super) fn new(
         Layout { labels, pooled_groups, .. }: Layout,
         profiled: Profiled,
-        findings: Vec<(usize, Finding)>,
+        thresholds: Thresholds,
         held: Reservation,
     ) -> Self {
-        Self { labels, pooled_groups, profiled, findings, _held: held }
+        Self { labels, pooled_groups, profiled, thresholds, _held: held }
     }
 
     fn labelled<T: Serialize>(&self, group: usize, rest: T) -> impl Serialize {
         #[derive(Serialize)]
         struct Labelled<T> {
-            labels: crate::model::Labels,
+            labels: Labels,
             #[serde(flatten)]
             rest: T,
         }
@@ -126,14 +125,18 @@ impl Report {
     }
 }
 
-/// Labels become text one group at a time, as they are written.
+/// Labels and findings are worked out one group at a time, as they are written.
 impl Serialize for Report {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let Profiled { total, groups, overflow, skipped_histograms } = &self.profiled;
-        let groups = groups.iter().enumerate().filter_map(|(group, figures)| {
-            Some(self.labelled(group, figures.get().filter(|figures| figures.count > 0)?))
+        let filled = groups.iter().enumerate().filter_map(|(group, figures)| {
+            Some((group, figures.get().filter(|figures| figures.count > 0)?))
         });
-        let findings = self.findings.iter().map(|(group, finding)| self.labelled(*group, finding));
+        let groups = filled.clone().map(|(group, figures)| self.labelled(group, figures));
+        let findings = filled.flat_map(|(group, figures)| {
+            let found = self.thresholds.findings(figures, total).into_iter().flatten();
+            found.map(move |finding| self.labelled(group, finding))
+        });
         let mut data = serializer.serialize_struct("Report", 6)?;
         data.serialize_field("total", total)?;
         data.serialize_field("groups", &List(groups))?;
