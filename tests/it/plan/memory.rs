@@ -68,17 +68,14 @@ fn peak_of_profile(groups: usize, values: i64) -> f64 {
     peak
 }
 
-/// A tenth of the groups in a tenth of the memory, unless `PROFILE_TEST_SCALE` is set.
-fn scale() -> f64 {
-    std::env::var("PROFILE_TEST_SCALE").map_or(0.1, |text| text.parse().unwrap())
-}
-
 #[test]
 fn a_hundred_thousand_one_value_groups_take_under_30_mib() {
-    assert!(peak_of_profile((100_000.0 * scale()) as usize, 1) < 30.0 * scale());
+    assert!(peak_of_profile(100_000, 1) < 30.0);
 }
 
+/// A tenth of the groups in a tenth of the memory, unless `PROFILE_TEST_GROUPS` is set.
 #[test]
 fn ten_thousand_groups_of_600_values_take_under_80_mib() {
-    assert!(peak_of_profile((10_000.0 * scale()) as usize, 600) < 80.0 * scale());
+    let groups = std::env::var("PROFILE_TEST_GROUPS").map_or(1000, |text| text.parse().unwrap());
+    assert!(peak_of_profile(groups, 600) < 80.0 * groups as f64 / 10_000.0);
 }
