@@ -50,6 +50,21 @@ pub struct Sum {
 }
 
 impl Sum {
+    /// What was pushed since this was `earlier`. Unlike all else here that subtracts, and so errs
+    /// by up to 1e-32 of the whole sum for each value pushed.
+    #[inline(always)]
+    pub(super) fn since(mut self, earlier: Self) -> Self {
+        self.error -= earlier.error;
+        self.push(-earlier.rounded);
+        self
+    }
+
+    /// The mean, for a finite sum.
+    #[inline(always)]
+    pub(super) fn divided_by(&self, count: f64) -> f64 {
+        self.rounded / count + self.error / count
+    }
+
     #[inline(always)]
     pub fn value(&self) -> f64 {
         if self.error.is_finite() { self.rounded + self.error } else { self.rounded }
@@ -97,7 +112,7 @@ impl Mean {
     #[inline(always)]
     pub fn value(&self) -> f64 {
         if self.sum.error.is_finite() {
-            self.sum.rounded / self.count + self.sum.error / self.count
+            self.sum.divided_by(self.count)
         } else {
             self.shrunk_sum / self.count * Self::SHRINK
         }

@@ -13,6 +13,7 @@ mod order;
 mod quantile;
 mod rate;
 mod row;
+mod running;
 mod slider;
 #[cfg(test)]
 mod tests;

@@ -1,26 +1,30 @@
 //! Order statistics of sliding windows.
 
+use multiversion::multiversion;
+
 use super::{
-    MISSING, Windows, from_sort_key, median_deviation_by_rank, quantile, quantile_by_rank, sort_key,
+    MISSING, Move, Windows, from_sort_key, median_deviation_by_rank, quantile, quantile_by_rank,
+    sort_key,
 };
 
-/// Up to this many windows over each sample, selecting within each beats ranking all samples.
-const FEW_WINDOWS: usize = 4;
+/// Up to this many samples, rewriting a sorted window for each sample beats ranking them all.
+const SHORT_WINDOW: usize = 512;
 
-/// The samples within a window, as a set of their ranks among all of the series' samples.
 #[derive(Debug, Default)]
-pub(super) struct RankedWindow {
-    /// Each sample's sort key and index, by rank.
-    sorted: Vec<(i64, u32)>,
-    ranks: Vec<u32>,
-    /// One bit for each rank.
-    members: Vec<u64>,
-    /// A Fenwick tree of how many bits each word of `members` has set. Its length is a power of two.
-    tree: Vec<u32>,
+pub(super) struct Ordered {
+    sorted: SortedWindow,
+    ranked: RankedWindow,
     copy: Vec<f64>,
 }
 
-impl RankedWindow {
+/// Something to work out from a window's values, given by their ranks.
+#[derive(Clone, Copy)]
+enum Statistic<'a> {
+    Quantile(&'a [f64]),
+    MedianDeviation,
+}
+
+impl Ordered {
     pub fn quantiles(
         &mut self,
         quantiles: &[f64],
@@ -28,10 +32,10 @@ impl RankedWindow {
         windows: &Windows,
         out: &mut [f64],
     ) {
-        if windows.overlap() > FEW_WINDOWS {
-            return self.slide(values, windows, out, |this, index, count| {
-                quantile_by_rank(quantiles[index], count, |rank| this.nth(rank))
-            });
+        let longest = longest(windows);
+        // Selecting takes about 6 ns for each sample in each window.
+        if 6 * windows.overlap() > 6 + longest.min(SHORT_WINDOW) / 10 {
+            return self.slide(Statistic::Quantile(quantiles), longest, values, windows, out);
         }
         windows.fill(out, 1, |index, window| {
             values[window].clone_into(&mut self.copy);
@@ -40,27 +44,119 @@ impl RankedWindow {
     }
 
     pub fn median_deviations(&mut self, values: &[f64], windows: &Windows, out: &mut [f64]) {
-        self.slide(values, windows, out, |this, _, count| {
-            median_deviation_by_rank(count, |rank| this.nth(rank))
-        });
+        self.slide(Statistic::MedianDeviation, longest(windows), values, windows, out);
     }
 
     fn slide(
         &mut self,
+        statistic: Statistic<'_>,
+        longest: usize,
         values: &[f64],
         windows: &Windows,
         out: &mut [f64],
-        value: impl Fn(&Self, usize, usize) -> f64,
     ) {
-        self.rank(values);
-        for (index, (out, moved)) in out.iter_mut().zip(windows.moves()).enumerate() {
-            moved.left.for_each(|sample| self.toggle(sample, -1));
-            moved.entered.for_each(|sample| self.toggle(sample, 1));
-            let count = moved.window.len();
-            *out = if count == 0 { MISSING } else { value(self, index, count) };
+        if longest <= SHORT_WINDOW {
+            self.sorted.clear(longest);
+            slide(&mut self.sorted, statistic, values, windows, out);
+        } else {
+            self.ranked.rank(values);
+            slide(&mut self.ranked, statistic, values, windows, out);
+        }
+    }
+}
+
+fn longest(windows: &Windows) -> usize {
+    windows.iter().map(|window| window.len()).max().unwrap_or(0)
+}
+
+trait OrderedWindow {
+    fn advance(&mut self, moved: Move, values: &[f64]);
+    /// The value with this rank within the window.
+    fn nth(&self, rank: usize) -> f64;
+}
+
+#[multiversion(targets = "simd")]
+fn slide<W: OrderedWindow>(
+    window: &mut W,
+    statistic: Statistic<'_>,
+    values: &[f64],
+    windows: &Windows,
+    out: &mut [f64],
+) {
+    for (index, (out, moved)) in out.iter_mut().zip(windows.moves()).enumerate() {
+        let count = moved.window.len();
+        window.advance(moved, values);
+        let nth = |rank| window.nth(rank);
+        *out = match statistic {
+            _ if count == 0 => MISSING,
+            Statistic::Quantile(quantiles) => quantile_by_rank(quantiles[index], count, nth),
+            Statistic::MedianDeviation => median_deviation_by_rank(count, nth),
+        };
+    }
+}
+
+/// A window's sort keys in order, between one that is less than all and any number that are
+/// greater. Swapping one key for another is one vectorised pass without a branch.
+#[derive(Debug, Default)]
+struct SortedWindow {
+    keys: Vec<i64>,
+    next: Vec<i64>,
+}
+
+impl SortedWindow {
+    const LANES: usize = 8;
+    /// Greater than any value's key.
+    const NONE: i64 = i64::MAX;
+
+    fn clear(&mut self, longest: usize) {
+        self.keys.clear();
+        self.keys.resize(longest.next_multiple_of(Self::LANES) + 2, Self::NONE);
+        self.keys[0] = i64::MIN;
+        self.next.clone_from(&self.keys);
+    }
+
+    #[inline(always)]
+    fn swap(&mut self, old: i64, new: i64) {
+        let blocks = self.next[1..].as_chunks_mut::<{ Self::LANES }>().0.iter_mut();
+        for (block, near) in blocks.zip(self.keys.windows(Self::LANES + 2).step_by(Self::LANES)) {
+            let without_old = |i: usize| if near[i] < old { near[i] } else { near[i + 1] };
+            *block = std::array::from_fn(|i| without_old(i).max(without_old(i + 1).min(new)));
+        }
+        std::mem::swap(&mut self.keys, &mut self.next);
+    }
+}
+
+impl OrderedWindow for SortedWindow {
+    #[inline(always)]
+    fn advance(&mut self, Move { mut left, mut entered, .. }: Move, values: &[f64]) {
+        // NaN must lie above the first key.
+        let key = |sample: Option<usize>| {
+            sample.map_or(Self::NONE, |i| sort_key(values[i]).max(i64::MIN + 1))
+        };
+        while !left.is_empty() || !entered.is_empty() {
+            self.swap(key(left.next()), key(entered.next()));
         }
     }
 
+    #[inline(always)]
+    fn nth(&self, rank: usize) -> f64 {
+        from_sort_key(self.keys[rank + 1])
+    }
+}
+
+/// The samples within a window, as a set of their ranks among all of the series' samples.
+#[derive(Debug, Default)]
+struct RankedWindow {
+    /// Each sample's sort key and index, by rank.
+    sorted: Vec<(i64, u32)>,
+    ranks: Vec<u32>,
+    /// One bit for each rank.
+    members: Vec<u64>,
+    /// A Fenwick tree of how many bits each word of `members` has set. Its length is a power of two.
+    tree: Vec<u32>,
+}
+
+impl RankedWindow {
     fn rank(&mut self, values: &[f64]) {
         self.sorted.clear();
         self.sorted.extend(values.iter().map(|&value| sort_key(value)).zip(0..));
@@ -86,8 +182,15 @@ impl RankedWindow {
             node |= node + 1;
         }
     }
+}
 
-    /// The value with this rank within the window.
+impl OrderedWindow for RankedWindow {
+    #[inline(always)]
+    fn advance(&mut self, moved: Move, _: &[f64]) {
+        moved.left.for_each(|sample| self.toggle(sample, -1));
+        moved.entered.for_each(|sample| self.toggle(sample, 1));
+    }
+
     #[inline]
     fn nth(&self, rank: usize) -> f64 {
         let (mut word, mut rest) = (0, rank as u32);
@@ -97,8 +200,13 @@ impl RankedWindow {
             word += usize::from(is_past) << level;
             rest -= if is_past { count } else { 0 };
         }
-        let mut bits = self.members[word];
-        (0..rest).for_each(|_| bits &= bits - 1);
-        from_sort_key(self.sorted[word * 64 + bits.trailing_zeros() as usize].0)
+        let mut bit = 0;
+        for half in [32, 16, 8, 4, 2, 1] {
+            let count = (self.members[word] >> bit & ((1 << half) - 1)).count_ones();
+            let is_past = count <= rest;
+            bit += if is_past { half } else { 0 };
+            rest -= if is_past { count } else { 0 };
+        }
+        from_sort_key(self.sorted[word * 64 + bit].0)
     }
 }

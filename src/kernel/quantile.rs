@@ -1,5 +1,7 @@
 //! Quantiles as Prometheus defines them: NaN sorts first, and neighbours are interpolated.
 
+use std::hint::select_unpredictable;
+
 /// Where a quantile lies among sorted values.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct QuantileRank {
@@ -75,6 +77,7 @@ pub fn quantile(quantile: f64, values: &mut [f64]) -> f64 {
 }
 
 /// The median absolute deviation of `count` values, of which `nth` gives the one with each rank.
+#[inline]
 pub fn median_deviation_by_rank(count: usize, nth: impl Fn(usize) -> f64) -> f64 {
     let median = quantile_by_rank(0.5, count, &nth);
     if !median.is_finite() || nth(0).is_nan() {
@@ -85,11 +88,8 @@ pub fn median_deviation_by_rank(count: usize, nth: impl Fn(usize) -> f64) -> f64
         let (mut start, mut limit) = (0, count - rank - 1);
         while start < limit {
             let middle = (start + limit) / 2;
-            if median - nth(middle) > nth(middle + rank + 1) - median {
-                start = middle + 1;
-            } else {
-                limit = middle;
-            }
+            let is_too_low = median - nth(middle) > nth(middle + rank + 1) - median;
+            (start, limit) = select_unpredictable(is_too_low, (middle + 1, limit), (start, middle));
         }
         (median - nth(start)).abs().max((nth(start + rank) - median).abs())
     })

@@ -222,9 +222,8 @@ fn extrapolate(columns: &Extrapolator, is_counter: bool, divisor: f64, changes: 
 }
 
 fn add_what_resets_lost(series: Series<'_>, resets: &[u32], windows: &Windows, out: &mut [f64]) {
-    /// Adding one reset to a window is this much cheaper than sliding a sum over one sample.
-    const SLIDING_COST: usize = 32;
-    if resets.len() * windows.overlap() <= SLIDING_COST * series.values.len() {
+    // Nanoseconds to add each reset to its windows, and to slide a sum over all samples.
+    if resets.len() * (30 + windows.overlap() / 8) <= 1000 + 4 * series.values.len() {
         for &reset in resets {
             let lost = series.values[reset as usize - 1];
             out[windows.spanning(reset as usize)].iter_mut().for_each(|change| *change += lost);

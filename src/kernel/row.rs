@@ -29,19 +29,16 @@ pub fn accumulate<A: Accumulator>(cells: &mut [A], row: &[f64]) {
     }
 }
 
-/// Pushes all the values into one accumulator, several at a time.
-#[multiversion(targets = "simd")]
+/// Pushes all the values into one accumulator, many at a time.
+#[inline]
 pub fn reduce<A: Accumulator>(values: &[f64]) -> A {
-    const LANES: usize = 8;
+    const LANES: usize = 32;
     if values.len() < 4 * LANES {
         return A::of(values.iter().copied());
     }
-    let (blocks, rest) = values.as_chunks::<LANES>();
     let mut lanes = [A::EMPTY; LANES];
-    for block in blocks {
-        lanes.iter_mut().zip(block).for_each(|(lane, &value)| lane.push(value));
-    }
-    let mut all = A::of(rest.iter().copied());
+    values.chunks(LANES).for_each(|block| accumulate(&mut lanes, block));
+    let mut all = A::EMPTY;
     lanes.iter().for_each(|lane| all.merge(lane));
     all
 }
@@ -101,7 +98,7 @@ impl BinaryOp {
 
     /// Drops each of `row`'s floats unless `row op other` holds, or `other op row` if `is_right`.
     pub fn filter_row(self, row: &mut [f64], other: &[f64], is_right: bool) {
-        specialise!(self, BinaryOp::{Equal, NotEqual, Less, Greater}, |op| {
+        specialise!(self, BinaryOp::{Equal, NotEqual, Less, LessOrEqual, Greater, GreaterOrEqual}, |op| {
             zip_rows(row, other, |own, other| {
                 let (left, right) = if is_right { (other, own) } else { (own, other) };
                 if op().apply(left, right) == 1.0 { own } else { MISSING }

@@ -1,8 +1,9 @@
 //! Every function of a series' floats in sliding windows.
 
 use super::edges::{framed_changes, interpolated};
-use super::order::RankedWindow;
+use super::order::Ordered;
 use super::rate::Extrapolator;
+use super::running::RunningSums;
 use super::{
     Accumulator, Change, Line, MISSING, Margins, Max, Mean, Min, Moments, Stamp, Sum,
     TimeOfExtreme, Windows, count_missing, is_missing, reduce,
@@ -118,7 +119,8 @@ impl WindowFunction<'_> {
 pub struct Slider {
     windows: Windows,
     extrapolator: Extrapolator,
-    ranked: RankedWindow,
+    ordered: Ordered,
+    running: RunningSums,
     /// For each sample, how many pairs of neighbours up to it were counted.
     tally: Vec<u32>,
     stale_free: Samples,
@@ -132,7 +134,8 @@ impl Slider {
         Self {
             windows: Windows::new(ends, width),
             extrapolator: Extrapolator::default(),
-            ranked: RankedWindow::default(),
+            ordered: Ordered::default(),
+            running: RunningSums::default(),
             tally: Vec::new(),
             stale_free: Samples::default(),
         }
@@ -187,6 +190,12 @@ impl Slider {
             F::TimeOfFirst => windows.fill(out, 1, |_, w| times[w.start].as_seconds()),
             F::Present => windows.fill(out, 1, |_, _| 1.0),
             F::Count => windows.fill(out, 1, |_, w| f64::from(w.len() as u32)),
+            F::Sum if self.running.load(values, windows) => {
+                windows.fill(out, 1, |_, w| self.running.within(w).value())
+            }
+            F::Mean if self.running.load(values, windows) => windows.fill(out, 1, |_, w| {
+                self.running.within(w.clone()).divided_by(f64::from(w.len() as u32))
+            }),
             F::Sum => fold(windows, values, out, Sum::value),
             F::Mean => fold(windows, values, out, Mean::value),
             F::Min => fold(windows, values, out, |min: &Min| min.0),
@@ -199,8 +208,10 @@ impl Slider {
             F::TimeOfMax => {
                 windows.slide(out, 1, sample, |_, max: &TimeOfExtreme<true>| max.time.as_seconds())
             }
-            F::Quantile(quantiles) => self.ranked.quantiles(&quantiles[live], values, windows, out),
-            F::MedianDeviation => self.ranked.median_deviations(values, windows, out),
+            F::Quantile(quantiles) => {
+                self.ordered.quantiles(&quantiles[live], values, windows, out)
+            }
+            F::MedianDeviation => self.ordered.median_deviations(values, windows, out),
             F::Extrapolated(change) => self.extrapolator.run(change, series, windows, out),
             F::Framed(change, margins) => framed_changes(change, margins, series, windows, out),
             F::Interpolated => interpolated(series, windows, out),

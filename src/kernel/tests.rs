@@ -120,6 +120,37 @@ fn order_statistics_match_sorting() {
 }
 
 #[test]
+fn order_statistics_of_long_windows_match_sorting() {
+    let mut random = StdRng::seed_from_u64(1);
+    let times = Vec::from_iter((0..2000).map(Millis));
+    let values = Vec::from_iter(times.iter().map(|_| f64::from(random.random_range(-300..300))));
+    let ends = Steps { start: Millis(-5), interval: Millis(30), count: 100 };
+    let case =
+        Case { samples: Samples { times, values, ..Samples::default() }, ends, width: Millis(700) };
+    let mut row = [0.0; 100];
+    Slider::new(ends, case.width).run(F::Quantile(&[0.3; 100]), (&case.samples).into(), &mut row);
+    case.assert_row(&row, 1, |window, _| {
+        sorted_quantile(0.3, window.iter().map(|s| s.1).collect())
+    });
+}
+
+#[test]
+fn a_huge_value_does_not_spoil_the_sums_after_it() {
+    let times = Vec::from_iter((0..7).map(Millis));
+    for huge in [1e9, 1e18, 1e300] {
+        let values = [huge, huge / 3.0, 0.001, 0.002, 0.004, 0.0, 0.0];
+        let (series, mut row) =
+            (Series { times: &times, values: &values, starts: &[], times_version: 0 }, [0.0; 4]);
+        Slider::new(Steps { start: Millis(3), interval: Millis(1), count: 4 }, Millis(2)).run(
+            F::Sum,
+            series,
+            &mut row,
+        );
+        assert_eq!(row, [0.001 + 0.002, 0.002 + 0.004, 0.004, 0.0], "{huge}");
+    }
+}
+
+#[test]
 fn rates_make_up_for_every_reset() {
     check_values(F::Resets(None), |values| {
         values.windows(2).filter(|v| v[1] < v[0]).count() as f64

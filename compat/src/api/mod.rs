@@ -9,11 +9,8 @@ use anyhow::{Result, ensure};
 
 type Check = fn() -> Result<String>;
 
-const CHECKS: [(&str, Check); 3] = [
-    ("parity", parity::check),
-    ("promtool", promtool::check),
-    ("ruler", ruler::check),
-];
+const CHECKS: [(&str, Check); 3] =
+    [("parity", parity::check), ("promtool", promtool::check), ("ruler", ruler::check)];
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -61,10 +61,7 @@ impl Evaluator<'_> {
         window: &Window,
         scope: &Scope,
     ) -> Result<SeriesSet> {
-        let mut range = window.reach(scope.steps);
-        if scope.detail == Detail::Totals {
-            range.first = range.first - RESET_LOOKBACK;
-        }
+        let range = window.reach(scope.steps);
         let matchers = [matchers, &scope.branch.matchers].concat();
         let selection = Arc::new(self.environment.store.select(&matchers, range)?);
         let (labels, mut meter) = (LabelTable::of_selection(selection.clone()), scope.meter()?);
@@ -97,7 +94,9 @@ impl SeriesSet {
 
     pub fn reader(&self) -> Result<SeriesReader<'_>> {
         let input = match &self.origin {
-            Origin::Stored(selection, range) => Input::Stored(Box::new(selection.reader()), *range),
+            Origin::Stored(selection, range) => {
+                Input::Stored(Box::new([selection.reader(), selection.reader()]), *range)
+            }
             Origin::Resampled(rows) => Input::Resampled(rows.reader()?, Row::new(&self.scope)?),
         };
         let scope = &self.scope;
@@ -123,16 +122,17 @@ pub struct SeriesReader<'a> {
 }
 
 enum Input<'a> {
-    Stored(Box<store::Reader<'a>>, TimeRange),
+    /// The second reader looks just before the range.
+    Stored(Box<[store::Reader<'a>; 2]>, TimeRange),
     Resampled(exec::Reader<'a>, Row),
 }
 
 impl SeriesReader<'_> {
-    /// The samples may reach further than the window does.
     pub fn read(&mut self, index: usize) -> Result<&Samples> {
         const BYTES_PER_FLOAT: usize = size_of::<(Millis, f64)>();
         match &mut self.input {
-            Input::Stored(reader, range) => {
+            Input::Stored(readers, range) => {
+                let [reader, look_back] = &mut **readers;
                 let samples = reader.read(index, *range)?;
                 let count = samples.values.len() + samples.histograms.len();
                 self.samples_read += count as u64;
@@ -142,7 +142,17 @@ impl SeriesReader<'_> {
                     return Ok(samples);
                 }
                 self.buffer.clone_from(samples);
-                derive_reset_hints(&mut self.buffer, self.scope.detail);
+                // This sees only as far as the selection's blocks reach, as does Prometheus.
+                let earlier = look_back
+                    .read(index, TimeRange::window(range.first - Millis(1), RESET_LOOKBACK))?;
+                let is_last = |sample: &&HistogramSample| {
+                    earlier.times.last().is_none_or(|&time| time < sample.time)
+                };
+                derive_reset_hints(
+                    &mut self.buffer,
+                    earlier.histograms.last().filter(is_last),
+                    self.scope.detail,
+                );
             }
             Input::Resampled(read, row) => {
                 self.held.grow_to(row.floats.len() * BYTES_PER_FLOAT)?;
@@ -198,13 +208,13 @@ fn resample(row: &mut Row, scope: &Scope, samples: &mut Samples) {
 /// Gives counters the hints that Prometheus reads from its chunks, whatever their senders said:
 /// "no reset" where a sample plainly continues the one before, and else "unknown". Where only
 /// totals are needed it drops the buckets, and so must first make every hint definite.
-fn derive_reset_hints(samples: &mut Samples, detail: Detail) {
+fn derive_reset_hints(samples: &mut Samples, previous: Option<&HistogramSample>, detail: Detail) {
     let Samples { times, histograms, .. } = samples;
     histograms.retain(|sample| !sample.value.is_stale());
     let floats_before =
         |sample: &HistogramSample| times.partition_point(|&time| time < sample.time);
     for index in (0..histograms.len()).rev() {
-        let (before, current) = (histograms[..index].last(), &histograms[index]);
+        let (before, current) = (histograms[..index].last().or(previous), &histograms[index]);
         let (sent, now) = (current.value.reset_hint, &current.value);
         let hint = match before.map(|before| (before, &before.value)) {
             _ if sent == ResetHint::Gauge => sent,
