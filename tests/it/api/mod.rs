@@ -4,6 +4,6 @@ mod commands;
 mod lookup;
 mod overload;
 mod query;
-mod running;
+pub mod running;
 mod security;
 mod tls;

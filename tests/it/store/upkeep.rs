@@ -1,0 +1,101 @@
+//! Compaction and retention.
+
+use promgrid::model::{Millis, TimeRange};
+use promgrid::store::StoreOptions;
+
+use super::harness::*;
+
+fn blocks(rig: &Rig) -> usize {
+    rig.store.wait_until_idle();
+    files(rig.folder.path(), "block").len()
+}
+
+#[test]
+fn a_selection_outlives_the_flush_compaction_and_deletion_of_what_it_reads() {
+    let rig = Rig::new();
+    let hour = |hour| noise("m", yesterday() + Millis::hours(hour), 100);
+    rig.write(hour(0));
+    rig.store.flush().unwrap();
+    rig.write(hour(1));
+    let selection = rig.store.select(&metric("m"), TimeRange::ALL).unwrap();
+    for later in 2..5 {
+        rig.store.flush().unwrap();
+        rig.write(hour(later).chain(noise("other", yesterday() + Millis::hours(later), 1)));
+    }
+    assert_eq!(blocks(&rig), 1, "four blocks of a size are merged");
+    rig.store.delete(&[], TimeRange::ALL).unwrap();
+    rig.store.clean_tombstones().unwrap();
+    assert_eq!((blocks(&rig), rig.store.bytes()), (0, 0));
+    assert_same(
+        &read_selection(&selection, TimeRange::ALL).unwrap(),
+        &hour(0).chain(hour(1)).collect(),
+    );
+}
+
+#[test]
+fn old_days_become_one_smaller_block() {
+    let start = (yesterday() - Millis::days(100)).floor(Millis::days(16));
+    // Mostly small steps and a few large ones, which fixed widths serve badly.
+    let step = |index: i64| {
+        1i64 << (index.wrapping_mul(0x2545_f491_4f6c_dd1d) >> 40).trailing_zeros().min(9)
+    };
+    let mut total = 0;
+    let samples = Contents::from_iter((0..2 * 5760).map(|index| {
+        total += step(index);
+        float("m", start + Millis::seconds(15 * index), total as f64)
+    }));
+    let rig = Rig::new();
+    rig.write(samples.clone());
+    rig.store.close().unwrap();
+    let fast = rig.store.bytes();
+    assert_eq!(files(rig.folder.path(), "block").len(), 2, "a flush cuts at midnight");
+    let rig = rig.restart();
+    assert_eq!(blocks(&rig), 1);
+    assert!(rig.store.bytes() < fast * 3 / 4, "{} of {fast}", rig.store.bytes());
+    assert_same(&rig.contents(), &samples);
+}
+
+/// Ten days with a block each, opened with `options`. Returns the first day that is left.
+fn first_day_left(options: impl FnOnce(u64) -> StoreOptions) -> i64 {
+    let today = Millis::now().floor(Millis::days(1));
+    let day = |day| noise("m", today + Millis::days(day - 10), 200);
+    let rig = Rig::new();
+    rig.write((0..10).flat_map(day));
+    rig.store.close().unwrap();
+    let options = options(rig.store.bytes());
+    let rig = Rig::open(rig.stop(), options);
+    let first = 10 - blocks(&rig) as i64;
+    let heard = rig.heard.take();
+    assert!((0..first).flat_map(day).all(|(key, _)| covers(&heard, &key)));
+    assert_same(&rig.restart().contents(), &(first..10).flat_map(day).collect());
+    first
+}
+
+#[test]
+fn retention_by_time_deletes_only_blocks_that_are_wholly_too_old() {
+    // It ends among the samples of the seventh day.
+    let edge = Millis::now().floor(Millis::days(1)) - Millis::days(4) + Millis::minutes(20);
+    assert_eq!(
+        first_day_left(|_| StoreOptions { retention_time: Some(Millis::now() - edge), ..hasty() }),
+        6
+    );
+}
+
+#[test]
+fn retention_by_size_deletes_the_oldest_blocks() {
+    assert_eq!(
+        first_day_left(|bytes| StoreOptions { retention_bytes: Some(bytes * 3 / 4), ..hasty() }),
+        3
+    );
+}
+
+#[test]
+fn a_backfill_is_flushed_as_it_goes() {
+    let rig = Rig::with(StoreOptions { head_bytes: 10_000, ..hasty() });
+    for id in 0..30 {
+        rig.write(noise(&format!("m{{id=\"{id}\"}}"), Millis::days(id), 300));
+        rig.store.wait_until_idle();
+        assert!(rig.store.cardinality(1).series <= 10);
+    }
+    assert_eq!(rig.contents().len(), 30 * 300);
+}
