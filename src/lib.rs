@@ -22,7 +22,8 @@ pub mod grid;
 pub mod ir;
 pub mod store;
 
-pub mod kernel;
 pub mod sketch;
+
+pub mod kernel;
 
 pub mod model;

@@ -1,18 +1,22 @@
 //! Opens the parts, offers `write` and `query`, and runs background work. Imports all below it.
 
+mod advise;
+mod background;
 mod query;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 
 pub use query::*;
 
-use crate::grid::{GridOptions, Grids};
+use crate::grid::{GridOptions, GridSettings, Grids};
 use crate::ingest::{IngestOptions, Ingester};
 use crate::model::Budget;
 use crate::store::{CommitError, OpenError, Store, StoreOptions};
+use background::Background;
 
 #[derive(Clone, Debug, Default)]
 pub struct EngineOptions {
@@ -32,6 +36,7 @@ impl EngineOptions {
 
 /// The whole database, without HTTP. Every call blocks. Dropping it unclosed is like a crash.
 pub struct Engine {
+    background: Mutex<Option<Background>>,
     store: Arc<Store>,
     ingester: Ingester,
     grids: Arc<Grids>,
@@ -41,11 +46,27 @@ pub struct Engine {
 
 impl Engine {
     pub fn open(options: EngineOptions) -> Result<Self, OpenError> {
-        let grids = Arc::new(Grids::default());
+        let grids = Arc::new(Grids::new(GridSettings {
+            folder: options.folder.join("grids"),
+            max_share: options.grids.max_share,
+            lookback: options.query.lookback,
+            features: options.query.features,
+        }));
         let store = Arc::new(Store::open(&options.folder, options.store, grids.clone())?);
         let ingester = Ingester::new(store.clone(), options.ingest);
         let budget = Budget::new(options.query.max_memory);
-        Ok(Self { store, ingester, grids, budget, options: options.query })
+        grids.pin(options.grids.pinned);
+        let background = Background::start(grids.clone(), store.clone());
+        let background =
+            background.inspect_err(|error| tracing::error!(%error, "cannot start building grids"));
+        Ok(Self {
+            background: Mutex::new(background.ok()),
+            store,
+            ingester,
+            grids,
+            budget,
+            options: options.query,
+        })
     }
 
     pub fn store(&self) -> &Store {
@@ -71,15 +92,21 @@ impl Engine {
     }
 
     /// Builds every grid that the data written so far allows, and waits for that.
-    pub fn settle(&self) {}
+    pub fn settle(&self) {
+        self.grids.settle(&self.store);
+    }
 
     pub fn register_metrics(&self, registry: &mut Registry) {
         self.store.register_metrics(registry);
         self.ingester.register_metrics(registry);
+        self.grids.register_metrics(registry);
     }
 
     /// Stops background work and leaves the folder quick to open.
     pub fn close(&self) -> Result<(), CommitError> {
-        self.store.close()
+        drop(self.background.lock().take());
+        self.store.close()?;
+        self.grids.trim(&self.store);
+        Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! One query's way from text to answer.
 
+use std::fmt;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -19,6 +20,7 @@ pub struct QueryOptions {
     /// Bytes, for all running queries together.
     pub max_memory: usize,
     pub features: Features,
+    pub limits: promql::Limits,
 }
 
 impl Default for QueryOptions {
@@ -28,6 +30,7 @@ impl Default for QueryOptions {
             lookback: Millis::minutes(5),
             max_memory: 1 << 30,
             features: Features::default(),
+            limits: promql::Limits::default(),
         }
     }
 }
@@ -36,6 +39,8 @@ impl Default for QueryOptions {
 pub struct Query {
     pub text: String,
     pub steps: Steps,
+    /// The end that the request named, if that may lie after the last step.
+    pub end: Option<Millis>,
     pub is_range: bool,
     pub lookback: Option<Millis>,
     /// The `accuracy` parameter. A comment in the text overrides it.
@@ -55,6 +60,7 @@ impl Query {
         Self {
             text: text.into(),
             steps,
+            end: None,
             is_range: true,
             lookback: None,
             accuracy: None,
@@ -90,10 +96,23 @@ pub struct AccuracyReport {
     pub achieved: Report,
 }
 
+/// The line in `infos` that marks an approximate answer.
+impl fmt::Display for AccuracyReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { requested, achieved } = self;
+        match achieved.bound.map(|bound| (bound * 1e5).ceil() / 1e3) {
+            Some(percent) => {
+                write!(f, "approximate: error at most {percent}% (accuracy={requested})")
+            }
+            None => write!(f, "approximate: no proven bound (accuracy={requested})"),
+        }
+    }
+}
+
 /// A query that is planned and has not run yet, so that a caller can queue it by its cost.
 pub struct Prepared {
     pub plan: Plan,
-    target: Target,
+    summaries: Summaries,
     is_range: bool,
     reports_accuracy: bool,
 }
@@ -109,7 +128,12 @@ impl Engine {
             || query.accuracy.is_some()
             || query.summaries != Summaries::Auto;
         let plan = plan::plan(dag, query.steps, target, self.catalog());
-        Ok(Prepared { plan, target, is_range: query.is_range, reports_accuracy })
+        Ok(Prepared {
+            plan,
+            summaries: query.summaries,
+            is_range: query.is_range,
+            reports_accuracy,
+        })
     }
 
     pub fn run(&self, prepared: &Prepared, cancel: &Cancel) -> Result<Answer, ExecError> {
@@ -121,11 +145,13 @@ impl Engine {
             features: self.options.features,
             is_range: prepared.is_range,
         };
-        let exec::Outcome { value, warnings, infos, samples_read, summaries } =
+        let exec::Outcome { value, warnings, mut infos, samples_read, summaries: achieved } =
             exec::run(&prepared.plan, environment)?;
-        let requested = prepared.target.accuracy.unwrap_or_default().to_string();
-        let accuracy =
-            prepared.reports_accuracy.then_some(AccuracyReport { requested, achieved: summaries });
+        super::advise::advise(&self.grids, &prepared.plan, prepared.summaries);
+        let report = AccuracyReport { requested: prepared.plan.accuracy().to_string(), achieved };
+        let is_approximate = report.achieved.bound != Some(0.0);
+        infos.extend(is_approximate.then(|| report.to_string()));
+        let accuracy = (is_approximate || prepared.reports_accuracy).then_some(report);
         Ok(Answer { value, warnings, infos, samples_read, accuracy })
     }
 
@@ -136,10 +162,12 @@ impl Engine {
 
     fn lower(&self, query: &Query) -> Result<(Dag, Target), ParseError> {
         let context = promql::Context {
+            steps: query.steps,
+            end: query.end.unwrap_or(query.steps.last()),
             is_range: query.is_range,
             lookback: query.lookback.unwrap_or(self.options.lookback),
             features: self.options.features,
-            ..promql::Context::range(query.steps)
+            limits: self.options.limits,
         };
         let lowered = promql::lower(&query.text, &context)?;
         let must_be_exact = query.from_alert || query.summaries == Summaries::Off;

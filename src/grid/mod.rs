@@ -1,11 +1,48 @@
 //! Building, storing and reading summary grids. Imports `ir`, `store` and below.
-#![allow(unused_variables)]
+//!
+//! A grid is one metric × a set of labels × panes of time, and its cells hold one [`Measure`]. All
+//! of a metric's grids for one chunk of time lie in a *segment*, each as a *sheet*. Grids are
+//! derived from raw samples, and whatever they lack is answered from those.
+//!
+//! | To see | Read |
+//! |---|---|
+//! | what a grid can answer, and how | `question`, `read`, `cell`, `panel` |
+//! | why none is ever stale | `metric` |
+//! | which are built, and when | `build`, `advisor`, `schedule`, `upkeep` |
 
-use serde::{Deserialize, Serialize};
+mod advisor;
+mod build;
+mod cell;
+mod metric;
+mod panel;
+mod question;
+mod read;
+mod schedule;
+mod segment;
+mod shape;
+mod status;
+mod upkeep;
 
-use crate::ir::{Dag, NodeId};
-use crate::model::{Steps, SummaryKind};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use parking_lot::{Condvar, Mutex, RwLock};
+
+pub use advisor::{Origin, PinnedGrid};
+pub use panel::{Learned, Panel, Recalled};
+pub use question::{Fold, NoSummary, Question, Statistic};
+pub use read::{GridReadError, GroupReading, GroupRow, Offer, Promise, SeriesReading, Tally};
+pub use shape::Measure;
+pub use status::GridInfo;
+
+use crate::model::{Features, Millis};
 use crate::store::{Change, ChangeListener};
+use metric::Metric;
+use segment::{Segment, Unusable};
+use shape::Shape;
 
 #[derive(Clone, Debug)]
 pub struct GridOptions {
@@ -20,76 +57,94 @@ impl Default for GridOptions {
     }
 }
 
-/// A grid that the configuration asks for.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct PinnedGrid {
-    pub metric: String,
-    #[serde(default)]
-    pub labels: Vec<String>,
-    #[serde(default)]
-    pub kinds: Vec<SummaryKind>,
+/// All that grids depend on besides the samples.
+#[derive(Clone, Debug)]
+pub struct GridSettings {
+    pub folder: PathBuf,
+    pub max_share: f64,
+    pub lookback: Millis,
+    pub features: Features,
 }
 
-#[derive(Default)]
-pub struct Grids {}
+pub struct Grids {
+    options: GridSettings,
+    metrics: RwLock<HashMap<Box<str>, Arc<Metric>>>,
+    file_bytes: Arc<AtomicU64>,
+    panels: panel::Panels,
+    upkeep: Mutex<upkeep::Upkeep>,
+    gauges: status::Gauges,
+    last_write: Mutex<Instant>,
+    /// Counts whatever may have made work due.
+    events: AtomicU64,
+    waking: (Mutex<()>, Condvar),
+}
 
 impl Grids {
-    /// The stored summaries that can stand in for the whole subexpression at `node`.
-    pub fn offers(&self, dag: &Dag, node: NodeId, steps: Steps) -> Vec<Offer> {
-        Vec::new()
+    /// Touches no file: a metric's are looked at when the store first speaks of it, and so only
+    /// once the folder is locked.
+    pub fn new(options: GridSettings) -> Self {
+        Self {
+            options,
+            metrics: RwLock::default(),
+            file_bytes: Arc::default(),
+            panels: panel::Panels::default(),
+            upkeep: Mutex::default(),
+            gauges: status::Gauges::default(),
+            last_write: Mutex::new(Instant::now()),
+            events: AtomicU64::new(1),
+            waking: Default::default(),
+        }
     }
 
-    /// What `/api/v1/grids` shows.
-    pub fn list(&self) -> Vec<GridInfo> {
-        Vec::new()
+    /// Waits until something has happened since [`work`](Self::work) last began, or `patience`
+    /// has passed.
+    pub fn wait(&self, patience: Duration) {
+        let is_calm =
+            |_: &mut ()| self.events.load(Relaxed) == self.gauges.events_handled.load(Relaxed);
+        self.waking.1.wait_while_for(&mut self.waking.0.lock(), is_calm, patience);
     }
 
-    /// Replaces the pinned grids.
-    pub fn pin(&self, pinned: Vec<PinnedGrid>) {}
+    /// Ends a [`wait`](Self::wait).
+    pub fn wake(&self) {
+        let _waiting = self.waking.0.lock();
+        self.events.fetch_add(1, Relaxed);
+        self.waking.1.notify_all();
+    }
+
+    fn metrics(&self) -> Vec<Arc<Metric>> {
+        self.metrics.read().values().cloned().collect()
+    }
+
+    fn metric(&self, name: &str) -> Option<Arc<Metric>> {
+        self.metrics.read().get(name).cloned()
+    }
+
+    fn metric_or_new(&self, name: &str) -> Arc<Metric> {
+        self.metric(name).unwrap_or_else(|| {
+            let GridSettings { folder, lookback, .. } = &self.options;
+            let load =
+                || Metric::load(name, folder, build::reach(*lookback), self.file_bytes.clone());
+            self.metrics.write().entry(name.into()).or_insert_with(|| Arc::new(load())).clone()
+        })
+    }
+
+    fn discard(&self, metric: &Metric, segment: &Arc<Segment>, cause: &Unusable) {
+        metric.discard(segment, cause);
+        self.wake();
+    }
+
+    fn served<'a>(&self, metric: &Metric, shapes: impl Iterator<Item = &'a Shape>) {
+        let shapes = std::collections::BTreeSet::from_iter(shapes);
+        shapes.iter().for_each(|shape| metric.state().demand.served(shape));
+        self.gauges.reads.fetch_add(u64::from(!shapes.is_empty()), Relaxed);
+    }
 }
 
 impl ChangeListener for Grids {
-    fn changed(&self, changes: &[Change<'_>]) {}
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct GridInfo {}
-
-/// One way to answer a subexpression from a grid.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Offer {
-    /// The grid's name, as `/api/v1/grids` lists it.
-    pub grid: String,
-    pub kind: SummaryKind,
-    pub promise: Promise,
-    /// The share of the steps that closed panes cover. Raw samples answer the rest.
-    pub covered: f64,
-    /// Nanoseconds to read the covered steps.
-    pub cost: f64,
-    /// The widths of the panes that are chained into each window; none if one pane is one step.
-    pub panes: Vec<crate::model::Millis>,
-}
-
-/// What a grid can promise for each value.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Promise {
-    Exact,
-    /// Any relative error: each value comes with its own bound, and those that miss are computed
-    /// from raw samples. That is rare when at least `typical` is allowed, and usual otherwise.
-    Relative {
-        typical: f64,
-    },
-    /// A relative error, which fails with this chance.
-    Likely {
-        error: f64,
-        failure: f64,
-    },
-    /// An error in a quantile's rank, which fails with this chance.
-    Rank {
-        error: f64,
-        failure: f64,
-    },
-    Unproven,
+    fn changed(&self, changes: &[Change<'_>]) {
+        let now = Instant::now();
+        changes.iter().for_each(|change| self.metric_or_new(change.metric).changed(change, now));
+        *self.last_write.lock() = now;
+        self.wake();
+    }
 }

@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Features {
     pub experimental_functions: bool,
-    pub duration_expressions: bool,
     pub extended_range_selectors: bool,
     pub fill_modifiers: bool,
     pub delayed_name_removal: bool,
@@ -18,7 +17,8 @@ impl Features {
     pub fn enable(&mut self, name: &str) -> bool {
         *match name {
             "promql-experimental-functions" => &mut self.experimental_functions,
-            "promql-duration-expr" => &mut self.duration_expressions,
+            // Always on, as in Prometheus, which still accepts the name.
+            "promql-duration-expr" => return true,
             "promql-extended-range-selectors" => &mut self.extended_range_selectors,
             "promql-binop-fill-modifiers" => &mut self.fill_modifiers,
             "promql-delayed-name-removal" => &mut self.delayed_name_removal,

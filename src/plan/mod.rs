@@ -79,7 +79,7 @@ impl Knowledge for Catalog<'_> {
     }
 
     fn offers(&self, dag: &Dag, node: NodeId, steps: Steps) -> Vec<Offer> {
-        self.grids.offers(dag, node, steps)
+        self.grids.offers(self.store, dag, node, steps)
     }
 }
 

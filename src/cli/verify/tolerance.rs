@@ -62,7 +62,6 @@ pub(super) fn is_instant_only(query: &str) -> bool {
 fn lower(query: &str) -> Option<Dag> {
     let features = Features {
         experimental_functions: true,
-        duration_expressions: true,
         extended_range_selectors: true,
         fill_modifiers: true,
         ..Features::default()

@@ -1,8 +1,20 @@
-//! The operators that read grids.
+//! The operators that read grids. Whatever a grid does not cover, or cannot bound well enough, is
+//! evaluated exactly and spliced in.
 
-use crate::exec::{Evaluator, Result, Rows, Scope};
-use crate::grid::Offer;
+mod groups;
+mod panel;
+mod series;
+
+use std::ops::Range;
+
+use crate::exec::{Evaluator, ExecError, Result, Rows, Scope};
+use crate::grid::{GridReadError, Offer, Promise, Question, Statistic};
 use crate::ir::NodeId;
+use crate::model::{Millis, Steps};
+
+/// Starting on a series costs about as much as reading this much more of it, so runs of steps that
+/// are closer together are evaluated as one.
+const RUN_OVERHEAD: Millis = Millis::minutes(20);
 
 pub(super) struct Served {
     pub rows: Rows,
@@ -16,9 +28,79 @@ pub(super) struct Served {
 pub(super) fn run(
     evaluator: &Evaluator<'_>,
     node: NodeId,
-    _offer: &Offer,
-    _allowed: f64,
+    offer: &Offer,
+    allowed: f64,
     scope: &Scope,
 ) -> Result<Served> {
+    if !scope.branch.matchers.is_empty() {
+        return exactly(evaluator, node, scope);
+    }
+    let question = Question::of(&evaluator.plan.dag, node).ok().filter(|_| !offer.is_of_panel());
+    let Some(question) = question else {
+        let exact = panel::evaluate(evaluator, node, &vec![true; scope.steps.count], scope)?;
+        return Ok(Served {
+            rows: splice(exact.parts, scope),
+            bound: Some(0.0),
+            samples: exact.recalled,
+        });
+    };
+    let mut served = match question.statistic {
+        Statistic::OverTime(_) | Statistic::SeriesChange(_) => {
+            series::run(evaluator, &question, allowed, scope)?
+        }
+        _ => groups::run(evaluator, node, &question, offer.kind, allowed, scope)?,
+    };
+    if served.samples > 0 {
+        served.bound = match offer.promise {
+            Promise::Exact | Promise::Relative { .. } => served.bound,
+            Promise::Likely { error, .. } | Promise::Rank { error, .. } => Some(error),
+            Promise::Unproven => None,
+        };
+    }
+    Ok(served)
+}
+
+fn exactly(evaluator: &Evaluator<'_>, node: NodeId, scope: &Scope) -> Result<Served> {
     Ok(Served { rows: evaluator.rows(node, &scope.exact())?, bound: Some(0.0), samples: 0 })
+}
+
+/// Rows at a run of the scope's steps.
+type Part = (Steps, Rows);
+
+fn splice(mut parts: Vec<Part>, scope: &Scope) -> Rows {
+    match parts.pop_if(|(steps, _)| *steps == scope.steps) {
+        Some((_, only)) if parts.is_empty() => only,
+        last => Rows::splice(parts.into_iter().chain(last), scope),
+    }
+}
+
+/// Rising step indices as runs, joined where that is cheaper.
+fn runs(indices: impl IntoIterator<Item = usize>, steps: Steps) -> Vec<Range<usize>> {
+    let mut runs: Vec<Range<usize>> = Vec::new();
+    for index in indices {
+        match runs.last_mut() {
+            Some(run) if steps.interval * (index - run.end) as i64 <= RUN_OVERHEAD => {
+                run.end = index + 1
+            }
+            _ => runs.push(index..index + 1),
+        }
+    }
+    runs
+}
+
+/// Says what Prometheus would of a rate over a metric that is not named like a counter.
+fn remark_on_name(question: &Question<'_>, scope: &Scope) {
+    if question.remarks_on_name() {
+        scope.note_rate_of(question.windowed, question.metric, "");
+    }
+}
+
+impl From<GridReadError> for ExecError {
+    fn from(error: GridReadError) -> Self {
+        match error {
+            GridReadError::OverBudget(error) => error.into(),
+            GridReadError::Interrupted(error) => error.into(),
+            GridReadError::Read(error) => error.into(),
+        }
+    }
 }

@@ -1,0 +1,85 @@
+//! Aggregates across series, from cells.
+
+use std::ops::Range;
+
+use super::{Part, RUN_OVERHEAD, Served, panel, remark_on_name, runs, splice};
+use crate::exec::{Evaluator, Frame, LabelTable, Result, Scope};
+use crate::grid::{GroupRow, Question};
+use crate::ir::NodeId;
+use crate::kernel::{MISSING, is_missing};
+use crate::model::{Matcher, Steps, SummaryKind};
+
+/// A selection for one group costs about this share of evaluating all groups.
+const SELECTION_SHARE: f64 = 0.01;
+/// Whole steps are learned and single groups are not, which is worth paying this much more for.
+const WORTH_LEARNING: f64 = 2.0;
+
+pub(super) fn run(
+    evaluator: &Evaluator<'_>,
+    node: NodeId,
+    question: &Question<'_>,
+    kind: SummaryKind,
+    allowed: f64,
+    scope: &Scope,
+) -> Result<Served> {
+    let (environment, steps) = (evaluator.environment, scope.steps);
+    let limits = (environment.budget, environment.cancel);
+    let mut reading = environment.grids.read_groups(question, kind, steps, allowed, limits)?;
+    let mut is_exact = Vec::from_iter(reading.steps.iter().map(Option::is_none));
+    if is_cheaper_by_step(&reading.rows, &is_exact, steps) {
+        reading.rows.iter().flat_map(|row| &row.missed).for_each(|&step| is_exact[step] = true);
+    }
+
+    let exact = panel::evaluate(evaluator, node, &is_exact, scope)?;
+    let mut refined: Vec<Part> = Vec::new();
+    let mut share_refined = vec![0.0; steps.count];
+    let (groups, is_exact) = (reading.rows.len() as f64, &exact.is_answered);
+    for row in &mut reading.rows {
+        (0..steps.count).filter(|&step| is_exact[step]).for_each(|step| row.values[step] = MISSING);
+        let own =
+            Vec::from_iter(row.labels.iter().map(|(name, value)| Matcher::equal(name, value)));
+        for run in runs(row.missed.iter().copied().filter(|&step| !is_exact[step]), steps) {
+            let scope = scope.exact().narrowed(&own).at(steps.slice(run.clone()));
+            refined.push((scope.steps, evaluator.rows(node, &scope)?.materialised(&scope)?));
+            share_refined[run].iter_mut().for_each(|share| *share += 1.0 / groups);
+        }
+    }
+
+    let (mut bound, mut samples) = (0.0_f64, 0.0);
+    for step in (0..steps.count).filter(|&step| !is_exact[step]) {
+        let (error, stood_in) = reading.steps[step].unwrap_or_default();
+        bound = bound.max(error);
+        samples += stood_in * (1.0_f64 - share_refined[step]).max(0.0);
+    }
+    reading.rows.retain(|row| !row.values.iter().copied().all(is_missing));
+    if !reading.rows.is_empty() {
+        remark_on_name(question, scope);
+    }
+    let _copy = scope.reserve(reading.rows.len(), steps.count * size_of::<f64>())?;
+    let (labels, values): (Vec<_>, Vec<_>) =
+        reading.rows.into_iter().map(|row| (row.labels, row.values)).unzip();
+    let summarised = Frame::of_floats(LabelTable::of_labels(&labels), &values.concat(), scope)?;
+    let parts =
+        [(steps, summarised.into())].into_iter().chain(exact.parts).chain(refined).collect();
+    Ok(Served {
+        rows: splice(parts, scope),
+        bound: Some(bound),
+        samples: samples.ceil() as u64 + exact.recalled,
+    })
+}
+
+/// Whether the values that miss are better refined with all the groups at their steps than group
+/// by group.
+fn is_cheaper_by_step(rows: &[GroupRow], is_uncovered: &[bool], steps: Steps) -> bool {
+    let overhead = RUN_OVERHEAD.0 as f64 / steps.interval.0 as f64;
+    let cost =
+        |runs: Vec<Range<usize>>| runs.iter().map(|run| run.len() as f64 + overhead).sum::<f64>();
+    let cost_of =
+        |wanted: &[bool]| cost(runs((0..steps.count).filter(|&step| wanted[step]), steps));
+    let mut is_wanted = is_uncovered.to_vec();
+    rows.iter().flat_map(|row| &row.missed).for_each(|&step| is_wanted[step] = true);
+    let by_group =
+        rows.iter().map(|row| cost(runs(row.missed.iter().copied(), steps))).sum::<f64>();
+    let by_group = by_group * (1.0 / rows.len().max(1) as f64 + SELECTION_SHARE);
+    cost_of(&is_wanted) - cost_of(is_uncovered) <= by_group * WORTH_LEARNING
+}

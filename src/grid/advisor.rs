@@ -1,0 +1,199 @@
+//! Which grids are wanted beyond the default ones: those that the configuration pins, and those
+//! that queries keep asking for.
+
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use serde::Deserialize;
+
+use super::Grids;
+use super::question::Question;
+use super::shape::{Family, LabelSet, Measure, Shape, Wish};
+use crate::model::{Steps, SummaryKind, TimeRange};
+
+/// A grid that has not been asked for in this long is dropped. Longer than a weekend.
+const FORGOTTEN_AFTER: Duration = Duration::from_secs(4 * 24 * 3600);
+/// A metric counts as watched for this long after a query, longer than dashboards take to refresh.
+const WATCHED_FOR: Duration = Duration::from_secs(15 * 60);
+/// One query may be an experiment.
+const ASKS_TO_LEARN: u32 = 2;
+/// For each metric. Every learned grid costs a little for each sample written.
+const MOST_ASKED: usize = 16;
+
+/// A grid that the configuration asks for.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PinnedGrid {
+    pub metric: String,
+    #[serde(default)]
+    pub labels: Vec<String>,
+    /// By default, accumulators and DDSketch.
+    #[serde(default)]
+    pub kinds: Vec<SummaryKind>,
+}
+
+impl PinnedGrid {
+    fn wishes(&self) -> impl Iterator<Item = Wish> {
+        let kinds = match &self.kinds[..] {
+            [] => &[SummaryKind::Accumulator, SummaryKind::DdSketch],
+            kinds => kinds,
+        };
+        let labels =
+            self.labels.iter().fold(LabelSet::Only(Vec::new()), |set, name| set.with(name));
+        // With no labels, it pins the grids by series identity too.
+        let suits =
+            |measure: &Measure| measure.family() != Family::Series || self.labels.is_empty();
+        let measures = Measure::ALL.into_iter().filter(|measure| kinds.contains(&measure.kind()));
+        measures.filter(suits).map(move |measure| Wish { labels: labels.clone(), measure })
+    }
+}
+
+/// What has been asked of one metric.
+#[derive(Default)]
+pub(super) struct Demand {
+    pinned: Vec<Wish>,
+    asked: HashMap<Wish, Uses>,
+    served: HashMap<Shape, Uses>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Uses {
+    pub count: u32,
+    pub last: Instant,
+}
+
+impl Uses {
+    fn record<K: Eq + std::hash::Hash>(all: &mut HashMap<K, Self>, key: K, now: Instant) -> u32 {
+        let uses = all.entry(key).or_insert(Self { count: 0, last: now });
+        *uses = Self { count: uses.count.saturating_add(1), last: now };
+        uses.count
+    }
+}
+
+/// Why a grid is wanted, from the weakest reason to the strongest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Origin {
+    Default,
+    Learned,
+    Pinned,
+}
+
+impl Origin {
+    /// What the worth of a grid that is wanted for this reason is multiplied by.
+    pub(super) fn weight(self) -> f64 {
+        match self {
+            Self::Default => 1.0,
+            Self::Learned => 32.0,
+            Self::Pinned => 1e9,
+        }
+    }
+}
+
+impl Demand {
+    pub fn wishes(&self) -> Vec<(Wish, Origin)> {
+        let learned = self.asked.iter().filter(|(_, uses)| uses.count >= ASKS_TO_LEARN);
+        let learned = learned.map(|(wish, _)| (wish.clone(), Origin::Learned));
+        self.pinned.iter().map(|wish| (wish.clone(), Origin::Pinned)).chain(learned).collect()
+    }
+
+    /// For a grid of a metric whose series have the labels `names`.
+    pub fn origin(&self, shape: &Shape, names: &[String]) -> Origin {
+        let met = self.wishes().into_iter().filter(|(wish, _)| wish.is_met_by(shape, names));
+        met.map(|(_, origin)| origin).max().unwrap_or(Origin::Default)
+    }
+
+    pub fn served(&mut self, shape: &Shape) {
+        Uses::record(&mut self.served, shape.clone(), Instant::now());
+    }
+
+    pub fn uses(&self, shape: &Shape) -> Option<Uses> {
+        self.served.get(shape).copied()
+    }
+
+    pub fn is_watched(&self, now: Instant) -> bool {
+        self.served.values().any(|uses| now < uses.last + WATCHED_FOR)
+    }
+
+    /// Forgets what has not been asked for in a long time, and says whether a grid was among it.
+    pub fn forget_unused(&mut self, now: Instant) -> bool {
+        let is_unused = |uses: &Uses| now > uses.last + FORGOTTEN_AFTER;
+        self.served.retain(|_, uses| !is_unused(uses));
+        let forgotten = self.asked.extract_if(|_, uses| is_unused(uses));
+        forgotten.filter(|(_, uses)| uses.count >= ASKS_TO_LEARN).count() > 0
+    }
+
+    /// Says whether the grid is wanted now.
+    fn ask(&mut self, wish: Wish, now: Instant) -> bool {
+        if self.asked.len() >= MOST_ASKED && !self.asked.contains_key(&wish) {
+            let oldest =
+                self.asked.iter().min_by_key(|(_, uses)| (uses.count >= ASKS_TO_LEARN, uses.last));
+            oldest.map(|(wish, _)| wish.clone()).and_then(|oldest| self.asked.remove(&oldest));
+        }
+        Uses::record(&mut self.asked, wish, now) >= ASKS_TO_LEARN
+    }
+}
+
+impl Grids {
+    /// Replaces the pinned grids.
+    pub fn pin(&self, pinned: Vec<PinnedGrid>) {
+        self.metrics().iter().for_each(|metric| metric.state().demand.pinned.clear());
+        for grid in &pinned {
+            let metric = self.metric_or_new(&grid.metric);
+            let mut state = metric.state();
+            state.demand.pinned.extend(grid.wishes());
+            state.backlog.survey(TimeRange::ALL);
+        }
+        self.wake();
+    }
+
+    /// Tells the advisor that a grid of this kind has answered, which keeps it if it was learned.
+    pub fn confirm(&self, question: &Question<'_>, kind: SummaryKind) {
+        if let Some((metric, measure)) =
+            self.metric(question.metric).zip(question.measure(|own| own == kind))
+            && let Some(uses) = metric.state().demand.asked.get_mut(&question.wish(measure))
+        {
+            uses.last = Instant::now();
+        }
+    }
+
+    /// Tells the advisor of a costly question that a grid of one of these kinds could answer.
+    /// From the second time on, that grid is built for these steps and for all new data.
+    pub fn advise(
+        &self,
+        question: &Question<'_>,
+        steps: Steps,
+        suits: impl Fn(SummaryKind) -> bool,
+    ) {
+        let Some((metric, measure)) = self.metric(question.metric).zip(question.measure(suits))
+        else {
+            return;
+        };
+        let ends = question.window.ends(steps);
+        let mut state = metric.state();
+        if question.fits_panes(ends, measure, self.options.lookback)
+            && state.demand.ask(question.wish(measure), Instant::now())
+        {
+            state.backlog.survey(question.window.reach(steps));
+            drop(state);
+            self.wake();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_grid_is_learned_at_the_second_ask_and_forgotten_when_unused() {
+        let wish = Wish { labels: LabelSet::Only(vec!["pod".into()]), measure: Measure::Sums };
+        let (mut demand, now) = (Demand::default(), Instant::now());
+        assert!(!demand.ask(wish.clone(), now));
+        assert!(demand.ask(wish.clone(), now));
+        assert!(!demand.forget_unused(now + FORGOTTEN_AFTER));
+        assert_eq!(demand.wishes(), [(wish, Origin::Learned)]);
+        assert!(demand.forget_unused(now + FORGOTTEN_AFTER * 2));
+        assert!(demand.wishes().is_empty());
+    }
+}

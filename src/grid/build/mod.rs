@@ -1,0 +1,64 @@
+//! Building one metric's segment from raw samples, in bulk.
+
+mod choose;
+mod partition;
+mod passes;
+
+use super::advisor::Origin;
+use super::segment::{Directory, Draft};
+use super::shape::{HORIZON, Wish};
+use crate::model::{Cancel, Interrupted, METRIC_NAME, Matcher, Millis, TimeRange};
+use crate::store::{ReadError, Store};
+
+pub(super) use choose::{Room, faded};
+use partition::LabelColumns;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum BuildError {
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    #[error(transparent)]
+    Interrupted(#[from] Interrupted),
+    #[error(transparent)]
+    Write(#[from] std::io::Error),
+}
+
+/// The segment that is to be built.
+pub(super) struct Order<'a> {
+    pub metric: &'a str,
+    pub start: Millis,
+    pub end: Millis,
+    pub lookback: Millis,
+    pub wishes: &'a [(Wish, Origin)],
+    pub room: Room,
+}
+
+/// How far before its start a segment looks.
+pub(super) fn reach(lookback: Millis) -> Millis {
+    HORIZON.max(lookback)
+}
+
+pub(super) fn build(
+    store: &Store,
+    order: &Order<'_>,
+    cancel: &Cancel,
+) -> Result<Draft, BuildError> {
+    let &Order { metric, start, end, lookback, wishes, .. } = order;
+    let matchers = [Matcher::equal(METRIC_NAME, metric)];
+    let wishes = wishes.iter().map(|(wish, _)| wish.clone()).collect();
+    let (names, sheets) = (Vec::new(), Vec::new());
+    let directory =
+        Directory { metric: metric.into(), start, end, lookback, names, wishes, sheets };
+
+    let samples = store.estimate(&matchers, TimeRange::window(end, end - start)).samples;
+    if order.wishes.is_empty() && samples < order.room.fewest_samples() {
+        return Ok(Draft::new(directory));
+    }
+    let selection =
+        store.select(&matchers, TimeRange::window(end, end - start + reach(lookback)))?;
+    let columns = LabelColumns::of(&selection);
+    let mut draft = Draft::new(Directory { names: columns.names.clone(), ..directory });
+    let chosen = choose::choose(&selection, &columns, samples, order)?;
+    passes::fill(&selection, &columns, chosen, order, cancel, &mut draft)?;
+    Ok(draft)
+}

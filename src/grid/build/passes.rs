@@ -1,0 +1,367 @@
+//! The passes over raw samples that fill the chosen grids. A series is read once for all the
+//! grids of a family.
+
+use std::rc::Rc;
+
+use prost::Message;
+
+use super::choose::Choice;
+use super::partition::{LabelColumns, Partition};
+use super::{BuildError, Order};
+use crate::grid::advisor::Origin;
+use crate::grid::cell::buckets::Shares;
+use crate::grid::cell::increments::{Contribution, Counter, Layout, Timing, Tracks};
+use crate::grid::cell::series::{Identified, SeriesCellBuilder, fingerprint, is_tame};
+use crate::grid::cell::{CellBuilder, instant};
+use crate::grid::question::BUCKET_LABEL;
+use crate::grid::segment::{Cell, Draft, Sheet, SheetEntry};
+use crate::grid::shape::{FINEST_PANE, Family, HORIZON, Measure, Panes};
+use crate::kernel::histogram::parse_bound;
+use crate::kernel::{Series, Slider, WindowFunction};
+use crate::model::{Cancel, Millis, Samples, TimeRange};
+use crate::store::{Reader, Selection};
+
+/// Series between two looks at whether to stop.
+const ROWS_PER_CHECK: usize = 256;
+
+pub(super) fn fill(
+    selection: &Selection,
+    columns: &LabelColumns,
+    mut chosen: Vec<Choice>,
+    order: &Order<'_>,
+    cancel: &Cancel,
+    draft: &mut Draft,
+) -> Result<(), BuildError> {
+    let mut pass =
+        Pass { selection, reader: selection.reader(), columns, order, cancel, draft, read: 0 };
+    let mut take =
+        |family| Vec::from_iter(chosen.extract_if(.., |c| c.shape.measure.family() == family));
+    // A cell of sketches is large while it is open, so rows are read cell by cell for those.
+    let mut instants = take(Family::Instant);
+    let is_sketch = |choice: &Choice| {
+        !matches!(choice.shape.measure, Measure::Sums | Measure::Extremes | Measure::Moments)
+    };
+    while let Some(first) = instants.iter().find(|choice| is_sketch(choice)).or(instants.first()) {
+        let (partition, labels) = (first.partition.clone(), first.shape.labels.clone());
+        let fits = |choice: &mut Choice| !is_sketch(choice) || choice.shape.labels == labels;
+        pass.instants(instants.extract_if(.., fits).collect(), &partition)?;
+    }
+    pass.counters(take(Family::Counter))?;
+    pass.histograms(take(Family::Histogram))?;
+    pass.series(take(Family::Series))
+}
+
+struct Pass<'a> {
+    selection: &'a Selection,
+    reader: Reader<'a>,
+    columns: &'a LabelColumns,
+    order: &'a Order<'a>,
+    cancel: &'a Cancel,
+    draft: &'a mut Draft,
+    read: usize,
+}
+
+impl Pass<'_> {
+    /// The row's samples from `before` ahead of the segment to its end, and how many are in it.
+    fn read(&mut self, row: usize, before: Millis) -> Result<(&Samples, usize), BuildError> {
+        self.read += 1;
+        if self.read.is_multiple_of(ROWS_PER_CHECK) {
+            self.cancel.check()?;
+        }
+        let Order { start, end, .. } = *self.order;
+        let samples = self.reader.read(row, TimeRange::window(end, end - start + before))?;
+        let earlier = samples.times.partition_point(|&time| time <= start)
+            + samples.histograms.partition_point(|sample| sample.time <= start);
+        Ok((samples, samples.times.len() + samples.histograms.len() - earlier))
+    }
+
+    fn open<B: ?Sized>(&self, chosen: Vec<Choice>) -> Vec<Filling<B>> {
+        chosen.into_iter().map(|choice| Filling::new(choice, self.order)).collect()
+    }
+
+    fn close<B: ?Sized>(&mut self, fillings: Vec<Filling<B>>) {
+        fillings.into_iter().for_each(|filling| filling.close(self.columns, self.draft));
+    }
+
+    fn instants(&mut self, chosen: Vec<Choice>, by: &Partition) -> Result<(), BuildError> {
+        let Order { start, lookback, .. } = *self.order;
+        let mut fillings = self.open(chosen);
+        let finest = fillings.iter().map(|filling| filling.panes).min_by_key(|panes| panes.width);
+        let finest = finest.unwrap_or(Panes { origin: start, width: FINEST_PANE, count: 0 });
+        let mut slider = Slider::new(finest.ends(), lookback);
+        let (mut latest, mut thinned) = (vec![0.0; finest.count], Vec::new());
+        for row in by.rows() {
+            let (samples, count) = self.read(row, lookback)?;
+            if !samples.histograms.is_empty() {
+                // These cells cannot hold what a histogram does to an aggregate.
+                return Ok(());
+            }
+            slider.run(WindowFunction::Latest, samples.into(), &mut latest);
+            for filling in &mut fillings {
+                let (measure, panes) = (filling.choice.shape.measure, filling.panes);
+                let stride = (panes.width.0 / finest.width.0) as usize;
+                if stride > 1 {
+                    thinned.clear();
+                    thinned.extend(latest.iter().skip(stride - 1).step_by(stride));
+                }
+                let values = if stride > 1 { &thinned } else { &latest };
+                filling.cell(row, || instant::builder(measure, panes.count)).add(&values[..]);
+                filling.done(row, count, |cell| cell.finish());
+            }
+        }
+        self.close(fillings);
+        Ok(())
+    }
+
+    fn counters(&mut self, chosen: Vec<Choice>) -> Result<(), BuildError> {
+        let mut tracks = TrackFillings::new(self.open(chosen));
+        let (mut counter, mut buffer, plain) =
+            (Counter::default(), Samples::default(), Layout::default());
+        for row in 0..if tracks.is_empty() { 0 } else { self.columns.rows } {
+            let (samples, count) = self.read(row, HORIZON)?;
+            let series = Series::from(samples).without_stale_markers(&mut buffer);
+            if samples.histograms.is_empty() {
+                counter.read(series.values);
+                tracks.add(row, series.times, series.times_version, &plain, [(0, &counter)]);
+            } else {
+                tracks.add_unknown(row, life(samples));
+            }
+            tracks.done(row, count);
+        }
+        self.close(tracks.fillings);
+        Ok(())
+    }
+
+    fn histograms(&mut self, chosen: Vec<Choice>) -> Result<(), BuildError> {
+        let bucket = self.columns.index(BUCKET_LABEL);
+        // A cell must hold whole histograms, so its labels must not tell buckets apart.
+        let is_whole =
+            |choice: &Choice| bucket.is_none_or(|le| !choice.partition.labels.contains(&le));
+        let mut tracks =
+            TrackFillings::new(self.open(chosen.into_iter().filter(is_whole).collect()));
+        if tracks.is_empty() {
+            return Ok(());
+        }
+        let others = (0..self.columns.names.len()).filter(|&label| Some(label) != bucket);
+        let histograms = self.columns.partition(others);
+        for rows in
+            histograms.rows().chunk_by(|&a, &b| histograms.cell_of[a] == histograms.cell_of[b])
+        {
+            let read = match bucket {
+                Some(label) => self.classic(rows, label)?,
+                None => self.native(rows[0])?,
+            };
+            match &read.shares {
+                Some(Shares { layout, counters }) => {
+                    let counters = counters.iter().map(|(slot, counter)| (*slot, counter));
+                    tracks.add(rows[0], &read.times, 0, layout, counters);
+                }
+                None => tracks.add_unknown(rows[0], read.life),
+            }
+            rows.iter().for_each(|&row| tracks.done(row, read.samples / rows.len()));
+        }
+        self.close(tracks.fillings);
+        Ok(())
+    }
+
+    fn classic(&mut self, rows: &[usize], label: usize) -> Result<ReadHistogram, BuildError> {
+        let bound = |row| parse_bound(self.columns.columns[label].value(row)).unwrap_or(f64::NAN);
+        let mut buckets = Vec::from_iter(rows.iter().map(|&row| (bound(row), row)));
+        buckets.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let mut read =
+            ReadHistogram { times: Vec::new(), shares: None, life: TimeRange::EMPTY, samples: 0 };
+        let (mut values, mut buffer, mut is_coherent) = (Vec::new(), Samples::default(), true);
+        for &(_, row) in &buckets {
+            let (samples, count) = self.read(row, HORIZON)?;
+            let series = Series::from(samples).without_stale_markers(&mut buffer);
+            if values.is_empty() {
+                read.times = series.times.to_vec();
+            }
+            is_coherent &= samples.histograms.is_empty() && series.times == read.times;
+            (read.life, read.samples) = (read.life.hull(life(samples)), read.samples + count);
+            values.push(series.values.to_vec());
+        }
+        let bounds = buckets.into_iter().map(|(bound, _)| bound).collect();
+        Ok(ReadHistogram {
+            shares: is_coherent.then(|| Shares::of_classic(bounds, &values)).flatten(),
+            ..read
+        })
+    }
+
+    fn native(&mut self, row: usize) -> Result<ReadHistogram, BuildError> {
+        let (samples, count) = self.read(row, HORIZON)?;
+        let has_floats = !samples.values.iter().copied().all(crate::model::is_stale_marker);
+        Ok(ReadHistogram {
+            times: samples.histograms.iter().map(|sample| sample.time).collect(),
+            shares: if has_floats { None } else { Shares::of_native(&samples.histograms) },
+            life: life(samples),
+            samples: count,
+        })
+    }
+
+    fn series(&mut self, chosen: Vec<Choice>) -> Result<(), BuildError> {
+        let mut fillings = self.open::<SeriesCellBuilder>(chosen);
+        let mut buffer = Samples::default();
+        for row in 0..if fillings.is_empty() { 0 } else { self.columns.rows } {
+            let fingerprint = fingerprint(&self.selection.labels(row));
+            let (samples, count) = self.read(row, Millis::ZERO)?;
+            let series = Series::from(samples).without_stale_markers(&mut buffer);
+            let is_plain = samples.histograms.is_empty() && is_tame(series.values);
+            for filling in &mut fillings {
+                let (measure, panes) = (filling.choice.shape.measure, filling.panes);
+                let cell = filling.cell(row, || Box::new(SeriesCellBuilder::new(measure, panes)));
+                if count > 0 {
+                    cell.add(&Identified(fingerprint, is_plain.then_some(series)));
+                }
+                filling.done(row, count, |cell| cell.finish());
+            }
+        }
+        self.close(fillings);
+        Ok(())
+    }
+}
+
+struct ReadHistogram {
+    times: Vec<Millis>,
+    /// Unless its buckets do not move together.
+    shares: Option<Shares>,
+    life: TimeRange,
+    samples: usize,
+}
+
+/// From the first sample to the last.
+fn life(samples: &Samples) -> TimeRange {
+    let floats = samples.times.first().into_iter().chain(samples.times.last());
+    let times = floats.chain(samples.histograms.iter().map(|sample| &sample.time));
+    times.fold(TimeRange::EMPTY, |life, &time| life.hull(TimeRange::at(time)))
+}
+
+/// One grid while it is filled. A cell is open from its first row to its last.
+struct Filling<B: ?Sized> {
+    choice: Choice,
+    panes: Panes,
+    open: Vec<Option<Box<B>>>,
+    rows_left: Vec<u32>,
+    cells: Vec<Cell>,
+}
+
+impl<B: ?Sized> Filling<B> {
+    fn new(choice: Choice, order: &Order<'_>) -> Self {
+        let partition = Rc::clone(&choice.partition);
+        let mut rows_left = vec![0; partition.cells()];
+        partition.cell_of.iter().for_each(|&cell| rows_left[cell as usize] += 1);
+        let open = (0..partition.cells()).map(|_| None).collect();
+        let (panes, cells) =
+            (choice.shape.panes(order.start, order.end), vec![Cell::default(); partition.cells()]);
+        Self { choice, panes, open, rows_left, cells }
+    }
+
+    fn cell(&mut self, row: usize, new: impl FnOnce() -> Box<B>) -> &mut B {
+        self.open[self.choice.partition.cell_of[row] as usize].get_or_insert_with(new)
+    }
+
+    fn done(&mut self, row: usize, samples: usize, finish: impl FnOnce(Box<B>) -> Vec<u8>) {
+        let cell = self.choice.partition.cell_of[row] as usize;
+        self.cells[cell].samples += samples as u64;
+        self.rows_left[cell] -= 1;
+        if self.rows_left[cell] == 0 {
+            self.cells[cell].body = self.open[cell].take().map(finish).unwrap_or_default().into();
+        }
+    }
+
+    fn close(mut self, columns: &LabelColumns, draft: &mut Draft) {
+        let Choice { shape, partition, appeal, origin } = self.choice;
+        if shape.measure.family() != Family::Series {
+            for (index, cell) in self.cells.iter_mut().enumerate() {
+                cell.values = columns.values_in(&partition, index);
+            }
+        }
+        let samples = self.cells.iter().map(|cell| cell.samples).sum::<u64>();
+        let sheet = Sheet { cells: self.cells }.encode_to_vec();
+        let (cells, worth) =
+            (partition.cells(), appeal * samples as f64 / sheet.len().max(1) as f64);
+        let is_default = origin == Origin::Default;
+        draft.push(
+            SheetEntry { shape, cells, worth, is_default, offset: 0, length: 0, checksum: 0 },
+            sheet,
+        );
+    }
+}
+
+/// Grids of tracks, and the last series' timing on each level of panes.
+struct TrackFillings {
+    fillings: Vec<Filling<Tracks>>,
+    levels: Vec<(Panes, Option<Timing>)>,
+    times_version: u64,
+}
+
+impl TrackFillings {
+    fn new(fillings: Vec<Filling<Tracks>>) -> Self {
+        let mut levels = Vec::from_iter(fillings.iter().map(|filling| (filling.panes, None)));
+        levels.sort_by_key(|(panes, _)| panes.width);
+        levels.dedup_by_key(|(panes, _)| panes.width);
+        Self { fillings, levels, times_version: 0 }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.fillings.is_empty()
+    }
+
+    fn add<'a>(
+        &mut self,
+        row: usize,
+        times: &[Millis],
+        times_version: u64,
+        layout: &Layout,
+        counters: impl IntoIterator<Item = (i64, &'a Counter)>,
+    ) {
+        if times_version == 0 || times_version != self.times_version {
+            for (panes, timing) in &mut self.levels {
+                let times = &times[..times.partition_point(|&time| time <= panes.end())];
+                *timing = (times.len() > 1).then(|| Timing::of(times, *panes));
+            }
+        }
+        self.times_version = times_version;
+        for (slot, counter) in counters {
+            for (panes, timing) in &self.levels {
+                if let Some(timing) = timing {
+                    let series = Contribution::new(layout, slot, timing, counter);
+                    contribute(&mut self.fillings, *panes, row, &series);
+                }
+            }
+        }
+    }
+
+    fn add_unknown(&mut self, row: usize, life: TimeRange) {
+        for &(panes, _) in &self.levels {
+            let life = life.intersection(panes.range());
+            if !life.is_empty() {
+                let (layout, timing) =
+                    (Layout::default(), Timing::of(&[life.first, life.last], panes));
+                contribute(
+                    &mut self.fillings,
+                    panes,
+                    row,
+                    &Contribution::unknown(&layout, &timing),
+                );
+            }
+        }
+    }
+
+    fn done(&mut self, row: usize, samples: usize) {
+        self.fillings
+            .iter_mut()
+            .for_each(|filling| filling.done(row, samples, |cell| cell.finish()));
+    }
+}
+
+fn contribute(
+    fillings: &mut [Filling<Tracks>],
+    panes: Panes,
+    row: usize,
+    series: &Contribution<'_>,
+) {
+    for filling in fillings.iter_mut().filter(|filling| filling.panes == panes) {
+        filling.cell(row, || Box::new(Tracks::new(panes.count))).add(series);
+    }
+}

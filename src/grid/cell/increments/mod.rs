@@ -1,0 +1,23 @@
+//! Cells from which the sum of many counters' increases can be bounded, for any window.
+//!
+//! Prometheus extrapolates each series by itself: its result is the series' increments within the
+//! window, times a factor that depends on where its samples lie. Series with one [`Cadence`] share
+//! that factor, up to their jitter, so a *track* holds just their summed increments by pane.
+//!
+//! A window that holds a birth, a death, a gap or a value near zero is extrapolated otherwise, but
+//! by no less than nothing and no more than 1.1 mean increments at each end. So a track also lists
+//! these *disturbances*, each with the greatest mean increment that a window around it can have.
+//! That makes every sum an interval, with no need to know the series. `docs/accuracy.md` has more.
+
+mod cadence;
+mod counter;
+mod read;
+mod track;
+
+pub(in crate::grid) use cadence::Timing;
+pub(in crate::grid) use counter::Counter;
+pub(in crate::grid) use read::{Bounds, Totals, read, totals};
+pub(in crate::grid) use track::{Contribution, Layout, Tracks};
+
+/// Prometheus extrapolates at most this many mean gaps beyond a window's first or last sample.
+const REACH: f64 = 1.1;

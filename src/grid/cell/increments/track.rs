@@ -1,0 +1,234 @@
+//! Tracks: how they are filled and stored.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use prost::Message;
+
+use super::cadence::Cadence;
+use super::{Counter, Timing};
+use crate::grid::cell::CellBuilder;
+use crate::model::Millis;
+
+/// Stands where a pane has no increment, not even one of 0. It changes no sum, and a sum is -0
+/// only if all its terms are, so the sign of a window's sum tells whether any series has a value.
+pub(super) const NO_INCREMENT: f64 = -0.0;
+
+/// Increments across more panes than this, and those that few panes have, are listed one by one.
+const LONGEST_COLUMN_SPAN: usize = 8;
+/// Marked samples this close together make one disturbance, so that a series counts once.
+const NEARBY_SAMPLES: usize = 4;
+/// Past so many disturbances in a series, it is one from the first to the last: each takes a pass.
+const MOST_DISTURBANCES: usize = 16;
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct StoredTracks {
+    #[prost(message, repeated, tag = "1")]
+    pub layouts: Vec<Layout>,
+    #[prost(message, repeated, tag = "2")]
+    pub tracks: Vec<Track>,
+}
+
+/// What the slots of tracks mean. Plain counters have the default one, and slot 0.
+#[derive(Clone, PartialEq, Message)]
+pub(in crate::grid) struct Layout {
+    /// Of a native histogram.
+    #[prost(sint32, optional, tag = "1")]
+    pub schema: Option<i32>,
+    #[prost(double, tag = "2")]
+    pub zero_threshold: f64,
+    /// The upper bounds of classic or custom buckets.
+    #[prost(double, repeated, tag = "3")]
+    pub bounds: Vec<f64>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Track {
+    #[prost(uint32, tag = "1")]
+    pub layout: u32,
+    /// Which bucket it is of. Slots rise with their buckets' bounds.
+    #[prost(sint64, tag = "2")]
+    pub slot: i64,
+    /// Zero if the cadence is loose.
+    #[prost(int64, tag = "3")]
+    pub interval: i64,
+    #[prost(int64, tag = "4")]
+    pub phase: i64,
+    /// The greatest of its series' [`Timing::spread`].
+    #[prost(int64, tag = "5")]
+    pub spread: i64,
+    #[prost(message, repeated, tag = "6")]
+    pub columns: Vec<Column>,
+    /// The increments that no column holds.
+    #[prost(message, repeated, tag = "7")]
+    pub strays: Vec<Spell>,
+    #[prost(message, repeated, tag = "8")]
+    pub disturbances: Vec<Spell>,
+    #[prost(message, repeated, tag = "9")]
+    pub doubts: Vec<Spell>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Column {
+    /// How many panes before its end each increment starts.
+    #[prost(uint32, tag = "1")]
+    pub span: u32,
+    /// By the pane in which they end.
+    #[prost(float, repeated, tag = "2")]
+    pub increments: Vec<f32>,
+}
+
+/// An amount that belongs to the panes from `first` to `last`.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(super) struct Spell {
+    #[prost(uint32, tag = "1")]
+    pub first: u32,
+    #[prost(uint32, tag = "2")]
+    pub last: u32,
+    #[prost(float, tag = "3")]
+    pub amount: f32,
+}
+
+type Spells = Vec<((u32, u32), f64)>;
+
+/// What one counter adds to a track, worked out once for all the grids that it is in.
+pub(in crate::grid) struct Contribution<'a> {
+    layout: &'a Layout,
+    slot: i64,
+    timing: &'a Timing,
+    increments: &'a [f64],
+    disturbances: Spells,
+    doubts: Spells,
+}
+
+impl<'a> Contribution<'a> {
+    /// The counter may go on past the timing's last sample.
+    pub fn new(layout: &'a Layout, slot: i64, timing: &'a Timing, counter: &'a Counter) -> Self {
+        let samples = timing.panes.len();
+        let panes = |run: &RangeInclusive<usize>| {
+            (timing.panes[*run.start()], timing.panes[(*run.end()).min(samples - 1)])
+        };
+        let marked = timing.breaks.iter().chain(&counter.near_zero).copied();
+        let disturbed = runs(marked.filter(|&index| index < samples).collect());
+        let doubts = counter.doubts.iter().filter(|(run, _)| *run.start() < samples);
+        Self {
+            layout,
+            slot,
+            timing,
+            increments: &counter.increments[..samples],
+            disturbances: disturbed
+                .into_iter()
+                .map(|run| (panes(&run), counter.peak(run)))
+                .collect(),
+            doubts: doubts.map(|(run, doubt)| (panes(run), *doubt)).collect(),
+        }
+    }
+
+    /// Says that nothing is known of any window that touches the timing's panes.
+    pub fn unknown(layout: &'a Layout, timing: &'a Timing) -> Self {
+        let ends = timing.panes.first().copied().zip(timing.panes.last().copied());
+        let doubts = Vec::from_iter(ends.map(|ends| (ends, f64::INFINITY)));
+        Self { layout, slot: 0, timing, increments: &[], disturbances: Vec::new(), doubts }
+    }
+}
+
+/// Joins nearby samples into runs.
+fn runs(mut samples: Vec<usize>) -> Vec<RangeInclusive<usize>> {
+    samples.sort_unstable();
+    let ends = |run: &[usize]| run[0]..=run[run.len() - 1];
+    let runs = Vec::from_iter(samples.chunk_by(|a, b| b - a <= NEARBY_SAMPLES).map(ends));
+    if runs.len() > MOST_DISTURBANCES { vec![ends(&samples)] } else { runs }
+}
+
+/// A cell's tracks while they are filled.
+pub(in crate::grid) struct Tracks {
+    panes: usize,
+    layouts: Vec<Layout>,
+    tracks: BTreeMap<(usize, i64, Cadence), OpenTrack>,
+}
+
+#[derive(Default)]
+struct OpenTrack {
+    spread: Millis,
+    /// By span; empty until an increment has that span.
+    columns: [Vec<f64>; LONGEST_COLUMN_SPAN + 1],
+    strays: BTreeMap<(u32, u32), f64>,
+    disturbances: BTreeMap<(u32, u32), f64>,
+    doubts: BTreeMap<(u32, u32), f64>,
+}
+
+impl Tracks {
+    pub fn new(panes: usize) -> Self {
+        Self { panes, layouts: Vec::new(), tracks: BTreeMap::new() }
+    }
+}
+
+impl CellBuilder<Contribution<'_>> for Tracks {
+    fn add(&mut self, series: &Contribution<'_>) {
+        let layout = self.layouts.iter().position(|known| known == series.layout);
+        let layout = layout.unwrap_or_else(|| {
+            self.layouts.push(series.layout.clone());
+            self.layouts.len() - 1
+        });
+        let track = self.tracks.entry((layout, series.slot, series.timing.cadence)).or_default();
+        track.spread = track.spread.max(series.timing.spread);
+        for (pair, &increment) in
+            series.timing.panes.windows(2).zip(series.increments.iter().skip(1))
+        {
+            match track.columns.get_mut((pair[1] - pair[0]) as usize) {
+                Some(column) => {
+                    if column.is_empty() {
+                        column.resize(self.panes, NO_INCREMENT);
+                    }
+                    column[pair[1] as usize] += increment.abs();
+                }
+                None => *track.strays.entry((pair[0], pair[1])).or_default() += increment,
+            }
+        }
+        for (sums, spells) in
+            [(&mut track.disturbances, &series.disturbances), (&mut track.doubts, &series.doubts)]
+        {
+            for &(panes, amount) in spells.iter().filter(|(_, amount)| *amount > 0.0) {
+                *sums.entry(panes).or_default() += amount;
+            }
+        }
+    }
+
+    fn finish(self: Box<Self>) -> Vec<u8> {
+        let tracks = self.tracks.into_iter().map(|((layout, slot, cadence), track)| {
+            let (interval, phase) = match cadence {
+                Cadence::Steady { interval, phase } => (interval.0, phase.0),
+                Cadence::Loose { .. } => (0, 0),
+            };
+            Track { layout: layout as u32, slot, interval, phase, ..track.finish() }
+        });
+        StoredTracks { tracks: tracks.collect(), layouts: self.layouts }.encode_to_vec()
+    }
+}
+
+impl OpenTrack {
+    fn finish(mut self) -> Track {
+        let mut columns = Vec::new();
+        for (span, column) in (0..).zip(&self.columns) {
+            let filled = (0..).zip(column).filter(|(_, sum)| sum.is_sign_positive());
+            if filled.clone().count() * size_of::<Spell>() > column.len() * size_of::<f32>() {
+                let increments = column.iter().map(|&sum| sum as f32).collect();
+                columns.push(Column { span, increments });
+            } else {
+                self.strays.extend(filled.map(|(last, &sum)| ((last - span, last), sum)));
+            }
+        }
+        let spells = |sums: BTreeMap<(u32, u32), f64>| {
+            let spell = |((first, last), amount)| Spell { first, last, amount: amount as f32 };
+            sums.into_iter().map(spell).collect()
+        };
+        Track {
+            spread: self.spread.0,
+            columns,
+            strays: spells(self.strays),
+            disturbances: spells(self.disturbances),
+            doubts: spells(self.doubts),
+            ..Track::default()
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! One metric's segments, and how they are kept from ever being stale.
+//!
+//! A change cuts the segments that saw its time short before the write is acknowledged. Whoever
+//! computes from raw samples, to keep the result, first takes a [`Watch`], and keeps only what
+//! lies before the changes that it saw.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use parking_lot::{Mutex, MutexGuard};
+
+use super::advisor::Demand;
+use super::schedule::{Backlog, Job};
+use super::segment::{Draft, Segment, Unusable};
+use super::shape::{CHUNK, FINEST_PANE, chunk_of};
+use crate::model::{Millis, TimeRange};
+use crate::store::Change;
+
+pub(super) struct Metric {
+    pub name: Box<str>,
+    folder: PathBuf,
+    /// How far before its start a segment has looked.
+    reach: Millis,
+    /// The bytes of all metrics' segments.
+    total_bytes: Arc<AtomicU64>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    /// By the start of their chunks.
+    segments: BTreeMap<Millis, Arc<Segment>>,
+    /// For each watch, all that has changed since it was last asked. Free places are `None`.
+    watches: Vec<Option<TimeRange>>,
+    pub backlog: Backlog,
+    pub demand: Demand,
+}
+
+impl Metric {
+    /// Finds the segments that earlier runs left under `root`.
+    pub fn load(name: &str, root: &Path, reach: Millis, total_bytes: Arc<AtomicU64>) -> Self {
+        // A name may hold any text, and be longer than a file's.
+        let folder = root.join(format!("{:032x}", xxhash_rust::xxh3::xxh3_128(name.as_bytes())));
+        let metric =
+            Self { name: name.into(), folder, reach, total_bytes, state: Mutex::default() };
+        let mut state = metric.state();
+        for entry in fs::read_dir(&metric.folder).into_iter().flatten().flatten() {
+            match Segment::at(entry.path()) {
+                Some(segment) => _ = metric.replace(&mut state, segment.start, Some(segment)),
+                None => remove(&entry.path()),
+            }
+        }
+        drop(state);
+        metric
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    /// Those that hold some time in `range`.
+    pub fn segments(&self, range: TimeRange) -> Vec<Arc<Segment>> {
+        self.state().segments_in(range).cloned().collect()
+    }
+
+    pub fn changed(&self, change: &Change<'_>, now: Instant) {
+        let (mut state, range) = (self.state(), change.range);
+        state.watches.iter_mut().flatten().for_each(|seen| *seen = seen.hull(range));
+        if change.added > 0 {
+            state.backlog.written(range, now);
+        }
+        let has_seen_it = |segment: &&Arc<Segment>| range.first <= segment.end;
+        let later = TimeRange::new(range.first, range.last + self.reach);
+        let outdated = Vec::from_iter(state.segments_in(later).filter(has_seen_it).cloned());
+        for segment in &outdated {
+            let end = end_before(range);
+            let shortened =
+                (end > segment.start).then(|| Segment::claim(&segment.path, segment.start, end));
+            self.replace(&mut state, segment.start, shortened.and_then(Result::ok));
+            state.backlog.outdated(segment.start, end.max(segment.start), now);
+        }
+        if !outdated.is_empty() {
+            self.sync();
+        }
+    }
+
+    /// Stores what is still right of a draft for which raw samples were read under `watch`.
+    pub fn install(&self, draft: &Draft, watch: &Watch) -> std::io::Result<()> {
+        let (start, file) = (draft.directory.start, draft.write(&self.folder)?);
+        let mut state = self.state();
+        let end = self.unchanged_until(&state, start, draft.directory.end, watch);
+        let file = file.filter(|_| end > start);
+        let segment = file.map(|file| Segment::claim(file.path(), start, end)).transpose()?;
+        if self.replace(&mut state, start, segment) {
+            self.sync();
+        }
+        Ok(())
+    }
+
+    /// Tells the schedule that a job is over, whether or not it stored anything.
+    pub fn built(&self, job: Job, began: Instant, watch: &Watch) {
+        let mut state = self.state();
+        let end = self.unchanged_until(&state, job.chunk, job.end, watch);
+        state.backlog.built(job.chunk, end, began, Instant::now());
+    }
+
+    /// How much of what was computed for `(start, end]` under `watch` is still right.
+    fn unchanged_until(&self, state: &State, start: Millis, end: Millis, watch: &Watch) -> Millis {
+        let changed = state.watches[watch.place].unwrap_or(TimeRange::ALL);
+        let is_outdated = changed.overlaps(TimeRange::new(start - self.reach, end));
+        if is_outdated { end_before(changed).max(start) } else { end }
+    }
+
+    /// Puts a draft with fewer sheets in a segment's place, unless that has changed meanwhile.
+    pub fn thin(&self, segment: &Arc<Segment>, draft: &Draft) -> std::io::Result<()> {
+        let file = draft.write(&self.folder)?;
+        let mut state = self.state();
+        if state.holds(segment) {
+            let claim = |file: &Path| Segment::claim(file, segment.start, segment.end);
+            let thinner = file.map(|file| claim(file.path())).transpose()?;
+            if self.replace(&mut state, segment.start, thinner) {
+                self.sync();
+            }
+        }
+        Ok(())
+    }
+
+    /// Has a segment rebuilt, unless it could not be read only because it has been replaced.
+    pub fn discard(&self, segment: &Arc<Segment>, cause: &Unusable) {
+        let mut state = self.state();
+        if state.holds(segment) {
+            tracing::warn!(metric = ?self.name, file = ?segment.path, %cause, "rebuilding a grid");
+            self.replace(&mut state, segment.start, None);
+            self.sync();
+            state.backlog.outdated(segment.start, segment.start, Instant::now());
+        }
+    }
+
+    /// Says whether that removed a file.
+    fn replace(&self, state: &mut State, start: Millis, new: Option<Segment>) -> bool {
+        let new = new.map(Arc::new);
+        let old = match &new {
+            Some(new) => state.segments.insert(start, new.clone()),
+            None => state.segments.remove(&start),
+        };
+        self.total_bytes.fetch_add(new.as_ref().map_or(0, |new| new.bytes()), Relaxed);
+        self.total_bytes.fetch_sub(old.as_ref().map_or(0, |old| old.bytes()), Relaxed);
+        let old = old.filter(|old| new.is_none_or(|new| new.path != old.path));
+        old.inspect(|old| remove(&old.path)).is_some()
+    }
+
+    /// A claim that was taken back must not return after a power cut.
+    fn sync(&self) {
+        match File::open(&self.folder).and_then(|folder| folder.sync_all()) {
+            Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+                tracing::error!(folder = ?self.folder, %error, "cannot sync a folder of grids");
+            }
+            _ => {}
+        }
+    }
+
+    pub fn watch(self: &Arc<Self>) -> Watch {
+        let watches = &mut self.state().watches;
+        let place = watches.iter().position(Option::is_none).unwrap_or_else(|| {
+            watches.push(None);
+            watches.len() - 1
+        });
+        watches[place] = Some(TimeRange::EMPTY);
+        Watch { metric: self.clone(), place }
+    }
+}
+
+impl State {
+    pub fn segments_in(&self, range: TimeRange) -> impl Iterator<Item = &Arc<Segment>> {
+        let first = chunk_of(range.first.max(Millis::MIN + CHUNK * 2));
+        self.segments.range(first..range.last.max(first)).map(|(_, segment)| segment)
+    }
+
+    pub fn segment(&self, chunk: Millis) -> Option<&Arc<Segment>> {
+        self.segments.get(&chunk)
+    }
+
+    /// By how much the newest segment is behind the newest sample.
+    pub fn lag(&self) -> Millis {
+        let ends = self.backlog.newest().zip(self.segments.last_key_value());
+        ends.map_or(Millis::ZERO, |(newest, (_, segment))| (newest - segment.end).max(Millis::ZERO))
+    }
+
+    fn holds(&self, segment: &Arc<Segment>) -> bool {
+        self.segment(segment.start).is_some_and(|current| Arc::ptr_eq(current, segment))
+    }
+}
+
+/// The last end of a pane that a change leaves alone.
+fn end_before(changed: TimeRange) -> Millis {
+    (changed.first - Millis(1)).floor(FINEST_PANE)
+}
+
+fn remove(file: &Path) {
+    match fs::remove_file(file) {
+        Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+            tracing::error!(?file, %error, "cannot remove an outdated grid");
+        }
+        _ => {}
+    }
+}
+
+/// Collects the changes to a metric until it is dropped.
+pub(super) struct Watch {
+    metric: Arc<Metric>,
+    place: usize,
+}
+
+impl Watch {
+    /// The times of the changes so far.
+    pub fn seen(&self) -> TimeRange {
+        self.metric.state().watches[self.place].unwrap_or(TimeRange::ALL)
+    }
+
+    /// [`seen`](Self::seen), after which it starts afresh.
+    pub fn take(&self) -> TimeRange {
+        self.metric.state().watches[self.place].replace(TimeRange::EMPTY).unwrap_or(TimeRange::ALL)
+    }
+
+    /// Another watch of the same metric, which starts now.
+    pub fn fresh(&self) -> Self {
+        self.metric.watch()
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        self.metric.state().watches[self.place] = None;
+    }
+}

@@ -1,0 +1,237 @@
+//! The subexpressions that grids can answer.
+
+use super::shape::{HORIZON, LabelSet, Measure, Wish};
+use crate::ir::{
+    Aggregate, Dag, DistributionStatistic, Edges, Intent, Node, NodeId, Reduction, Window,
+};
+use crate::kernel::Change;
+use crate::model::{METRIC_NAME, MatchOp, Matcher, SummaryKind};
+
+/// The label that holds a classic histogram bucket's upper bound.
+pub(super) const BUCKET_LABEL: &str = "le";
+
+/// A statistic of one metric's samples in a window at each step.
+#[derive(Clone, Debug)]
+pub struct Question<'a> {
+    pub metric: &'a str,
+    /// The node that reads the samples.
+    pub windowed: NodeId,
+    pub statistic: Statistic,
+    pub(super) matchers: &'a [Matcher],
+    pub(super) window: Window,
+    /// The labels of the answer's rows, unless it has one for each series.
+    pub(super) grouping: Option<LabelSet>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Statistic {
+    /// Of the latest values of a group's series.
+    AcrossSeries(Fold),
+    SummedChange(Change),
+    /// Of a group's summed histograms of increases. Classic ones are grouped by their bound too.
+    BucketQuantile {
+        quantile: f64,
+        by_bound: bool,
+    },
+    /// Of each series' samples.
+    OverTime(Fold),
+    SeriesChange(Change),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fold {
+    Sum,
+    Count,
+    Present,
+    Mean,
+    Min,
+    Max,
+    Stddev,
+    Variance,
+    Quantile(f64),
+}
+
+/// Why no grid can stand in for a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, thiserror::Error)]
+pub enum NoSummary {
+    #[error("it is no aggregate")]
+    NoAggregate,
+    #[error("it reads single samples")]
+    SingleSamples,
+    #[error("no summary holds its statistic")]
+    Statistic,
+    #[error("it aggregates a computed value, not a selector or a rate")]
+    Computed,
+    #[error("it does not name one metric, or groups by the name")]
+    NoMetric,
+    #[error("its window is pinned with @, anchored or smoothed")]
+    Window,
+    #[error("its window is longer than summed increments reach")]
+    LongWindow,
+    #[error("its quantile is no constant from 0 to 1")]
+    Quantile,
+    #[error("it leaves out some of a histogram's buckets")]
+    SomeBuckets,
+}
+
+impl<'a> Question<'a> {
+    pub fn of(dag: &'a Dag, node: NodeId) -> Result<Self, NoSummary> {
+        match &dag[node] {
+            Node::Aggregate(Aggregate { reduction: Reduction::PerSeries(_), intent, .. }) => {
+                let statistic = match intent {
+                    Intent::Latest | Intent::Last => return Err(NoSummary::SingleSamples),
+                    _ => match change_of(intent) {
+                        Some(change) => Statistic::SeriesChange(change),
+                        None => Statistic::OverTime(Fold::of(dag, intent)?),
+                    },
+                };
+                Self::about(dag, node, statistic, None)
+            }
+            Node::Aggregate(aggregate) => Self::across_series(dag, aggregate),
+            Node::Distribution { input, statistic: DistributionStatistic::Quantile(quantile) } => {
+                Self::of(dag, *input)?.into_bucket_quantile(constant_quantile(dag, *quantile)?)
+            }
+            Node::Distribution { .. } => Err(NoSummary::Statistic),
+            _ => Err(NoSummary::NoAggregate),
+        }
+    }
+
+    fn across_series(dag: &'a Dag, aggregate: &Aggregate) -> Result<Self, NoSummary> {
+        let Node::Aggregate(Aggregate { reduction: Reduction::PerSeries(window), intent, .. }) =
+            &dag[aggregate.input]
+        else {
+            return Err(NoSummary::Computed);
+        };
+        let statistic = match (Fold::of(dag, &aggregate.intent)?, change_of(intent)) {
+            (fold, _) if *intent == Intent::Latest => Statistic::AcrossSeries(fold),
+            (Fold::Sum, Some(_)) if window.width > HORIZON => return Err(NoSummary::LongWindow),
+            (Fold::Sum, Some(change)) => Statistic::SummedChange(change),
+            _ => return Err(NoSummary::Statistic),
+        };
+        let grouping = match &aggregate.reduction {
+            Reduction::By(names) if !names.iter().any(|name| name == METRIC_NAME) => {
+                names.iter().fold(LabelSet::Only(Vec::new()), |set, name| set.with(name))
+            }
+            Reduction::Without(names) => LabelSet::AllBut(names.clone()),
+            _ => return Err(NoSummary::NoMetric),
+        };
+        Self::about(dag, aggregate.input, statistic, Some(grouping))
+    }
+
+    fn about(
+        dag: &'a Dag,
+        windowed: NodeId,
+        statistic: Statistic,
+        grouping: Option<LabelSet>,
+    ) -> Result<Self, NoSummary> {
+        let node = &dag[windowed];
+        let Node::Scan { matchers } = &dag[node.inputs()[0]] else {
+            return Err(NoSummary::Computed);
+        };
+        let is_plain = |window: &&Window| window.at.is_none() && window.edges == Edges::Plain;
+        let window = *node.window().filter(is_plain).ok_or(NoSummary::Window)?;
+        let metric = metric_of(matchers).ok_or(NoSummary::NoMetric)?;
+        Ok(Self { metric, windowed, statistic, matchers, window, grouping })
+    }
+
+    fn into_bucket_quantile(self, quantile: f64) -> Result<Self, NoSummary> {
+        let (Statistic::SummedChange(_), Some(grouping)) = (self.statistic, &self.grouping) else {
+            return Err(NoSummary::Computed);
+        };
+        if self.filters().any(|matcher| matcher.name() == BUCKET_LABEL) {
+            return Err(NoSummary::SomeBuckets);
+        }
+        let by_bound = grouping.contains(BUCKET_LABEL);
+        let grouping = Some(grouping.clone().without(BUCKET_LABEL));
+        Ok(Self { statistic: Statistic::BucketQuantile { quantile, by_bound }, grouping, ..self })
+    }
+
+    /// The matchers that tell some of the metric's series from others.
+    pub(super) fn filters(&self) -> impl Iterator<Item = &'a Matcher> + use<'a> {
+        let tells = |matcher: &&Matcher| matcher.name() != METRIC_NAME && !matcher.is_always_true();
+        self.matchers.iter().filter(tells)
+    }
+
+    /// Whether its accumulators give the exact answer.
+    pub fn can_be_exact(&self) -> bool {
+        !matches!(self.statistic, Statistic::SummedChange(_) | Statistic::BucketQuantile { .. })
+    }
+
+    /// Whether Prometheus remarks on it if the metric is not named like a counter.
+    pub fn remarks_on_name(&self) -> bool {
+        self.is_of_counters()
+            && !matches!(self.statistic, Statistic::BucketQuantile { by_bound: false, .. })
+    }
+
+    /// Whether it takes the increase of counters.
+    pub(super) fn is_of_counters(&self) -> bool {
+        !matches!(self.statistic, Statistic::AcrossSeries(_) | Statistic::OverTime(_))
+    }
+
+    /// The measures that can answer it, the usual one first.
+    pub(super) fn measures(&self) -> &'static [Measure] {
+        use Measure::*;
+        match self.statistic {
+            Statistic::AcrossSeries(Fold::Sum | Fold::Count | Fold::Present | Fold::Mean) => {
+                &[Sums]
+            }
+            Statistic::AcrossSeries(Fold::Min | Fold::Max) => &[Extremes],
+            Statistic::AcrossSeries(Fold::Stddev | Fold::Variance) => &[Moments],
+            Statistic::AcrossSeries(Fold::Quantile(_)) => &[DdSketch, Kll, TDigest],
+            Statistic::SummedChange(_) => &[Increments],
+            Statistic::BucketQuantile { .. } => &[BucketShares],
+            Statistic::OverTime(Fold::Quantile(_)) => &[SeriesQuantiles],
+            Statistic::OverTime(_) => &[SeriesStatistics],
+            Statistic::SeriesChange(_) => &[SeriesIncrease],
+        }
+    }
+
+    pub(super) fn measure(&self, suits: impl Fn(SummaryKind) -> bool) -> Option<Measure> {
+        self.measures().iter().copied().find(|measure| suits(measure.kind()))
+    }
+
+    /// The grid that would answer it with this measure.
+    pub(super) fn wish(&self, measure: Measure) -> Wish {
+        let labels = match self.grouping.clone() {
+            Some(grouping) => self.filters().fold(grouping, |set, filter| set.with(filter.name())),
+            None => LabelSet::Only(Vec::new()),
+        };
+        Wish { labels, measure }
+    }
+}
+
+impl Fold {
+    fn of(dag: &Dag, intent: &Intent) -> Result<Self, NoSummary> {
+        Ok(match *intent {
+            Intent::Sum => Self::Sum,
+            Intent::Count => Self::Count,
+            Intent::Present => Self::Present,
+            Intent::Mean => Self::Mean,
+            Intent::Min => Self::Min,
+            Intent::Max => Self::Max,
+            Intent::Stddev => Self::Stddev,
+            Intent::Variance => Self::Variance,
+            Intent::Quantile(quantile) => Self::Quantile(constant_quantile(dag, quantile)?),
+            _ => return Err(NoSummary::Statistic),
+        })
+    }
+}
+
+/// The one metric whose name all the matchers accept, if one of them spells it out.
+pub(super) fn metric_of(matchers: &[Matcher]) -> Option<&str> {
+    let mut of_name = matchers.iter().filter(|matcher| matcher.name() == METRIC_NAME);
+    let metric = of_name.clone().find(|matcher| matcher.op() == MatchOp::Equal)?.value();
+    of_name.all(|matcher| matcher.matches(metric)).then_some(metric)
+}
+
+fn change_of(intent: &Intent) -> Option<Change> {
+    match intent {
+        Intent::Rate => Some(Change::Rate),
+        Intent::Increase => Some(Change::Increase),
+        _ => None,
+    }
+}
+
+fn constant_quantile(dag: &Dag, node: NodeId) -> Result<f64, NoSummary> {
+    dag.constant(node).filter(|quantile| (0.0..=1.0).contains(quantile)).ok_or(NoSummary::Quantile)
+}

@@ -1,0 +1,160 @@
+//! Answering from grids: what they can offer, and reading it.
+
+mod groups;
+mod series;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Grids;
+use super::cell::quantiles::{KLL_FAILURE, MAPPING, kll_size};
+use super::metric::Metric;
+use super::question::{Question, Statistic};
+use super::segment::{SheetRef, require};
+use super::shape::{Family, Measure};
+use crate::ir::{Dag, NodeId};
+use crate::model::{Interrupted, Millis, OverBudget, Steps, SummaryKind, TimeRange};
+use crate::sketch::Estimate;
+use crate::store::{ReadError, Store};
+
+pub use groups::{GroupReading, GroupRow};
+pub use series::{SeriesReading, Tally};
+
+/// Nanoseconds to open a sheet's file, and to read and check each of its bytes.
+const COST_PER_SHEET: f64 = 12_000.0;
+const COST_PER_BYTE: f64 = 0.2;
+
+/// One way to answer a subexpression from a grid.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Offer {
+    /// The grid's name, as `/api/v1/grids` lists it.
+    pub grid: String,
+    pub kind: SummaryKind,
+    pub promise: Promise,
+    /// The share of the work that closed panes save. Raw samples answer the rest.
+    pub covered: f64,
+    /// Nanoseconds to read what is covered.
+    pub cost: f64,
+    /// The widths of the panes that are chained into each window; none if one pane is one step.
+    pub panes: Vec<Millis>,
+}
+
+/// What a grid can promise for each value.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Promise {
+    Exact,
+    /// Any relative error: each value comes with its own bound, and those that miss are computed
+    /// from raw samples. That is rare when at least `typical` is allowed, and usual otherwise.
+    Relative {
+        typical: f64,
+    },
+    /// A relative error, which fails with this chance.
+    Likely {
+        error: f64,
+        failure: f64,
+    },
+    /// An error in a quantile's rank, which fails with this chance.
+    Rank {
+        error: f64,
+        failure: f64,
+    },
+    Unproven,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum GridReadError {
+    #[error(transparent)]
+    OverBudget(#[from] OverBudget),
+    #[error(transparent)]
+    Interrupted(#[from] Interrupted),
+    #[error(transparent)]
+    Read(#[from] ReadError),
+}
+
+impl Grids {
+    /// The stored summaries that can stand in for the whole subexpression at `node`.
+    pub fn offers(&self, store: &Store, dag: &Dag, node: NodeId, steps: Steps) -> Vec<Offer> {
+        let mut offers = Vec::from_iter(self.panel_offer(dag, node, steps));
+        if let Ok(question) = Question::of(dag, node) {
+            offers.extend(question.measures().iter().filter_map(
+                |&measure| match measure.family() {
+                    Family::Series => self.series_offer(store, &question, measure, steps),
+                    _ => self.group_offer(store, &question, measure, steps),
+                },
+            ));
+        }
+        offers
+    }
+
+    /// For each segment in `range`, its sheets of this measure that have the question's labels.
+    fn sheets(
+        &self,
+        question: &Question<'_>,
+        measure: Measure,
+        range: TimeRange,
+    ) -> Option<(Arc<Metric>, Vec<Vec<SheetRef>>)> {
+        // Cells know nothing of start timestamps, or of which label marks a counter.
+        let features = self.options.features;
+        if question.is_of_counters() && (features.start_timestamps || features.type_and_unit_labels)
+        {
+            return None;
+        }
+        let (metric, wish) = (self.metric(question.metric)?, question.wish(measure));
+        let sheets = metric.segments(range).into_iter().filter_map(|segment| {
+            let contents = segment.cached_contents().and_then(|contents| {
+                require(*contents.directory.metric == *metric.name, "it is another metric's")?;
+                require(
+                    contents.directory.lookback == self.options.lookback,
+                    "its lookback is another",
+                )?;
+                Ok(contents)
+            });
+            let contents =
+                contents.inspect_err(|cause| self.discard(&metric, &segment, cause)).ok()?;
+            let names = &contents.directory.names;
+            if let Statistic::BucketQuantile { by_bound: false, .. } = question.statistic
+                && contents.directory.has_classic_buckets()
+            {
+                return None;
+            }
+            let sheets = contents.directory.sheets.iter().enumerate();
+            let suitable = sheets.filter(|(_, sheet)| wish.is_met_by(&sheet.shape, names));
+            let found = |(index, _)| SheetRef {
+                segment: segment.clone(),
+                contents: contents.clone(),
+                index,
+            };
+            Some(suitable.map(found).collect())
+        });
+        let sheets = sheets.collect();
+        Some((metric, sheets))
+    }
+}
+
+fn opening_cost(sheet: &SheetRef) -> f64 {
+    COST_PER_SHEET + f64::from(sheet.entry().length) * COST_PER_BYTE
+}
+
+fn promise(measure: Measure) -> Promise {
+    match measure {
+        Measure::DdSketch | Measure::SeriesQuantiles => {
+            Promise::Relative { typical: MAPPING.error() }
+        }
+        Measure::Kll => {
+            Promise::Rank { error: kll_size().rank_error(KLL_FAILURE), failure: KLL_FAILURE }
+        }
+        Measure::TDigest => Promise::Unproven,
+        _ => Promise::Exact,
+    }
+}
+
+/// A value within the `allowed` relative error, if the estimate has one, and that value's bound.
+fn fit(estimate: Estimate, allowed: f64) -> Option<(f64, f64)> {
+    let within = |estimate: Estimate| {
+        let error = estimate.relative_error();
+        (error.is_finite() && error <= allowed).then_some((estimate.value, error))
+    };
+    within(estimate).or_else(|| within(Estimate::between(estimate.low, estimate.high)))
+}

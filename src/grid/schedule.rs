@@ -1,0 +1,234 @@
+//! When each of a metric's chunks is built, and how far.
+//!
+//! This decides only speed and cost. A pane that is closed too early is cut off by the next write.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use super::shape::{CHUNK, FINEST_PANE, chunk_of};
+use crate::model::{Millis, TimeRange};
+
+/// Senders batch for a few seconds and scrapes are staggered, so most series have passed a pane
+/// once some series is this far beyond it.
+const STRAGGLING: Millis = Millis::minutes(1);
+/// The open chunk is built anew each time, so it is extended only once so much is missing.
+const USUAL_LAG: Millis = Millis::minutes(20);
+const LAG_WHILE_QUERIED: Millis = Millis::minutes(5);
+/// After so long without a write, a burst has ended.
+const QUIET: Duration = Duration::from_millis(300);
+/// No build waits longer for writes to pause.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// A chunk that is outdated again and again takes at most a tenth of a core.
+const REST_PER_BUILD: u32 = 10;
+/// Samples that arrive this many times faster than the clock runs are a backfill.
+const BACKFILL_SPEED: i64 = 4;
+/// A write that spans more chunks is surveyed, since most of them may be empty.
+const MOST_CHUNKS_MARKED: i64 = 16;
+
+/// What a metric's grids lack.
+#[derive(Default)]
+pub(super) struct Backlog {
+    /// The newest sample's time, and when the last write came.
+    last_write: Option<(Millis, Instant)>,
+    chunks: BTreeMap<Millis, Chunk>,
+    /// Times at which there may be samples that no segment holds.
+    pub unsurveyed: Option<TimeRange>,
+}
+
+struct Chunk {
+    built_until: Millis,
+    /// Since when it has lacked something, and when it last changed.
+    lacking: Option<(Instant, Instant)>,
+    /// Whether the grids that are wished for have changed.
+    is_wished: bool,
+    /// When the last build ended, and how long it took.
+    last_build: Option<(Instant, Duration)>,
+}
+
+/// What the schedule goes by, besides the metric's own writes.
+#[derive(Clone, Copy)]
+pub(super) struct Clocks {
+    pub now: Instant,
+    pub wall: Millis,
+    /// To any metric.
+    pub last_write: Instant,
+    pub lookback: Millis,
+    /// Whether to build all that has samples, and now.
+    pub is_settling: bool,
+}
+
+/// Building the chunk that starts at `chunk` up to `end`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Job {
+    pub due: Instant,
+    pub chunk: Millis,
+    pub end: Millis,
+}
+
+impl Backlog {
+    pub fn written(&mut self, range: TimeRange, now: Instant) {
+        self.last_write =
+            Some((self.newest().map_or(range.last, |newest| newest.max(range.last)), now));
+        if range.last - range.first > CHUNK * MOST_CHUNKS_MARKED
+            || range.first < Millis::MIN + CHUNK * 2
+        {
+            return self.survey(range);
+        }
+        let mut chunk = chunk_of(range.first);
+        while chunk < range.last {
+            self.outdated(chunk, (range.first - Millis(1)).floor(FINEST_PANE).max(chunk), now);
+            chunk = chunk + CHUNK;
+        }
+    }
+
+    pub fn newest(&self) -> Option<Millis> {
+        self.last_write.map(|(newest, _)| newest)
+    }
+
+    /// Earlier runs may have written samples up to this time.
+    pub fn seen_before(&mut self, time: Millis, now: Instant) {
+        let (newest, written) = self.last_write.unwrap_or((time, now));
+        self.last_write = Some((newest.max(time), written));
+    }
+
+    pub fn survey(&mut self, range: TimeRange) {
+        self.unsurveyed = Some(self.unsurveyed.unwrap_or(range).hull(range));
+    }
+
+    /// What was built of the chunk is right only up to `end`.
+    pub fn outdated(&mut self, chunk: Millis, end: Millis, now: Instant) {
+        let chunk = self.lacks(chunk, now);
+        chunk.built_until = chunk.built_until.min(end);
+    }
+
+    /// A survey has found samples in a chunk whose segment reaches to `end`.
+    pub fn found(&mut self, start: Millis, end: Millis, lacks_a_wish: bool, now: Instant) {
+        // A build that had no room for anything has left no segment to say so.
+        let was_refused = |chunk: &Chunk| chunk.last_build.is_some() && chunk.built_until > end;
+        if !self.chunks.get(&start).is_some_and(was_refused)
+            && (lacks_a_wish || end < self.last_pane_end(start))
+        {
+            let chunk = self.lacks(start, now);
+            (chunk.built_until, chunk.is_wished) = (end, lacks_a_wish);
+        }
+    }
+
+    fn lacks(&mut self, start: Millis, now: Instant) -> &mut Chunk {
+        let unbuilt =
+            Chunk { built_until: start, lacking: None, is_wished: false, last_build: None };
+        let chunk = self.chunks.entry(start).or_insert(unbuilt);
+        chunk.lacking = Some((chunk.lacking.map_or(now, |(since, _)| since), now));
+        chunk
+    }
+
+    /// Notes that a build, begun at `began`, has left the chunk right up to `end`.
+    pub fn built(&mut self, start: Millis, end: Millis, began: Instant, now: Instant) {
+        let last = self.last_pane_end(start);
+        if let Some(chunk) = self.chunks.get_mut(&start) {
+            // What came during the build has marked it again.
+            let touched = chunk.lacking.map(|(_, touched)| touched);
+            let is_touched = touched.is_some_and(|touched| touched > began);
+            chunk.is_wished &= is_touched;
+            chunk.lacking = touched.filter(|_| is_touched || end < last).map(|at| (now, at));
+            (chunk.built_until, chunk.last_build) = (end, Some((now, now - began)));
+        }
+    }
+
+    /// The end of the chunk's last pane that can have a sample.
+    fn last_pane_end(&self, chunk: Millis) -> Millis {
+        self.last_write
+            .map_or(Millis::MAX, |(newest, _)| newest.ceil(FINEST_PANE))
+            .min(chunk + CHUNK)
+    }
+
+    /// Every build that will be due if no more writes come.
+    pub fn jobs(&mut self, clocks: Clocks, is_queried: bool) -> Vec<Job> {
+        let is_recent =
+            |chunk: &Chunk| chunk.last_build.is_some_and(|(at, _)| clocks.now < at + PATIENCE);
+        self.chunks.retain(|_, chunk| chunk.lacking.is_some() || is_recent(chunk));
+        self.chunks.keys().filter_map(|&start| self.job(start, clocks, is_queried)).collect()
+    }
+
+    pub fn job(&self, start: Millis, clocks: Clocks, is_queried: bool) -> Option<Job> {
+        let lag = if is_queried { LAG_WHILE_QUERIED } else { USUAL_LAG };
+        let chunk = self.chunks.get(&start)?;
+        let (since, touched) = chunk.lacking?;
+        let (newest, written) = self.last_write.unwrap_or((clocks.wall, since));
+        let last = self.last_pane_end(start);
+        let passed = (newest.min(clocks.wall) - STRAGGLING).floor(FINEST_PANE).min(last);
+        let closed = if newest < clocks.wall - clocks.lookback { last } else { passed };
+        let built = if chunk.is_wished { start } else { chunk.built_until };
+        let job = |due, end| (end > built).then_some(Job { due, chunk: start, end });
+        if clocks.is_settling {
+            return job(clocks.now, last);
+        }
+        let is_backfill = chunk.last_build.is_none_or(|(at, _)| {
+            let waited = Millis(written.saturating_duration_since(at).as_millis() as i64);
+            closed - built > FINEST_PANE + waited * BACKFILL_SPEED
+        });
+        let paused = (touched + QUIET).min(since + PATIENCE);
+        let stopped =
+            written + Duration::from_millis(clocks.lookback.0.unsigned_abs()).min(PATIENCE * 10);
+        let options = [
+            job(paused, passed).filter(|_| passed == start + CHUNK),
+            job(paused, closed).filter(|_| chunk.is_wished),
+            job(since + PATIENCE, passed).filter(|_| passed - built >= lag),
+            job(touched.max(clocks.last_write) + QUIET, closed).filter(|_| is_backfill),
+            job(stopped, last),
+        ];
+        let soonest = options.into_iter().flatten().min_by_key(|job| job.due)?;
+        let rested = chunk.last_build.map(|(at, took)| at + (took * REST_PER_BUILD).min(PATIENCE));
+        Some(Job { due: rested.map_or(soonest.due, |rested| rested.max(soonest.due)), ..soonest })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NOON: Millis = Millis::hours(12);
+
+    fn jobs(backlog: &mut Backlog, wall: Millis, last_write: Instant) -> Vec<Job> {
+        let lookback = Millis::minutes(5);
+        backlog
+            .jobs(Clocks { now: last_write, wall, last_write, lookback, is_settling: false }, false)
+    }
+
+    #[test]
+    fn a_backfill_is_built_to_its_last_sample_once_it_pauses() {
+        let (mut backlog, now) = (Backlog::default(), Instant::now());
+        backlog.written(TimeRange::new(NOON + Millis(1), NOON + Millis::minutes(150)), now);
+        let due = now + QUIET;
+        let expected = [
+            Job { due, chunk: NOON, end: NOON + CHUNK },
+            Job { due, chunk: NOON + CHUNK, end: NOON + Millis::minutes(150) },
+        ];
+        assert_eq!(jobs(&mut backlog, Millis::days(1), now), expected);
+    }
+
+    #[test]
+    fn live_data_is_built_only_when_enough_is_missing_and_never_to_its_newest_sample() {
+        let (mut backlog, began) = (Backlog::default(), Instant::now());
+        backlog.written(TimeRange::at(NOON + Millis::minutes(2)), began);
+        backlog.built(NOON, NOON + Millis::minutes(1), began, began);
+        let mut next_job_after = |minutes: u64| {
+            let now = began + Duration::from_secs(60 * minutes);
+            let wall = NOON + Millis::minutes(2 + minutes as i64);
+            backlog.written(TimeRange::at(wall), now);
+            let job = jobs(&mut backlog, wall, now)[0];
+            (job.due <= now).then_some(job.end)
+        };
+        assert_eq!(next_job_after(10), None);
+        assert_eq!(next_job_after(20), Some(NOON + Millis::minutes(21)));
+    }
+
+    #[test]
+    fn a_write_during_a_build_is_not_forgotten() {
+        let (mut backlog, began) = (Backlog::default(), Instant::now());
+        let (during, after) = (began + QUIET, began + QUIET * 2);
+        backlog.written(TimeRange::new(NOON + Millis(1), NOON + CHUNK), began);
+        backlog.written(TimeRange::at(NOON + Millis::hours(1)), during);
+        backlog.built(NOON, NOON + Millis::minutes(59), began, after);
+        assert_eq!(jobs(&mut backlog, Millis::days(1), after)[0].end, NOON + CHUNK);
+    }
+}

@@ -1,0 +1,225 @@
+//! What tells one of a metric's grids from another: its labels, its measure and its panes.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{METRIC_NAME, Millis, Steps, SummaryKind, TimeRange};
+
+/// Grids are built, stored and repaired in chunks of time this long. Every pane width divides it.
+pub(super) const CHUNK: Millis = Millis::hours(2);
+
+/// The usual scrape interval, which divides all but one of Grafana's steps.
+pub(super) const FINEST_PANE: Millis = Millis::seconds(15);
+
+/// The longest window that summed increments serve: Grafana's at a step of an hour, and a little
+/// more. Each chunk reaches back this far, so that no window needs two of them.
+pub(super) const HORIZON: Millis = Millis::minutes(65);
+
+/// The start of the chunk `(start, start + CHUNK]` that holds `time`.
+pub(super) fn chunk_of(time: Millis) -> Millis {
+    time.ceil(CHUNK) - CHUNK
+}
+
+/// What a grid's cells hold for each pane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Measure {
+    // Of the series' values at the pane's end.
+    Sums,
+    Extremes,
+    Moments,
+    #[serde(rename = "ddsketch")]
+    DdSketch,
+    Kll,
+    #[serde(rename = "tdigest")]
+    TDigest,
+    // Of how much counters rose in the pane.
+    Increments,
+    /// Each bucket's own part of a histogram's increments.
+    BucketShares,
+    // Of one series' samples in the pane.
+    SeriesStatistics,
+    SeriesQuantiles,
+    SeriesIncrease,
+}
+
+/// Measures of one family are made from the same reading of a series.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Family {
+    Instant,
+    Counter,
+    Histogram,
+    Series,
+}
+
+impl Measure {
+    pub(super) const ALL: [Self; 11] = [
+        Self::Sums,
+        Self::Extremes,
+        Self::Moments,
+        Self::DdSketch,
+        Self::Kll,
+        Self::TDigest,
+        Self::Increments,
+        Self::BucketShares,
+        Self::SeriesStatistics,
+        Self::SeriesQuantiles,
+        Self::SeriesIncrease,
+    ];
+
+    pub fn kind(self) -> SummaryKind {
+        match self {
+            Self::DdSketch | Self::SeriesQuantiles => SummaryKind::DdSketch,
+            Self::Kll => SummaryKind::Kll,
+            Self::TDigest => SummaryKind::TDigest,
+            _ => SummaryKind::Accumulator,
+        }
+    }
+
+    pub(super) fn family(self) -> Family {
+        match self {
+            Self::Increments => Family::Counter,
+            Self::BucketShares => Family::Histogram,
+            Self::SeriesStatistics | Self::SeriesQuantiles | Self::SeriesIncrease => Family::Series,
+            _ => Family::Instant,
+        }
+    }
+
+    /// Its fine and its coarse pane width.
+    pub(super) fn levels(self) -> [Millis; 2] {
+        match self.family() {
+            Family::Series => [Millis::minutes(5), Millis::hours(1)],
+            _ => [FINEST_PANE, Millis::minutes(5)],
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(super) struct Shape {
+    /// Sorted. Empty for a grid by series identity.
+    pub labels: Vec<String>,
+    pub measure: Measure,
+    pub pane: Millis,
+}
+
+impl Shape {
+    pub fn is_fine(&self) -> bool {
+        self.pane == self.measure.levels()[0]
+    }
+
+    /// Its panes in a segment that was built from `start` to `end`.
+    pub fn panes(&self, start: Millis, end: Millis) -> Panes {
+        let origin = match self.measure.family() {
+            Family::Counter | Family::Histogram => start - HORIZON,
+            Family::Instant | Family::Series => start,
+        };
+        Panes { origin, width: self.pane, count: ((end - origin).0 / self.pane.0) as usize }
+    }
+}
+
+/// As in `{job,zone} sums 15s`.
+impl fmt::Display for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{{{}}} ", self.labels.join(","))?;
+        self.measure.serialize(&mut *f)?;
+        write!(f, " {}s", self.pane.as_seconds())
+    }
+}
+
+/// Consecutive panes, each open at its start and closed at its end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Panes {
+    pub origin: Millis,
+    pub width: Millis,
+    pub count: usize,
+}
+
+impl Panes {
+    /// The start of the pane with this index, and the end of the one before.
+    pub fn boundary(self, index: usize) -> Millis {
+        self.origin + self.width * index as i64
+    }
+
+    pub fn end(self) -> Millis {
+        self.boundary(self.count)
+    }
+
+    pub fn ends(self) -> Steps {
+        Steps { start: self.boundary(1), interval: self.width, count: self.count }
+    }
+
+    pub fn range(self) -> TimeRange {
+        TimeRange::new(self.origin + Millis(1), self.end())
+    }
+
+    /// The pane that holds `time`, which must be in [`range`](Self::range).
+    #[inline]
+    pub fn index(self, time: Millis) -> usize {
+        self.ended_by(time - Millis(1))
+    }
+
+    /// How many panes end at or before `time`.
+    #[inline]
+    pub fn ended_by(self, time: Millis) -> usize {
+        ((time - self.origin).0 / self.width.0) as usize
+    }
+}
+
+/// Whether every step is a multiple of `width`.
+pub(super) fn is_aligned(steps: Steps, width: Millis) -> bool {
+    steps.start.0 % width.0 == 0 && (steps.count <= 1 || steps.interval.0 % width.0 == 0)
+}
+
+/// Some of a series' labels, but never the metric's name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum LabelSet {
+    Only(Vec<String>),
+    AllBut(Vec<String>),
+}
+
+impl LabelSet {
+    pub fn contains(&self, name: &str) -> bool {
+        match self {
+            _ if name == METRIC_NAME => false,
+            Self::Only(names) => names.iter().any(|own| own == name),
+            Self::AllBut(names) => names.iter().all(|own| own != name),
+        }
+    }
+
+    pub fn with(mut self, name: &str) -> Self {
+        match &mut self {
+            Self::AllBut(names) => names.retain(|own| own != name),
+            Self::Only(names) => {
+                names.push(name.into());
+                names.sort_unstable();
+                names.dedup();
+            }
+        }
+        self
+    }
+
+    pub fn without(mut self, name: &str) -> Self {
+        match &mut self {
+            Self::Only(names) => names.retain(|own| own != name),
+            Self::AllBut(names) => names.push(name.into()),
+        }
+        self
+    }
+}
+
+/// A grid that a query or the configuration asks for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct Wish {
+    pub labels: LabelSet,
+    pub measure: Measure,
+}
+
+impl Wish {
+    /// Whether `shape` fulfils it, for a metric whose series have the labels `names`.
+    pub fn is_met_by(&self, shape: &Shape, names: &[String]) -> bool {
+        shape.measure == self.measure
+            && names.iter().all(|name| !self.labels.contains(name) || shape.labels.contains(name))
+    }
+}
