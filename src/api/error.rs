@@ -25,6 +25,8 @@ pub enum ErrorKind {
     NotFound,
     WrongMethod,
     Execution,
+    /// Memory was short, perhaps only because other queries hold it.
+    OverBudget,
     Internal,
     /// The admin API is off.
     Disabled,
@@ -45,7 +47,7 @@ impl ErrorKind {
             Self::Forbidden => (StatusCode::FORBIDDEN, "forbidden"),
             Self::NotFound => (StatusCode::NOT_FOUND, "not_found"),
             Self::WrongMethod => (StatusCode::METHOD_NOT_ALLOWED, "bad_data"),
-            Self::Execution => (StatusCode::UNPROCESSABLE_ENTITY, "execution"),
+            Self::Execution | Self::OverBudget => (StatusCode::UNPROCESSABLE_ENTITY, "execution"),
             Self::Internal => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
             Self::Disabled => (StatusCode::INTERNAL_SERVER_ERROR, "unavailable"),
             Self::Timeout => (StatusCode::SERVICE_UNAVAILABLE, "timeout"),
@@ -88,6 +90,7 @@ impl From<ExecError> for ApiError {
     fn from(error: ExecError) -> Self {
         match error {
             ExecError::Interrupted(error) => error.into(),
+            ExecError::OverBudget(error) => error.into(),
             ExecError::Read(error) => error.into(),
             error => ErrorKind::Execution.because(error),
         }
@@ -103,7 +106,8 @@ impl From<Interrupted> for ApiError {
 
 impl From<OverBudget> for ApiError {
     fn from(error: OverBudget) -> Self {
-        ErrorKind::Execution.because(error)
+        let may_fit_alone = error.wanted <= error.limit && error.used > 0;
+        if may_fit_alone { ErrorKind::OverBudget } else { ErrorKind::Execution }.because(error)
     }
 }
 

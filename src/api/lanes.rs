@@ -31,10 +31,13 @@ pub enum Lane {
     Status,
     Admin,
     Password,
+    /// All the places of the heavy lane at once.
+    Alone,
 }
 
 impl Lane {
-    const ALL: [Self; 7] = [
+    /// Those that have a queue of their own.
+    const QUEUED: [Self; 7] = [
         Self::Write,
         Self::Cheap,
         Self::Heavy,
@@ -44,8 +47,12 @@ impl Lane {
         Self::Password,
     ];
 
+    fn index(self) -> usize {
+        (if self == Self::Alone { Self::Heavy } else { self }) as usize
+    }
+
     fn name(self) -> &'static str {
-        ["write", "cheap", "heavy", "lookup", "status", "admin", "password"][self as usize]
+        ["write", "cheap", "heavy", "lookup", "status", "admin", "password"][self.index()]
     }
 
     /// How many jobs run at once.
@@ -56,19 +63,21 @@ impl Lane {
             // Writes mostly wait for a sync that they share.
             Self::Write => (4 * cores()).max(16),
             Self::Cheap => max_concurrency.saturating_sub(heavy).max(1),
-            Self::Heavy => heavy,
+            Self::Heavy | Self::Alone => heavy,
             Self::Lookup | Self::Status => cores().max(4),
             Self::Admin | Self::Password => 1,
         }
     }
 
-    fn gives_way(self) -> bool {
-        matches!(self, Self::Heavy | Self::Admin | Self::Password)
+    /// Whether it runs at a lower priority.
+    pub fn gives_way(self) -> bool {
+        matches!(self, Self::Heavy | Self::Alone | Self::Admin | Self::Password)
     }
 }
 
 struct Queue {
     places: Arc<Semaphore>,
+    width: u32,
     running: Gauge,
     waiting: Gauge,
 }
@@ -80,7 +89,7 @@ pub struct Place {
 }
 
 pub struct Lanes {
-    queues: [Queue; Lane::ALL.len()],
+    queues: [Queue; Lane::QUEUED.len()],
     /// Leaves most connections to the other lanes.
     max_waiting: usize,
     /// Stands in for rayon's global pool while heavy queries fill that.
@@ -96,29 +105,32 @@ impl Lanes {
         if let Err(error) = global {
             tracing::debug!(%error, "rayon's global pool keeps the priority that it has");
         }
-        let queues = Lane::ALL.map(|lane| {
+        let queues = Lane::QUEUED.map(|lane| {
             let (running, waiting) = metrics.lane(lane.name());
-            let width = lane.width(options.max_concurrency).min(Semaphore::MAX_PERMITS);
-            Queue { places: Arc::new(Semaphore::new(width)), running, waiting }
+            let width = lane.width(options.max_concurrency).min(u16::MAX.into());
+            Queue { places: Arc::new(Semaphore::new(width)), width: width as u32, running, waiting }
         });
         let express = pool("express").num_threads(2 * cores()).build().map_err(io::Error::other)?;
         Ok(Self { queues, max_waiting: options.max_connections.div_ceil(8), express })
     }
 
     pub async fn enter(&self, lane: Lane, patience: Duration) -> Result<Place, ApiError> {
-        let Queue { places, running, waiting } = &self.queues[lane as usize];
+        let Queue { places, width, running, waiting } = &self.queues[lane.index()];
+        let wanted = if lane == Lane::Alone { *width } else { 1 };
         let crowded =
             || ErrorKind::Unavailable.because(format_args!("too many {} requests", lane.name()));
-        let permit = match places.clone().try_acquire_owned() {
+        let permit = match places.clone().try_acquire_many_owned(wanted) {
             Ok(permit) => permit,
             Err(_) if lane != Lane::Write && waiting.get() >= self.max_waiting as i64 => {
                 return Err(crowded());
             }
             Err(_) => {
                 let _waiting = Counted::new(waiting);
-                match tokio::time::timeout(patience, places.clone().acquire_owned()).await {
+                match tokio::time::timeout(patience, places.clone().acquire_many_owned(wanted))
+                    .await
+                {
                     Ok(Ok(permit)) => permit,
-                    _ if matches!(lane, Lane::Cheap | Lane::Heavy) => {
+                    _ if matches!(lane, Lane::Cheap | Lane::Heavy | Lane::Alone) => {
                         return Err(ErrorKind::Timeout.because("query timed out in query queue"));
                     }
                     _ => return Err(crowded()),
@@ -161,11 +173,7 @@ impl Lanes {
 
     /// Runs `job` so that its parallel parts do not queue behind those of heavy queries.
     pub fn past_heavy_work<T: Send>(&self, job: impl FnOnce() -> T + Send) -> T {
-        if self.queues[Lane::Heavy as usize].running.get() > 0 {
-            self.express.install(job)
-        } else {
-            job()
-        }
+        if self.has_running(Lane::Heavy) { self.express.install(job) } else { job() }
     }
 
     /// Starts a short job that carries on what ran in `lane`, at the same priority.
@@ -184,8 +192,12 @@ impl Lanes {
         done
     }
 
+    pub fn has_running(&self, lane: Lane) -> bool {
+        self.queues[lane.index()].running.get() > 0
+    }
+
     pub fn has_waiting(&self, lane: Lane) -> bool {
-        self.queues[lane as usize].waiting.get() > 0
+        self.queues[lane.index()].waiting.get() > 0
     }
 }
 

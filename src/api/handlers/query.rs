@@ -55,10 +55,14 @@ pub async fn answer(call: Call, is_range: bool) -> Reply {
         })
     })?;
     drop(place);
-    let reply = match early {
+    let mut reply = match early {
         Some(reply) => reply,
         None => job.queue().await,
     };
+    // Whether a query fits should not depend on what happens to run beside it.
+    if fails_with(&reply, ErrorKind::OverBudget) {
+        reply = job.run_in(Lane::Alone).await;
+    }
     job.log_if_slow(&reply);
     reply
 }
@@ -73,15 +77,11 @@ impl Job {
             return None;
         }
         let reply = self.run(Lane::Cheap, &Cancel::default().within(TINY_TIME));
-        Some(reply).filter(|reply| !matches!(reply, Err(error) if error.kind == ErrorKind::Timeout))
+        Some(reply).filter(|reply| !fails_with(reply, ErrorKind::Timeout))
     }
 
     async fn queue(self: &Arc<Self>) -> Reply {
         let lanes = &self.call.app.lanes;
-        let run_in = |lane| {
-            let job = self.clone();
-            lanes.run(lane, self.time_left(), move |cancel| job.run(lane, cancel))
-        };
         let holds_up_others = async {
             loop {
                 tokio::time::sleep(CHEAP_TIME).await;
@@ -93,11 +93,16 @@ impl Job {
         if self.prepared.plan.cost() < CHEAP_COST {
             tokio::select! {
                 biased;
-                reply = run_in(Lane::Cheap) => return reply,
+                reply = self.run_in(Lane::Cheap) => return reply,
                 () = holds_up_others => {}
             }
         }
-        run_in(Lane::Heavy).await
+        self.run_in(Lane::Heavy).await
+    }
+
+    async fn run_in(self: &Arc<Self>, lane: Lane) -> Reply {
+        let job = self.clone();
+        self.call.app.lanes.run(lane, self.time_left(), move |cancel| job.run(lane, cancel)).await
     }
 
     fn run(&self, lane: Lane, cancel: &Cancel) -> Reply {
@@ -105,7 +110,7 @@ impl Job {
         let (engine, started) = (self.call.engine()?, Instant::now());
         let run = || engine.run(&self.prepared, cancel);
         let Answer { value, warnings, infos, samples_read, accuracy } =
-            if lane == Lane::Heavy { run() } else { self.call.app.lanes.past_heavy_work(run) }?;
+            if lane.gives_way() { run() } else { self.call.app.lanes.past_heavy_work(run) }?;
         let stats = self.call.params.get("stats").map(|_| self.stats(started, samples_read));
         let notes = Notes { warnings, infos, accuracy };
         query_document(value, self.query.steps, self.limit, stats, notes).send(&self.call, lane)
@@ -163,6 +168,10 @@ pub fn format(call: &Call, _: &Cancel) -> Reply {
 pub fn timeout(call: &Call) -> Result<Duration, ApiError> {
     let asked = call.params.optional("timeout", parse_timeout)?;
     Ok(asked.unwrap_or(Duration::MAX).min(call.engine()?.options().timeout))
+}
+
+fn fails_with(reply: &Reply, kind: ErrorKind) -> bool {
+    reply.as_ref().is_err_and(|error| error.kind == kind)
 }
 
 fn bad_query(error: ParseError) -> ApiError {
