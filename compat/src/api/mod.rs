@@ -4,13 +4,23 @@ mod cases;
 mod parity;
 mod promtool;
 mod ruler;
+mod secure;
+
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
+/// Only a failing check waits this long.
+const PATIENCE: Duration = Duration::from_secs(60);
+
 type Check = fn() -> Result<String>;
 
-const CHECKS: [(&str, Check); 3] =
-    [("parity", parity::check), ("promtool", promtool::check), ("ruler", ruler::check)];
+const CHECKS: [(&str, Check); 4] = [
+    ("parity", parity::check),
+    ("promtool", promtool::check),
+    ("ruler", ruler::check),
+    ("secure", secure::check),
+];
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,13 +1,12 @@
 //! vmalert reads from promgrid, writes a recording rule back, and alerts on what it recorded.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result, ensure};
 use promgrid::ingest::{Encoder, Version};
 use promgrid::model::Millis;
 use serde_json::Value;
 
-use crate::peers::{Launch, Program, wait_for};
+use super::PATIENCE;
+use crate::peers::{Launch, Program, free_port, wait_for};
 
 const RULES: &str = r#"
 groups:
@@ -32,16 +31,24 @@ pub fn check() -> Result<String> {
     }
     promgrid.client().remote_write(&request.finish().body)?.success()?;
 
-    let alertmanager = Launch::new(Program::Alertmanager).config(ROUTING).start()?;
+    let port = free_port()?;
     let urls = ["datasource", "remoteWrite", "remoteRead"];
     let vmalert = Launch::new(Program::Vmalert)
         .config(RULES)
         .args(urls.map(|flag| format!("-{flag}.url={}", promgrid.url())))
-        .arg(format!("-notifier.url={}", alertmanager.url()))
+        .arg(format!("-notifier.url=http://127.0.0.1:{port}"))
         .args(["-remoteWrite.flushInterval=200ms", "-rule.evalDelay=0s"])
         .start()?;
 
-    let alerts = wait_for("an alert", Duration::from_secs(60), || {
+    wait_for("the alert's state to be written back", PATIENCE, || {
+        let firing = [("match[]", "ALERTS{job='mail', alertstate='firing'}")];
+        Ok(promgrid.client().data::<Vec<Value>>("/api/v1/series", &firing)?.pop())
+    })
+    .with_context(|| vmalert.log())?;
+
+    let alertmanager = Launch::new(Program::Alertmanager).port(port).config(ROUTING).start();
+    let alertmanager = alertmanager.context("the rules work, but there is nowhere to send to")?;
+    let alerts = wait_for("the alert to arrive", PATIENCE, || {
         let alerts: Vec<Value> = alertmanager.client().get("/api/v2/alerts", &[])?.json()?;
         Ok(Some(alerts).filter(|alerts| !alerts.is_empty()))
     })

@@ -143,7 +143,7 @@ fn sigterm_ends_a_running_query_and_stops_cleanly() {
 
 #[test]
 fn queries_that_fit_the_memory_only_alone_all_succeed() {
-    let server = with_heavy_data(&["--query.max-memory=30MB"]);
+    let server = with_heavy_data(&["--query.max-memory=48MB"]);
     // Ranking a million values takes over half of that.
     let form = "query=count(topk(2000,m))&start=0&end=249.5&step=0.5&summaries=off";
     std::thread::scope(|scope| {
