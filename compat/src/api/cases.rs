@@ -45,7 +45,7 @@ pub const CASES: &[(Alike, &str)] = &[
     (Bytes, "POST query_range?query=odd&start=T0&end=T1&step=7.5"),
     (Bytes, "POST query_range?query=latency&start=T0&end=T1&step=1m"),
     (Bytes, "POST query_range?query=time()&start=0.5&end=2&step=0.7"),
-    (Bytes, "POST query_range?query=sum(up @ end())&start=T0&end=T1&step=200"),
+    (Bytes, "POST query_range?query=sum(timestamp(up @ end()))&start=T0&end=T1&step=200"),
     (Bytes, "POST query_range?query=up&start=T0&end=T1&step=1m&limit=2"),
     (Bytes, "POST query_range?query=1&start=0&end=11000&step=1"),
     (Bytes, "POST query_range?query=1&start=0&end=11001&step=1"),

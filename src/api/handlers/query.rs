@@ -186,7 +186,8 @@ fn read_query(call: &Call, is_range: bool) -> Result<Query, ApiError> {
     let params = &call.params;
     let text = params.get("query").unwrap_or_default();
     let query = if is_range {
-        Query::range(text, read_steps(params, call.app.options.max_steps)?)
+        let steps = read_steps(params, call.app.options.max_steps)?;
+        Query { end: params.time("end")?, ..Query::range(text, steps) }
     } else {
         Query::instant(text, params.time("time")?.unwrap_or_else(Millis::now))
     };

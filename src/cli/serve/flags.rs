@@ -6,6 +6,7 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::RangedU64ValueParser;
 use clap::{ArgMatches, Args as _};
 
 use super::logging::LogFlags;
@@ -15,6 +16,7 @@ use crate::cli::units::{ByteSize, positive_duration, positive_size, positive_spa
 use crate::engine::EngineOptions;
 use crate::ingest::Limits;
 use crate::model::{BadRegex, MatchOp, Matcher, Millis};
+use crate::promql;
 
 /// Stands in where the operating system does not say how much memory there is.
 const ASSUMED_MEMORY: ByteSize = ByteSize(4 << 30);
@@ -125,6 +127,14 @@ pub struct QueryFlags {
     /// The most steps in a range query
     #[arg(long = "query.max-steps", value_name = "COUNT", default_value = "11000")]
     pub max_steps: NonZero<usize>,
+    /// The longest text of a query
+    #[arg(long = "query.max-length", value_name = "SIZE", value_parser = positive_size)]
+    #[arg(default_value_t = ByteSize::of(promql::Limits::default().max_bytes))]
+    pub max_length: ByteSize,
+    /// The most operators and calls in a query
+    #[arg(long = "query.max-operators", value_name = "COUNT", value_parser = operator_count())]
+    #[arg(default_value_t = promql::Limits::default().max_operators)]
+    pub max_operators: usize,
     /// Log the queries that take this long, with their plans
     #[arg(long = "query.log-slower-than", value_name = "DURATION")]
     #[arg(value_parser = positive_duration, default_value = "5s")]
@@ -229,6 +239,10 @@ impl Args {
             exemplar_chars: write.exemplar_length,
         };
         options.query.timeout = query.timeout;
+        options.query.limits = promql::Limits {
+            max_bytes: query.max_length.bytes(),
+            max_operators: query.max_operators,
+        };
         options.query.lookback = query.lookback;
         options.query.max_memory = query.max_memory.map_or(percent(30), ByteSize::bytes);
         for feature in self.features.iter().map(|name| name.trim()).filter(|name| !name.is_empty())
@@ -246,6 +260,10 @@ fn listen_address(text: &str) -> Result<SocketAddr, String> {
     let text = if text.starts_with(':') { &format!("0.0.0.0{text}") } else { text };
     let found = text.to_socket_addrs().map_err(|cause| format!("expected HOST:PORT: {cause}"))?;
     found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the host has no address".into())
+}
+
+fn operator_count() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=promql::Limits::MOST_OPERATORS as u64)
 }
 
 fn origins(regex: &str) -> Result<Matcher, BadRegex> {

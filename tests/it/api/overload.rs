@@ -143,9 +143,9 @@ fn sigterm_ends_a_running_query_and_stops_cleanly() {
 
 #[test]
 fn queries_that_fit_the_memory_only_alone_all_succeed() {
-    let server = with_heavy_data(&["--query.max-memory=48MB"]);
-    // Ranking a million values takes over half of that.
-    let form = "query=count(topk(2000,m))&start=0&end=249.5&step=0.5&summaries=off";
+    let server = with_heavy_data(&["--query.max-memory=24MB"]);
+    // It needs all of a million values at once, which fit only once or twice.
+    let form = "query=quantile(0.5,m)&start=0&end=249.5&step=0.5&summaries=off";
     std::thread::scope(|scope| {
         for _ in 0..4 {
             scope.spawn(|| server.ask("query_range", form).success().unwrap());

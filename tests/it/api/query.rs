@@ -135,6 +135,15 @@ fn bad_parameters_are_named() {
 }
 
 #[test]
+fn the_limits_on_a_query_follow_their_flags() {
+    let server = Running::start(&["--query.max-length=20KB", "--query.max-operators=4000"]);
+    let sum = |terms: usize| server.ask("query", &format!("query=m{}", "%2Bm".repeat(terms)));
+    assert_eq!([sum(3990).status, sum(4010).status], [200, 400]);
+    let padded = |spaces: usize| server.ask("query", &format!("query=m{}", "+".repeat(spaces)));
+    assert_eq!([padded(20_000).status, padded(21_000).status], [200, 400]);
+}
+
+#[test]
 fn a_query_that_cannot_be_evaluated_is_a_422() {
     let server = Running::start(&["--query.max-memory=64KB"]);
     server.write(&[("m{i=a}", &[(0, 1.0)]), ("m{i=b}", &[(0, 2.0)])]);
