@@ -55,6 +55,11 @@ impl WriteError {
         Self::Unavailable { retry_after: RETRY_AFTER, cause: cause.to_string() }
     }
 
+    /// The count in the text of a [`Rejected`](Self::Rejected), as a sender receives it.
+    pub fn refused_in(text: &str) -> Option<u64> {
+        text.rsplit_once("; samples refused: ")?.1.split_once(';')?.0.parse().ok()
+    }
+
     /// The HTTP status. Never 413, which vmagent retries for ever, nor 429, on which Prometheus
     /// drops the batch.
     pub fn status(&self) -> u16 {

@@ -1,0 +1,66 @@
+//! Timestamps, which OpenMetrics writes in seconds and Prometheus's text in milliseconds.
+
+use super::{BadLine, shown};
+use crate::ingest::MAX_AHEAD;
+use crate::model::Millis;
+
+/// As seconds, this is in the year 5138; as milliseconds, in 1973.
+const LEAST_MILLISECONDS: u64 = 100_000_000_000;
+const LEAST_SECONDS: u64 = LEAST_MILLISECONDS / 1000;
+/// More than a float's error in a time of our age, so that `.123` is never read as `.122`.
+const ROUNDING_MILLIS: f64 = 0.001;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    Seconds,
+    Milliseconds,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Clock {
+    /// Where this is unknown, each timestamp's size has to show it.
+    pub unit: Option<Unit>,
+    /// For a sample with no timestamp.
+    pub default: Millis,
+    pub now: Millis,
+}
+
+impl Clock {
+    #[inline]
+    pub fn read(&self, text: &str) -> Result<Millis, BadLine> {
+        let time = match (text.parse::<i64>(), self.unit) {
+            (Ok(number), Some(Unit::Milliseconds)) => Millis(number),
+            (Ok(number), Some(Unit::Seconds)) => Millis::seconds(number),
+            (Ok(number), None) => match number.unsigned_abs() {
+                LEAST_MILLISECONDS.. => Millis(number),
+                0 | LEAST_SECONDS.. => Millis::seconds(number),
+                _ => {
+                    let advice = "give --format=openmetrics or --format=prometheus";
+                    let problem = "could be in seconds or in milliseconds";
+                    return Err(format!("the timestamp {text} {problem}; {advice}").into());
+                }
+            },
+            (Err(_), Some(Unit::Milliseconds)) => {
+                return Err(format!("{} is not a whole number of milliseconds", shown(text)).into());
+            }
+            (Err(_), _) => Self::seconds(text)?,
+        };
+        self.check(time)
+    }
+
+    /// Parts of a millisecond are cut off.
+    pub fn seconds(text: &str) -> Result<Millis, BadLine> {
+        let seconds = text.parse().ok().filter(|seconds: &f64| seconds.is_finite());
+        let seconds = seconds.ok_or_else(|| format!("{} is not a timestamp", shown(text)))?;
+        Ok(Millis((seconds * 1000.0 + ROUNDING_MILLIS.copysign(seconds)) as i64))
+    }
+
+    /// The server would refuse such a sample too, but could not say on which line it is.
+    #[inline]
+    pub fn check(&self, time: Millis) -> Result<Millis, BadLine> {
+        if time > self.now + MAX_AHEAD && time > Millis::now() + MAX_AHEAD {
+            return Err(format!("the time {} ms lies in the future; is its unit right?", time.0).into());
+        }
+        Ok(time)
+    }
+}
