@@ -5,6 +5,8 @@ mod check;
 pub mod client;
 mod config;
 pub mod demo;
+mod export;
+mod import;
 pub mod serve;
 pub mod units;
 pub mod verify;
@@ -39,6 +41,10 @@ struct Cli {
 enum Command {
     /// Serve a generated fleet from a temporary folder
     Demo(Box<demo::Args>),
+    /// Bring history in, from a running Prometheus or from files
+    Import(Box<import::Args>),
+    /// Write samples out as OpenMetrics text
+    Export(Box<export::Args>),
     /// Compare promgrid's answers with a Prometheus's, on your own queries
     Verify(Box<verify::Args>),
     /// Copy a data folder, even while a server writes to it
@@ -68,6 +74,8 @@ fn run() -> anyhow::Result<()> {
     match cli.command {
         None => serve::run(cli.serve.showing(&matches)),
         Some(Command::Demo(args)) => demo::run(*args),
+        Some(Command::Import(args)) => import::run(*args),
+        Some(Command::Export(args)) => export::run(*args),
         Some(Command::Verify(args)) => verify::run(*args),
         Some(Command::Backup(args)) => backup::backup(args),
         Some(Command::Restore(args)) => backup::restore(args),

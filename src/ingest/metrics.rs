@@ -1,4 +1,4 @@
-//! What ingestion reports about itself. The store counts the samples that it refuses.
+//! What ingestion reports about itself.
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -6,6 +6,7 @@ use prometheus_client::registry::Registry;
 
 use super::fault::{Fault, Faults};
 use super::{Protocol, WriteError};
+use crate::store::{Committed, Refusal};
 
 type CounterBy = Family<[(&'static str, &'static str); 1], Counter>;
 
@@ -24,7 +25,7 @@ impl Metrics {
         for protocol in Protocol::NAMES {
             add(&metrics.samples, "protocol", protocol, 0);
         }
-        metrics.rejected(&Faults::default());
+        metrics.rejected(&Faults::default(), &Committed::default());
         for reason in ["malformed", "unsupported", "unavailable"] {
             add(&metrics.failed_requests, "reason", reason, 0);
         }
@@ -35,8 +36,9 @@ impl Metrics {
         add(&self.samples, "protocol", protocol.name(), samples);
     }
 
-    pub fn rejected(&self, faults: &Faults) {
-        for (reason, count) in Fault::REASONS.into_iter().zip(faults.counts) {
+    pub fn rejected(&self, faults: &Faults, committed: &Committed) {
+        let by_store = Refusal::ALL.map(Refusal::name).into_iter().zip(committed.refused);
+        for (reason, count) in Fault::REASONS.into_iter().zip(faults.counts).chain(by_store) {
             add(&self.rejected_samples, "reason", reason, count);
         }
     }
@@ -59,7 +61,7 @@ impl Metrics {
         );
         registry.register(
             "promgrid_ingest_rejected_samples",
-            "Samples and exemplars refused for their labels or their form",
+            "Samples and exemplars that were refused",
             self.rejected_samples.clone(),
         );
         registry.register(

@@ -177,8 +177,8 @@ impl Ingester {
         self.with_inflater(|inflater| {
             let message = inflater.inflate(compression, body, self.limits.request_bytes)?;
             let intake = self.decode(protocol, message, Some(router))?;
-            let (_, tally) = intake.commit().map_err(WriteError::unavailable)?;
-            self.metrics.rejected(&tally.faults);
+            let (committed, tally) = intake.commit().map_err(WriteError::unavailable)?;
+            self.metrics.rejected(&tally.faults, &committed);
             Ok(())
         })
     }
@@ -221,7 +221,7 @@ impl Ingester {
         if count == 0 {
             return Ok(written);
         }
-        self.metrics.rejected(&tally.faults);
+        self.metrics.rejected(&tally.faults, &committed);
         let refused_by_store = committed.first_offender.map(|offender| offender.to_string());
         let first = Vec::from_iter(tally.faults.first.into_iter().chain(refused_by_store));
         Err(WriteError::Rejected { first: first.join("; "), count, written })

@@ -34,7 +34,7 @@ pub use folder::{DiskProxy, DiskStep, write_atomically};
 pub use options::*;
 pub use outcome::*;
 pub use read::{Cardinality, Estimate, Reader, Selection};
-pub use write::{Batch, SeriesRef};
+pub use write::{Batch, FURTHEST_AHEAD, SeriesRef};
 
 use self::folder::{Disk, Folder};
 use self::state::State;

@@ -11,7 +11,7 @@ use anyhow::{Result, bail};
 
 pub use program::Program;
 pub use server::{Launch, Server};
-pub use usage::folder_bytes;
+pub use usage::{anonymous_memory, folder_bytes};
 
 /// A loopback port that was free a moment ago.
 pub fn free_port() -> Result<u16> {

@@ -63,7 +63,8 @@ fn nanoseconds_per_sample<const N: usize>(servers: [(Server, Protocol); N]) -> R
 fn send(server: &Server, protocol: Protocol, scrape: Scrape) -> Result<()> {
     let response = match protocol {
         Protocol::RemoteWrite(version) => {
-            let headers = [("content-type", version.content_type()), ("content-encoding", "snappy")];
+            let headers =
+                [("content-type", version.content_type()), ("content-encoding", "snappy")];
             server.client().post("/api/v1/write", &headers, &scrape.remote_write(version))
         }
         Protocol::Otlp => {
@@ -109,7 +110,8 @@ impl Scrape {
                 let metadata = Metadata { kind: MetricKind::Counter, help, unit: String::new() };
                 for series in 0..SERIES {
                     let target = [(METRIC_NAME, &*name), ("job", "cart"), ("instance", &instance)];
-                    let labels = Labels::from_iter(target.into_iter().chain(Self::attributes(series)));
+                    let labels =
+                        Labels::from_iter(target.into_iter().chain(Self::attributes(series)));
                     let value = self.value(metric, series);
                     let floats = vec![FloatSample { time: self.time, start: Millis::ZERO, value }];
                     let points = Points { floats, ..Points::default() };
@@ -131,7 +133,8 @@ impl Scrape {
                 ..Default::default()
             }
         };
-        otlp::MetricsData { resource_metrics: self.instances().map(resource).collect() }.encode_to_vec()
+        otlp::MetricsData { resource_metrics: self.instances().map(resource).collect() }
+            .encode_to_vec()
     }
 
     fn counter(self, metric: usize) -> otlp::Metric {

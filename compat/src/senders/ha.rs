@@ -45,7 +45,10 @@ pub fn check(outage: Duration) -> Result<()> {
         ensure!(length >= SHORTEST_TERM, "the replicas' samples are interleaved: {history:?}");
     }
     let rates = rates(&ours, history[0].0, history[history.len() - 1].0)?;
-    ensure!(rates.iter().all(|rate| (900.0..1100.0).contains(rate)), "not 1,000 a second: {rates:?}");
+    ensure!(
+        rates.iter().all(|rate| (900.0..1100.0).contains(rate)),
+        "not 1,000 a second: {rates:?}"
+    );
     println!(
         "HA pair: {} terms over an outage of {outage:?} and a killed replica; the longest gap is {} ms",
         terms.len(),
@@ -80,7 +83,8 @@ fn wait_past(ours: &Server, time: Millis) -> Result<()> {
 fn history(ours: &Server) -> Result<Vec<(Millis, usize)>> {
     let series = ask(ours, "scraper[1h]", Millis::now())?.series;
     ensure!(series.len() == 1, "there are {} series of one metric", series.len());
-    let scrapes = series[0].points.iter().filter_map(|(time, it)| Some((*time, it.float()? as usize)));
+    let scrapes =
+        series[0].points.iter().filter_map(|(time, it)| Some((*time, it.float()? as usize)));
     Ok(scrapes.collect())
 }
 
@@ -88,7 +92,13 @@ fn history(ours: &Server) -> Result<Vec<(Millis, usize)>> {
 fn rates(ours: &Server, first: Millis, last: Millis) -> Result<Vec<f64>> {
     let steps = Steps::between(first + SCRAPE * 10, last, SCRAPE);
     let query = "sum(rate(ticks_total[10s])) * (sum(up) == bool 1)";
-    let rates = Vec::from_iter(ours.client().query(query, When::Range(steps), &[])?.data()?.floats());
-    ensure!(rates.len() == steps.count, "only {} of {} steps have a rate", rates.len(), steps.count);
+    let rates =
+        Vec::from_iter(ours.client().query(query, When::Range(steps), &[])?.data()?.floats());
+    ensure!(
+        rates.len() == steps.count,
+        "only {} of {} steps have a rate",
+        rates.len(),
+        steps.count
+    );
     Ok(rates)
 }

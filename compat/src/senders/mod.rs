@@ -56,7 +56,8 @@ pub fn run(args: Args) -> Result<()> {
         Check::Cpu => cpu::measure(),
     };
     let failures = thread::scope(|threads| {
-        let running = Vec::from_iter(args.checks.iter().map(|&it| (it, threads.spawn(move || run(it)))));
+        let running =
+            Vec::from_iter(args.checks.iter().map(|&it| (it, threads.spawn(move || run(it)))));
         let failures = running.into_iter().filter_map(|(check, thread)| {
             let error = thread.join().unwrap_or_else(|_| Err(anyhow!("it panicked"))).err()?;
             Some(format!("{check:?}: {error:#}"))
@@ -112,11 +113,15 @@ fn ensure_same_exemplars(servers: [&Server; 2], selector: &str, times: [Millis; 
     let [start, end] = times.map(promgrid::cli::client::seconds);
     let parameters = [("query", selector), ("start", &start), ("end", &end)];
     let [reference, ours] = servers.map(|server| {
-        let mut series: Vec<serde_json::Value> = server.client().data("/api/v1/query_exemplars", &parameters)?;
+        let mut series: Vec<serde_json::Value> =
+            server.client().data("/api/v1/query_exemplars", &parameters)?;
         series.sort_by_key(|series| series["seriesLabels"].to_string());
         anyhow::Ok(Vec::from_iter(series.into_iter().map(|mut series| series["exemplars"].take())))
     });
     let (reference, ours) = (reference?, ours?);
-    ensure!(!reference.is_empty() && reference == ours, "exemplars differ: {reference:?}, {ours:?}");
+    ensure!(
+        !reference.is_empty() && reference == ours,
+        "exemplars differ: {reference:?}, {ours:?}"
+    );
     Ok(())
 }

@@ -29,7 +29,9 @@ pub fn check() -> Result<()> {
         .start()?;
 
     for server in &ours {
-        eventually("the first samples", || ask(server, "up", Millis::now())?.floats().next().context("none"))?;
+        eventually("the first samples", || {
+            ask(server, "up", Millis::now())?.floats().next().context("none")
+        })?;
     }
     ours.iter_mut().for_each(Server::kill);
     sleep(OUTAGE);
@@ -43,7 +45,8 @@ pub fn check() -> Result<()> {
         ("vmagent, zstd", &witness, "remote_write_1"),
     ];
     for ((name, reference, protocol), ours) in senders.into_iter().zip(&ours) {
-        let same = || ensure_same(&ask(reference, EVERYTHING, until)?, &ask(ours, EVERYTHING, until)?);
+        let same =
+            || ensure_same(&ask(reference, EVERYTHING, until)?, &ask(ours, EVERYTHING, until)?);
         let points = eventually(name, same)?;
         let counter = format!("promgrid_ingest_samples_total{{protocol=\"{protocol}\"}}");
         ensure!(own_metric(ours, &counter)? > 0.0, "{name} sent another protocol");
@@ -85,8 +88,10 @@ fn start_prometheus(target: SocketAddr, first: &Server, second: &Server) -> Resu
 }
 
 fn same_metadata(reference: &Server, ours: &Server) -> Result<()> {
-    for family in ["scraper", "go_gc_duration_seconds", "prometheus_http_request_duration_seconds"] {
-        let ask = |it: &Server| it.client().data::<Value>("/api/v1/metadata", &[("metric", family)]);
+    for family in ["scraper", "go_gc_duration_seconds", "prometheus_http_request_duration_seconds"]
+    {
+        let ask =
+            |it: &Server| it.client().data::<Value>("/api/v1/metadata", &[("metric", family)]);
         let (reference, ours) = (ask(reference)?, ask(ours)?);
         ensure!(reference[family].is_array() && reference == ours, "{ours} is not {reference}");
     }

@@ -37,7 +37,12 @@ pub fn run(args: Args) -> Result<()> {
     fill(&source)?;
     let mut ours = Launch::new(Program::Promgrid).start()?;
     for _ in 0..2 {
-        finish(promgrid("import")?.args(["--prometheus.url", &source.url(), "--url", &ours.url()]))?;
+        finish(promgrid("import")?.args([
+            "--prometheus.url",
+            &source.url(),
+            "--url",
+            &ours.url(),
+        ]))?;
     }
     let points = ensure_identical(&held(&source, EVERYTHING)?, &held(&ours, EVERYTHING)?)?;
     println!("import: {points} samples as in Prometheus, after importing twice");
@@ -47,8 +52,13 @@ pub fn run(args: Args) -> Result<()> {
     finish(promgrid("export")?.args(["--url", &ours.url(), "--output"]).arg(&online))?;
     ours.stop()?;
     let mut export = promgrid("export")?;
-    finish(export.arg("--storage.tsdb.path").arg(ours.data_folder()).arg("--output").arg(&offline))?;
-    ensure!(fs::read(&online)? == fs::read(&offline)?, "a server and its folder export differently");
+    finish(
+        export.arg("--storage.tsdb.path").arg(ours.data_folder()).arg("--output").arg(&offline),
+    )?;
+    ensure!(
+        fs::read(&online)? == fs::read(&offline)?,
+        "a server and its folder export differently"
+    );
 
     finish(&mut create_blocks(&online, &folder.path().join("data"))?)?;
     let loaded = prometheus().folder(folder.path()).start()?;
@@ -64,7 +74,10 @@ fn held(server: &Server, query: &str) -> Result<Data> {
 /// With no allowance for rounding.
 fn ensure_identical(reference: &Data, ours: &Data) -> Result<usize> {
     let points = ensure_same(reference, ours)?;
-    ensure!(reference.floats().map(f64::to_bits).eq(ours.floats().map(f64::to_bits)), "a value differs");
+    ensure!(
+        reference.floats().map(f64::to_bits).eq(ours.floats().map(f64::to_bits)),
+        "a value differs"
+    );
     Ok(points)
 }
 
@@ -89,16 +102,19 @@ fn finish(command: &mut Command) -> Result<()> {
 /// Writes awkward names and values, stale markers and native histograms, ten minutes at a time.
 fn fill(source: &Server) -> Result<()> {
     let odd = [f64::NAN, f64::INFINITY, -f64::INFINITY, 5e-324, 1e300, 0.1 + 0.2, STALE_MARKER];
-    let awkward = [(METRIC_NAME, "größe.bytes"), ("a.b", "\"\\n\n} #"), ("le", "1"), ("kind", "float")];
+    let awkward =
+        [(METRIC_NAME, "größe.bytes"), ("a.b", "\"\\n\n} #"), ("le", "1"), ("kind", "float")];
     let mut encoder = Encoder::new(Version::V1);
     for scrape in 0..HOURS * 240 {
         let time = START + Millis(scrape * 15_000 + scrape * 37 % 100);
         encoder.floats(&awkward.into(), [(time, odd[scrape as usize % odd.len()])]);
         for series in 1..=60 {
-            let labels = [(METRIC_NAME, "job:jobs_total"), ("id", &series.to_string()), ("kind", "float")];
+            let labels =
+                [(METRIC_NAME, "job:jobs_total"), ("id", &series.to_string()), ("kind", "float")];
             encoder.floats(&labels.into(), [(time, (scrape * series) as f64 / 7.0)]);
         }
-        let histograms = vec![HistogramSample { time, start: Millis::ZERO, value: histogram(scrape) }];
+        let histograms =
+            vec![HistogramSample { time, start: Millis::ZERO, value: histogram(scrape) }];
         let labels = Labels::from([(METRIC_NAME, "latency"), ("kind", "native")]);
         encoder.series(&labels, &Points { histograms, ..Points::default() }, None);
         if scrape % 40 == 39 {
@@ -111,5 +127,12 @@ fn fill(source: &Server) -> Result<()> {
 fn histogram(scrape: i64) -> Histogram {
     let count = scrape as f64 + 1.0;
     let positive = [-2, 0, 1].map(|index| Bucket { index, count }).into();
-    Histogram { schema: 3, count: 3.0 * count, sum: count * 2.5, positive, integer: true, ..Default::default() }
+    Histogram {
+        schema: 3,
+        count: 3.0 * count,
+        sum: count * 2.5,
+        positive,
+        integer: true,
+        ..Default::default()
+    }
 }

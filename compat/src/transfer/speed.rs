@@ -32,8 +32,15 @@ pub fn measure() -> Result<()> {
     let (theirs, _) = watch(&mut create_blocks(&file, &folder.path().join("blocks"))?)?;
     let (_, more_memory) = import(10 * SCRAPES)?;
     let speedup = theirs.as_secs_f64() / ours.as_secs_f64();
-    println!("{} samples: {ours:.2?}, promtool {theirs:.2?}: {speedup:.1}× faster", SERIES * SCRAPES);
-    println!("peak memory: {} MiB, and {} MiB for 10× the samples", memory >> 20, more_memory >> 20);
+    println!(
+        "{} samples: {ours:.2?}, promtool {theirs:.2?}: {speedup:.1}× faster",
+        SERIES * SCRAPES
+    );
+    println!(
+        "peak memory: {} MiB, and {} MiB for 10× the samples",
+        memory >> 20,
+        more_memory >> 20
+    );
     ensure!(speedup >= 2.0, "import is not twice as fast as promtool");
     ensure!(more_memory as f64 <= memory as f64 * NOISE, "memory grows with the file");
     Ok(())
@@ -47,7 +54,8 @@ fn write_file(path: &Path, scrapes: i64) -> Result<()> {
         let name = format!(r#"node_metric_{metric}{{instance="host-{host}:9100",job="node"}}"#);
         for scrape in 0..scrapes {
             let hundredths = (series + scrape * scrape) % 9973;
-            let value = if metric % 2 == 0 { (scrape * series) as f64 } else { hundredths as f64 / 100.0 };
+            let value =
+                if metric % 2 == 0 { (scrape * series) as f64 } else { hundredths as f64 / 100.0 };
             writeln!(file, "{name} {value} {}.{host:03}", START + 15 * scrape)?;
         }
     }

@@ -64,7 +64,8 @@ fn series_text(labels: &Labels) -> String {
         let name = if is_plain_label_name(name) { name.into() } else { quoted(name) };
         format!("{name}={}", quoted(value))
     });
-    let inside = Vec::from_iter((!plain).then(|| quoted(metric)).into_iter().chain(pairs)).join(",");
+    let inside =
+        Vec::from_iter((!plain).then(|| quoted(metric)).into_iter().chain(pairs)).join(",");
     match (plain, &*inside) {
         (true, "") => metric.into(),
         (true, _) => format!("{metric}{{{inside}}}"),

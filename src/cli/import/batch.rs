@@ -38,7 +38,11 @@ impl<'a> Batcher<'a> {
     }
 
     /// The slot for a series' text, which is parsed only once a request.
-    pub fn slot<E>(&mut self, text: &str, parse: impl FnOnce() -> Result<Labels, E>) -> Result<Slot, E> {
+    pub fn slot<E>(
+        &mut self,
+        text: &str,
+        parse: impl FnOnce() -> Result<Labels, E>,
+    ) -> Result<Slot, E> {
         if let Some(&slot) = self.slots.get(text) {
             return Ok(slot);
         }
@@ -47,7 +51,8 @@ impl<'a> Batcher<'a> {
         let slot = selected.then(|| {
             let lost = self.dropped.of(|name| !labels.get(name).is_empty());
             if !lost.is_empty() {
-                labels = Labels::from_sorted(labels.iter().filter(|(name, _)| !lost.contains(name)));
+                labels =
+                    Labels::from_sorted(labels.iter().filter(|(name, _)| !lost.contains(name)));
             }
             self.series.push((labels, Points::default()));
             self.series.len() - 1

@@ -36,7 +36,12 @@ pub fn inputs(files: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-pub fn read(path: &Path, clock: Clock, batcher: &mut Batcher<'_>, progress: &Progress) -> Result<()> {
+pub fn read(
+    path: &Path,
+    clock: Clock,
+    batcher: &mut Batcher<'_>,
+    progress: &Progress,
+) -> Result<()> {
     let name = if path == STDIN { "stdin".into() } else { path.display().to_string() };
     let (mut input, unit) = open(path).with_context(|| format!("cannot read {name}"))?;
     let mut text = TextReader::new(Clock { unit: clock.unit.or(unit), ..clock });

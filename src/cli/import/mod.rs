@@ -81,7 +81,8 @@ pub fn run(args: Args) -> Result<()> {
         Some(prometheus) => remote_read::copy(prometheus, &scope, &dropped, outlet),
         None => {
             let mut batcher = Batcher::new(&scope, &dropped, outlet);
-            let read = inputs.iter().try_for_each(|it| files::read(it, clock, &mut batcher, &progress));
+            let read =
+                inputs.iter().try_for_each(|it| files::read(it, clock, &mut batcher, &progress));
             batcher.flush().and(read)
         }
     });

@@ -55,7 +55,12 @@ struct ReadResponse {
     results: Vec<Request>,
 }
 
-pub fn copy(source: &Client, scope: &Scope, dropped: &DroppedLabels, outlet: &Outlet) -> Result<()> {
+pub fn copy(
+    source: &Client,
+    scope: &Scope,
+    dropped: &DroppedLabels,
+    outlet: &Outlet,
+) -> Result<()> {
     let range = scope.askable_range();
     let day = first_day(source, scope, range)?;
     let mut relay = Relay { dropped, outlet, message: Vec::new(), samples: 0, day };
@@ -108,7 +113,11 @@ fn copy_metric(
 }
 
 /// `None` if the slice is past the source's limit on samples, and can be made shorter.
-fn read(source: &Client, matchers: &[Matcher], slice: TimeRange) -> Result<Option<Vec<TimeSeries>>> {
+fn read(
+    source: &Client,
+    matchers: &[Matcher],
+    slice: TimeRange,
+) -> Result<Option<Vec<TimeSeries>>> {
     let matchers = matchers.iter().map(LabelMatcher::from).collect();
     let queries = vec![Query { start: slice.first.0, end: slice.last.0, matchers }];
     let body = snap::raw::Encoder::new().compress_vec(&ReadRequest { queries }.encode_to_vec())?;
@@ -118,7 +127,10 @@ fn read(source: &Client, matchers: &[Matcher], slice: TimeRange) -> Result<Optio
         ("x-prometheus-remote-read-version", "0.1.0"),
     ];
     let response = source.post("/api/v1/read", &headers, &body)?;
-    if response.status == 400 && slice.first < slice.last && response.text().contains("sample limit") {
+    if response.status == 400
+        && slice.first < slice.last
+        && response.text().contains("sample limit")
+    {
         return Ok(None);
     }
     let decode = || {
@@ -156,10 +168,12 @@ impl Relay<'_> {
         let lost = self.dropped.of(|name| labels.iter().any(|label| label.name == name.as_bytes()));
         labels.retain(|label| lost.iter().all(|name| label.name != name.as_bytes()));
         let floats = series.samples.chunks(FLOATS_AT_A_TIME).map(|it| (it.to_vec(), Vec::new()));
-        let natives = series.histograms.chunks(HISTOGRAMS_AT_A_TIME).map(|it| (Vec::new(), it.to_vec()));
+        let natives =
+            series.histograms.chunks(HISTOGRAMS_AT_A_TIME).map(|it| (Vec::new(), it.to_vec()));
         for (samples, histograms) in floats.chain(natives) {
             self.samples += samples.len() + histograms.len();
-            let part = TimeSeries { labels: labels.clone(), samples, histograms, exemplars: Vec::new() };
+            let part =
+                TimeSeries { labels: labels.clone(), samples, histograms, exemplars: Vec::new() };
             Request { timeseries: vec![part], metadata: Vec::new() }.encode(&mut self.message)?;
             if self.message.len() >= REQUEST_BYTES {
                 self.flush()?;
@@ -174,6 +188,10 @@ impl Relay<'_> {
         }
         let request = Encoded::new(Version::V1, &std::mem::take(&mut self.message));
         let position = jiff::Timestamp::from_millisecond(self.day.0)?.to_string();
-        self.outlet.send(Parcel { request, samples: std::mem::take(&mut self.samples) as u64, position })
+        self.outlet.send(Parcel {
+            request,
+            samples: std::mem::take(&mut self.samples) as u64,
+            position,
+        })
     }
 }

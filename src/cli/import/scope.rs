@@ -73,7 +73,8 @@ impl Filter {
     pub fn scope(&self) -> Result<Scope> {
         let matchers = self.selector.as_deref().map(parse_selector).transpose();
         let matchers = matchers.context("--match is not a selector")?.unwrap_or_default();
-        let range = TimeRange::new(self.start.unwrap_or(Millis::MIN), self.end.unwrap_or(Millis::MAX));
+        let range =
+            TimeRange::new(self.start.unwrap_or(Millis::MIN), self.end.unwrap_or(Millis::MAX));
         ensure!(!range.is_empty(), "--end is before --start");
         Ok(Scope { matchers, range })
     }
@@ -100,7 +101,8 @@ impl Scope {
     /// years, and no server takes samples from far ahead.
     pub fn askable_range(&self) -> TimeRange {
         let now = Millis::now();
-        self.range.intersection(TimeRange::new(now - Millis::days(250 * 365), now + Millis::hours(1)))
+        self.range
+            .intersection(TimeRange::new(now - Millis::days(250 * 365), now + Millis::hours(1)))
     }
 }
 

@@ -78,7 +78,9 @@ fn attempt(database: &Database, request: &Encoded) -> Result<Outcome> {
     Ok(match database {
         Database::Folder(engine) => match engine.ingester().remote_write(request.payload()) {
             Ok(_) => Outcome::Stored,
-            Err(error @ WriteError::Rejected { count, .. }) => Outcome::Refused(count, error.to_string()),
+            Err(error @ WriteError::Rejected { count, .. }) => {
+                Outcome::Refused(count, error.to_string())
+            }
             Err(error) => bail!(error),
         },
         Database::Server(client) => match client.remote_write(&request.body) {

@@ -1,14 +1,12 @@
 //! The elections on disk.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
 use std::path::Path;
+use std::{fs, io};
 
 use super::Clusters;
-use crate::store::DiskError;
+use crate::store::{DiskError, write_atomically};
 
 const FILE: &str = "elections.json";
-const NEXT_FILE: &str = "elections.json.tmp";
 
 pub fn load(folder: &Path) -> Result<Clusters, DiskError> {
     let path = folder.join(FILE);
@@ -20,13 +18,8 @@ pub fn load(folder: &Path) -> Result<Clusters, DiskError> {
 }
 
 pub fn save(folder: &Path, clusters: &Clusters) -> Result<(), DiskError> {
-    let (path, next) = (folder.join(FILE), folder.join(NEXT_FILE));
-    let replace = || {
-        let mut file = File::create(&next)?;
-        file.write_all(&serde_json::to_vec(clusters)?)?;
-        file.sync_data()?;
-        fs::rename(&next, &path)?;
-        File::open(folder)?.sync_all()
-    };
-    replace().map_err(|cause| DiskError::new("write", &path, cause))
+    let path = folder.join(FILE);
+    let json =
+        serde_json::to_vec(clusters).map_err(|it| DiskError::new("write", &path, it.into()))?;
+    write_atomically(&path, &json)
 }

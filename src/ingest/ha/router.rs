@@ -12,11 +12,10 @@ use crate::ingest::fault::{Fault, quote};
 use crate::ingest::labels::Pair;
 use crate::ingest::{HaOptions, KeyKind, Points, Request, WriteError, Written};
 use crate::model::Millis;
+use crate::store::FURTHEST_AHEAD;
 
 /// The names of clusters and replicas stay in memory and on disk.
 const MAX_NAME_BYTES: usize = 1024;
-/// The store refuses samples further ahead of the clock than this, so they win no election.
-const MAX_AHEAD: Millis = Millis::minutes(10);
 
 /// How to find or name the series for the points that are left.
 pub struct Route<'a> {
@@ -40,6 +39,7 @@ pub struct Router<'a> {
     /// Places in `senders`, by cluster and replica.
     places: HashMap<(Arc<str>, Arc<str>), usize>,
     last_place: usize,
+    /// The store refuses samples after this, so they win no election.
     horizon: Millis,
     key: Vec<u8>,
     standby: Written,
@@ -53,7 +53,7 @@ impl<'a> Router<'a> {
         only: Option<Claim>,
     ) -> Self {
         let (senders, places, last_place, key, standby) = Default::default();
-        let (_open, horizon) = (elections.gate.read(), Millis::now() + MAX_AHEAD);
+        let (_open, horizon) = (elections.gate.read(), Millis::now() + FURTHEST_AHEAD);
         Self { elections, options, only, senders, places, last_place, horizon, key, standby, _open }
     }
 

@@ -12,7 +12,7 @@ use crate::store::state::State;
 use crate::store::{CommitError, Committed, Refusal};
 
 /// Clocks differ; but a sample from the far future would hold its series in memory until then.
-const FURTHEST_AHEAD: Millis = Millis::minutes(10);
+pub const FURTHEST_AHEAD: Millis = Millis::minutes(10);
 
 /// A series within one [`Batch`].
 #[derive(Clone, Copy, Debug)]

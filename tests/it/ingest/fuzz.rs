@@ -9,7 +9,7 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use super::*;
-use crate::support::largest_allocation;
+use crate::plan::memory::peak_bytes;
 
 /// The requests are a few KiB, and the store's own buffers are below this.
 const LARGE: usize = 8 << 20;
@@ -39,9 +39,15 @@ pub fn mutations(original: &[u8]) -> impl Iterator<Item = Vec<u8>> {
 
 fn message(version: Version) -> Vec<u8> {
     let (mut encoder, mut random) = (Encoder::new(version), StdRng::seed_from_u64(3));
-    for series in [r#"m{a="1"}"#, r#"m{cluster="c", __replica__="a"}"#, r#"n{cluster="c", __replica__="b"}"#] {
+    for series in
+        [r#"m{a="1"}"#, r#"m{cluster="c", __replica__="a"}"#, r#"n{cluster="c", __replica__="b"}"#]
+    {
         let metadata = Metadata { help: "Help".into(), ..Metadata::default() };
-        encoder.series(&labels(series), &round_trip::points(&mut random, Millis(5)), Some(&metadata));
+        encoder.series(
+            &labels(series),
+            &round_trip::points(&mut random, Millis(5)),
+            Some(&metadata),
+        );
     }
     snap::raw::Decoder::new().decompress_vec(&encoder.finish().body).unwrap()
 }
@@ -50,8 +56,8 @@ fn message(version: Version) -> Vec<u8> {
 fn check(original: &[u8], expected: &[u16], mut write: impl FnMut(&[u8]) -> u16) {
     let mut statuses = std::collections::BTreeSet::new();
     for bytes in mutations(original) {
-        let (status, largest) = largest_allocation(|| write(&bytes));
-        assert!(largest < LARGE, "{largest} bytes were allocated for {bytes:?}");
+        let (status, peak) = peak_bytes(|| write(&bytes));
+        assert!(peak < LARGE, "{peak} bytes were allocated for {bytes:?}");
         statuses.insert(status);
     }
     assert!(statuses.iter().eq(expected), "{statuses:?}");
@@ -65,7 +71,9 @@ fn status(result: Result<Written, WriteError>) -> u16 {
 fn remote_write_survives_mutated_messages() {
     for version in VERSIONS {
         let db = Fixture::new();
-        check(&message(version), &[204, 400], |bytes| status(send(&db, &Encoded::new(version, bytes))));
+        check(&message(version), &[204, 400], |bytes| {
+            status(send(&db, &Encoded::new(version, bytes)))
+        });
     }
 }
 
@@ -77,7 +85,11 @@ fn a_mutated_message_that_is_acknowledged_has_as_many_samples_as_prost_finds() {
         let ours = send(&db, &Encoded::new(Version::V1, &bytes));
         if let (Ok(written), Ok(request)) = (ours, v1::Request::decode(&*bytes)) {
             let points = request.timeseries.iter().map(|it| it.samples.len() + it.histograms.len());
-            assert_eq!(written.samples + written.histograms, points.sum::<usize>() as u64, "{bytes:?}");
+            assert_eq!(
+                written.samples + written.histograms,
+                points.sum::<usize>() as u64,
+                "{bytes:?}"
+            );
             compared += 1;
         }
     }
@@ -88,7 +100,9 @@ fn a_mutated_message_that_is_acknowledged_has_as_many_samples_as_prost_finds() {
 fn remote_write_survives_mutated_compression() {
     let (db, message) = (Fixture::new(), message(Version::V1));
     let snappy = Encoded::new(Version::V1, &message).body;
-    for (encoding, body) in [("snappy", snappy), ("zstd", zstd::bulk::compress(&message, 1).unwrap())] {
+    for (encoding, body) in
+        [("snappy", snappy), ("zstd", zstd::bulk::compress(&message, 1).unwrap())]
+    {
         check(&body, &[204, 400], |body| {
             let payload = Payload { content_type: None, content_encoding: Some(encoding), body };
             status(db.engine.ingester().remote_write(payload))
@@ -100,7 +114,9 @@ fn remote_write_survives_mutated_compression() {
 fn otlp_survives_mutated_messages() {
     let db = Fixture::new();
     let json = serde_json::from_str::<serde_json::Value>(otlp::EVERY_TYPE).unwrap().to_string();
-    for (content_type, body) in [(otlp::PROTOBUF, otlp::as_protobuf(&json)), (otlp::JSON, json.into())] {
+    for (content_type, body) in
+        [(otlp::PROTOBUF, otlp::as_protobuf(&json)), (otlp::JSON, json.into())]
+    {
         check(&body, &[200, 400], |body| otlp::export(&db, content_type, body).status);
     }
 }

@@ -11,7 +11,8 @@ const B: f64 = 2.0;
 fn scrape(db: &Fixture, metric: &str, replica: f64, times: impl IntoIterator<Item = i64>) {
     let series = format!(r#"{metric}{{cluster="c", __replica__="{replica}"}}"#);
     for time in times {
-        let written = send(db, &request(VERSIONS[time as usize % 2], &[(&series, time * 1000, replica)]));
+        let written =
+            send(db, &request(VERSIONS[time as usize % 2], &[(&series, time * 1000, replica)]));
         assert_eq!(written.unwrap().samples, 1);
     }
 }
@@ -20,7 +21,8 @@ fn scrape(db: &Fixture, metric: &str, replica: f64, times: impl IntoIterator<Ite
 fn history(db: &Fixture, metric: &str) -> String {
     let samples = &stored(db)[&labels(&format!(r#"{metric}{{cluster="c"}}"#))];
     let samples = samples.times.iter().zip(&samples.values);
-    let named = samples.map(|(time, &it)| format!("{}{}", if it == A { 'a' } else { 'b' }, time.0 / 1000));
+    let named =
+        samples.map(|(time, &it)| format!("{}{}", if it == A { 'a' } else { 'b' }, time.0 / 1000));
     Vec::from_iter(named).join(" ")
 }
 
@@ -131,12 +133,14 @@ fn a_sample_from_the_future_is_refused_and_wins_nothing() {
 #[test]
 fn the_labels_can_be_renamed_and_the_whole_switched_off() {
     let db = Fixture::new();
-    let renamed = HaOptions { enabled: true, cluster_label: "site".into(), replica_label: "pod".into() };
+    let renamed =
+        HaOptions { enabled: true, cluster_label: "site".into(), replica_label: "pod".into() };
     for (time, enabled) in [(1, true), (2, false)] {
         db.engine.ingester().set_ha(HaOptions { enabled, ..renamed.clone() });
         let samples = [(r#"m{site="s", pod="a"}"#, time, A), (r#"m{site="s", pod="b"}"#, time, B)];
         send(&db, &request(Version::V1, &samples)).unwrap();
     }
-    let expected = [r#"m{pod="a", site="s"} 1 @2"#, r#"m{pod="b", site="s"} 2 @2"#, r#"m{site="s"} 1 @1"#];
+    let expected =
+        [r#"m{pod="a", site="s"} 1 @2"#, r#"m{pod="b", site="s"} 2 @2"#, r#"m{site="s"} 1 @1"#];
     assert_eq!(lines(&db), expected);
 }

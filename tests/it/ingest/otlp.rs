@@ -54,15 +54,20 @@ fn assert_holds_every_type(db: &Fixture) {
     ];
     assert_eq!(lines(db), expected.map(|line| line.replace('@', target) + " @1700000000123"));
 
-    let native = &stored(db)[&labels(&format!("db_duration_milliseconds{{{target}}}"))].histograms[0];
+    let native =
+        &stored(db)[&labels(&format!("db_duration_milliseconds{{{target}}}"))].histograms[0];
     let buckets = native.value.positive.iter().chain(&native.value.negative);
     // OpenTelemetry's -1, 0 and 1 at scale 9 are Prometheus's 0, 1 and 2, and 0, 1 and 1 at 8.
-    assert_eq!(Vec::from_iter(buckets.map(|it| (it.index, it.count))), [(0, 1.0), (1, 5.0), (3, 4.0)]);
+    assert_eq!(
+        Vec::from_iter(buckets.map(|it| (it.index, it.count))),
+        [(0, 1.0), (1, 5.0), (3, 4.0)]
+    );
     assert_eq!((native.start, native.value.zero_count), (Millis(1_699_999_000_000), 1.0));
 
     let exemplars = db.engine.store().exemplars(&[everything()], TimeRange::ALL).unwrap();
     assert_eq!(Vec::from_iter(exemplars.iter().map(|(series, _)| series.get("le"))), ["1", ""]);
-    let ids = r#"{span_id="a1a2a3a4a5a6a7a8", trace_id="0102030405060708090a0b0c0d0e0f10", user="ann"}"#;
+    let ids =
+        r#"{span_id="a1a2a3a4a5a6a7a8", trace_id="0102030405060708090a0b0c0d0e0f10", user="ann"}"#;
     assert_eq!(exemplars[0].1[0].labels, labels(ids));
     let counter = Metadata { kind: MetricKind::Counter, help: "".into(), unit: "bytes".into() };
     assert_eq!(db.engine.store().metadata(None)["net_io_bytes_total"], [counter]);
@@ -73,7 +78,10 @@ fn every_type_is_translated_from_json() {
     let db = Fixture::new();
     for _ in 0..2 {
         let reply = export(&db, JSON, EVERY_TYPE.as_bytes());
-        assert_eq!((reply.status, reply.content_type, &*reply.body), (200, "application/json", &b"{}"[..]));
+        assert_eq!(
+            (reply.status, reply.content_type, &*reply.body),
+            (200, "application/json", &b"{}"[..])
+        );
         assert_holds_every_type(&db);
     }
 }
@@ -83,7 +91,8 @@ fn every_type_is_translated_from_gzipped_protobuf() {
     let (db, mut body) = (Fixture::new(), Vec::new());
     let message = as_protobuf(EVERY_TYPE);
     flate2::read::GzEncoder::new(&*message, Default::default()).read_to_end(&mut body).unwrap();
-    let payload = Payload { content_type: Some(PROTOBUF), content_encoding: Some("gzip"), body: &body };
+    let payload =
+        Payload { content_type: Some(PROTOBUF), content_encoding: Some("gzip"), body: &body };
     let reply = db.engine.ingester().otlp(payload);
     assert_eq!((reply.status, reply.content_type, reply.body), (200, PROTOBUF, vec![]));
     assert_holds_every_type(&db);
@@ -98,15 +107,20 @@ fn json_may_spell_names_and_numbers_in_any_way_that_protobuf_allows() {
         {"timeUnixNano": "3000000", "asDouble": 3},
     ]);
     let data = json!({"aggregationTemporality": "AGGREGATION_TEMPORALITY_CUMULATIVE", "dataPoints": points});
-    assert_eq!(export(&db, JSON, with_metrics(json!([{"name": "m", "sum": data}])).as_bytes()).status, 200);
+    assert_eq!(
+        export(&db, JSON, with_metrics(json!([{"name": "m", "sum": data}])).as_bytes()).status,
+        200
+    );
     assert_eq!(lines(&db), ["m{} 7 @1", "m{} -inf @2", "m{} 3 @3"]);
 }
 
 #[test]
 fn delta_temporality_is_a_partial_success_or_alone_a_failure() {
     let db = Fixture::new();
-    let reply = export(&db, PROTOBUF, &as_protobuf(&with_metrics(json!([sum("d", 1), sum("c", 2)]))));
-    let partial = ExportMetricsServiceResponse::decode(&*reply.body).unwrap().partial_success.unwrap();
+    let reply =
+        export(&db, PROTOBUF, &as_protobuf(&with_metrics(json!([sum("d", 1), sum("c", 2)]))));
+    let partial =
+        ExportMetricsServiceResponse::decode(&*reply.body).unwrap().partial_success.unwrap();
     assert_eq!((reply.status, partial.rejected_data_points), (200, 1));
     assert!(partial.error_message.starts_with(r#"metric "d" has delta"#), "{partial:?}");
 
@@ -135,12 +149,15 @@ fn an_unreadable_export_stores_nothing_and_names_the_cause() {
 
 #[test]
 fn target_info_covers_the_time_between_points_unless_they_are_strays() {
-    for (last, expected) in [(400, vec![0, 150, 300, 400]), (1_700_000_000, vec![0, 1_700_000_000])] {
+    for (last, expected) in [(400, vec![0, 150, 300, 400]), (1_700_000_000, vec![0, 1_700_000_000])]
+    {
         let db = Fixture::new();
         let points = [0, last].map(|seconds: i64| json!({"timeUnixNano": seconds * 1_000_000_000}));
-        let attributes = ["service.name", "os"].map(|key| json!({"key": key, "value": {"stringValue": "x"}}));
+        let attributes =
+            ["service.name", "os"].map(|key| json!({"key": key, "value": {"stringValue": "x"}}));
         let metrics = json!([{"name": "m", "gauge": {"dataPoints": points}}]);
-        let resource = json!({"resource": {"attributes": attributes}, "scopeMetrics": [{"metrics": metrics}]});
+        let resource =
+            json!({"resource": {"attributes": attributes}, "scopeMetrics": [{"metrics": metrics}]});
         export(&db, JSON, json!({"resourceMetrics": [resource]}).to_string().as_bytes());
         let times = &stored(&db)[&labels(r#"target_info{job="x", os="x"}"#)].times;
         assert_eq!(*times, Vec::from_iter(expected.into_iter().map(Millis::seconds)));

@@ -9,7 +9,11 @@ use super::*;
 
 fn series(pairs: &[(&str, &str)]) -> v1::TimeSeries {
     let samples = vec![Sample { value: 1.0, timestamp: 5, start_timestamp: 0 }];
-    v1::TimeSeries { labels: pairs.iter().map(|&it| it.into()).collect(), samples, ..Default::default() }
+    v1::TimeSeries {
+        labels: pairs.iter().map(|&it| it.into()).collect(),
+        samples,
+        ..Default::default()
+    }
 }
 
 fn v1_request(timeseries: Vec<v1::TimeSeries>) -> Encoded {
@@ -22,7 +26,11 @@ fn v2_request(symbols: &[&str], timeseries: Vec<v2::TimeSeries>) -> Encoded {
 }
 
 fn referring_to(labels_refs: &[u32]) -> v2::TimeSeries {
-    v2::TimeSeries { labels_refs: labels_refs.into(), samples: series(&[]).samples, ..Default::default() }
+    v2::TimeSeries {
+        labels_refs: labels_refs.into(),
+        samples: series(&[]).samples,
+        ..Default::default()
+    }
 }
 
 #[test]
@@ -31,7 +39,9 @@ fn either_version_is_stored_in_either_compression_with_or_without_headers() {
     for version in VERSIONS {
         for encoding in ["snappy", "zstd"] {
             let types = [None, Some("Application/X-Protobuf"), Some(version.content_type())];
-            for (content_type, content_encoding) in types.into_iter().zip([None, Some(encoding)].into_iter().cycle()) {
+            for (content_type, content_encoding) in
+                types.into_iter().zip([None, Some(encoding)].into_iter().cycle())
+            {
                 time += 1;
                 let mut body = request(version, &[("m", time, 2.0)]).body;
                 if encoding == "zstd" {
@@ -117,7 +127,10 @@ fn a_partial_write_reports_what_was_written() {
     let samples = [("m", 1, 1.0), ("m", 1, 1.0), (r#"{a="1"}"#, 1, 1.0), ("m", i64::MAX, 1.0)];
     let error = send(&db, &request(Version::V2, &samples)).unwrap_err();
     assert!(matches!(error, WriteError::Rejected { count: 2, .. }), "{error}");
-    assert_eq!(error.written(), Written { samples: 2, histograms: 0, exemplars: 0, reported: true });
+    assert_eq!(
+        error.written(),
+        Written { samples: 2, histograms: 0, exemplars: 0, reported: true }
+    );
 }
 
 #[test]
@@ -128,7 +141,8 @@ fn an_exemplar_may_have_128_characters() {
         v1::Exemplar { labels, value: 1.0, timestamp }
     };
     let exemplars = vec![exemplar(1, 126), exemplar(2, 127)];
-    let error = send(&db, &v1_request(vec![v1::TimeSeries { exemplars, ..series(&[("__name__", "m")]) }]));
+    let error =
+        send(&db, &v1_request(vec![v1::TimeSeries { exemplars, ..series(&[("__name__", "m")]) }]));
     assert!(error.unwrap_err().to_string().contains("limit of 128 characters"));
     let kept = db.engine.store().exemplars(&[everything()], TimeRange::ALL).unwrap();
     assert_eq!(Vec::from_iter(kept[0].1.iter().map(|exemplar| exemplar.time)), [Millis(1)]);
@@ -139,7 +153,8 @@ fn an_exemplar_may_have_128_characters() {
 fn an_unreadable_request_stores_nothing() {
     let db = Fixture::new();
     let good = v1::Request { timeseries: vec![series(&[("__name__", "m")])], metadata: vec![] };
-    let after_good = |tail: &[u8]| Encoded::new(Version::V1, &[&good.encode_to_vec(), tail].concat());
+    let after_good =
+        |tail: &[u8]| Encoded::new(Version::V1, &[&good.encode_to_vec(), tail].concat());
     let raw = |body: &[u8]| Encoded { version: Version::V1, body: body.into() };
     let symbols = ["", "__name__", "m"];
     let bad_help = Some(v2::Metadata { kind: 1, help_ref: 9, unit_ref: 0 });
@@ -150,11 +165,20 @@ fn an_unreadable_request_stores_nothing() {
         (raw(&[0x81, 0x80, 0x80, 0x20, 0]), "larger than the limit"),
         (after_good(&[0x0a, 0x7f]), "past the end"),
         (after_good(&[0x08, 0x01]), "wrong wire type"),
-        (Encoded { version: Version::V1, ..request(Version::V2, &[("m", 1, 1.0)]) }, "fields of 2.0"),
+        (
+            Encoded { version: Version::V1, ..request(Version::V2, &[("m", 1, 1.0)]) },
+            "fields of 2.0",
+        ),
         (Encoded { version: Version::V2, ..after_good(&[]) }, "fields of 1.0"),
         (v2_request(&symbols, vec![referring_to(&[1, 2]), referring_to(&[1, 3])]), "reference 3"),
         (v2_request(&symbols, vec![referring_to(&[1, 2, 1])]), "odd length"),
-        (v2_request(&symbols, vec![v2::TimeSeries { metadata: bad_help, ..referring_to(&[1, 2]) }]), "reference 9"),
+        (
+            v2_request(
+                &symbols,
+                vec![v2::TimeSeries { metadata: bad_help, ..referring_to(&[1, 2]) }],
+            ),
+            "reference 9",
+        ),
     ] {
         let error = send(&db, &request).unwrap_err();
         assert!(error.status() == 400 && error.to_string().contains(cause), "{error}: not {cause}");
@@ -165,7 +189,8 @@ fn an_unreadable_request_stores_nothing() {
 #[test]
 fn a_request_that_swells_is_stopped_at_the_limit() {
     let db = Fixture::with(|options| options.ingest.limits.request_bytes = 100_000);
-    let too_large = |result| matches!(result, Err(WriteError::Malformed(Malformed::TooLarge { .. })));
+    let too_large =
+        |result| matches!(result, Err(WriteError::Malformed(Malformed::TooLarge { .. })));
     let write_zstd = |body: &[u8]| {
         let payload = Payload { content_type: None, content_encoding: Some("zstd"), body };
         db.engine.ingester().remote_write(payload)
@@ -184,7 +209,14 @@ fn histograms_are_expanded_reduced_and_checked() {
     let db = Fixture::new();
     let write = |histogram: &messages::Histogram| {
         let (histograms, samples) = (vec![histogram.clone()], vec![]);
-        send(&db, &v1_request(vec![v1::TimeSeries { histograms, samples, ..series(&[("__name__", "h")]) }]))
+        send(
+            &db,
+            &v1_request(vec![v1::TimeSeries {
+                histograms,
+                samples,
+                ..series(&[("__name__", "h")])
+            }]),
+        )
     };
     let span = |offset, length| BucketSpan { offset, length };
     let good = messages::Histogram {
@@ -197,15 +229,22 @@ fn histograms_are_expanded_reduced_and_checked() {
     for (bad, cause) in [
         (messages::Histogram { count: Some(Count::Int(11)), ..good.clone() }, "count is 11"),
         (messages::Histogram { positive_deltas: vec![1, -2, 6, 0], ..good.clone() }, "negative"),
-        (messages::Histogram { positive_spans: vec![span(0, u32::MAX)], ..good.clone() }, "differ in number"),
-        (messages::Histogram { positive_spans: vec![span(i32::MAX, 4)], ..good.clone() }, "out of range"),
+        (
+            messages::Histogram { positive_spans: vec![span(0, u32::MAX)], ..good.clone() },
+            "differ in number",
+        ),
+        (
+            messages::Histogram { positive_spans: vec![span(i32::MAX, 4)], ..good.clone() },
+            "out of range",
+        ),
         (messages::Histogram { schema: -53, ..good.clone() }, "custom bounds"),
     ] {
         let error = write(&bad).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }
     write(&good).unwrap();
-    let written = write(&messages::Histogram { sum: STALE_MARKER, timestamp: 1, ..Default::default() });
+    let written =
+        write(&messages::Histogram { sum: STALE_MARKER, timestamp: 1, ..Default::default() });
     assert_eq!(written.map(|written| (written.samples, written.histograms)).unwrap(), (0, 1));
 
     let samples = &stored(&db)[&labels("h")];
@@ -220,9 +259,11 @@ fn histograms_are_expanded_reduced_and_checked() {
 fn a_classic_histograms_metadata_is_listed_under_its_family() {
     let db = Fixture::new();
     let metadata = Some(v2::Metadata { kind: 3, help_ref: 4, unit_ref: 0 });
-    let described = |name| v2::TimeSeries { metadata: metadata.clone(), ..referring_to(&[1, name]) };
+    let described =
+        |name| v2::TimeSeries { metadata: metadata.clone(), ..referring_to(&[1, name]) };
     let symbols = ["", "__name__", "h_bucket", "h_sum", "Latency"];
     send(&db, &v2_request(&symbols, vec![described(2), described(3)])).unwrap();
-    let expected = Metadata { kind: MetricKind::Histogram, help: "Latency".into(), unit: "".into() };
+    let expected =
+        Metadata { kind: MetricKind::Histogram, help: "Latency".into(), unit: "".into() };
     assert_eq!(db.engine.store().metadata(None), [("h".into(), vec![expected])].into());
 }

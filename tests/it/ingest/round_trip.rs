@@ -13,7 +13,8 @@ use super::*;
 
 /// Of lengths on both sides of every size at which a decoder changes its method.
 fn text(random: &mut StdRng) -> String {
-    let length = *[1, 2, 14, 15, 16, 29, 30, 31, 60, 64, 120, 127, 128, 300].choose(random).unwrap();
+    let length =
+        *[1, 2, 14, 15, 16, 29, 30, 31, 60, 64, 120, 127, 128, 300].choose(random).unwrap();
     (0..length).map(|_| *['a', 'b', '\n', '"', '\u{12}', 'é'].choose(random).unwrap()).collect()
 }
 
@@ -29,7 +30,8 @@ fn histogram(random: &mut StdRng) -> Histogram {
         let counts = indices.map(|index| Bucket { index, count: random.random_range(0..3).into() });
         Vec::from_iter(counts.filter(|bucket| bucket.count > 0.0))
     };
-    let (positive, negative) = if custom { (side(0..4), vec![]) } else { (side(-9..9), side(70..80)) };
+    let (positive, negative) =
+        if custom { (side(0..4), vec![]) } else { (side(-9..9), side(70..80)) };
     let zero_count = if custom { 0.0 } else { 2.0 };
     Histogram {
         schema: if custom { CUSTOM_SCHEMA } else { random.random_range(-4..=8) },
@@ -51,13 +53,22 @@ pub fn points(random: &mut StdRng, time: Millis) -> Points {
     let exemplar = Exemplar { labels: [("trace_id", "é1")].into(), time, value: random.random() };
     Points {
         floats: vec![FloatSample { time, start, value }],
-        histograms: vec![HistogramSample { time: time + Millis(1), start, value: histogram(random) }],
+        histograms: vec![HistogramSample {
+            time: time + Millis(1),
+            start,
+            value: histogram(random),
+        }],
         exemplars: vec![exemplar],
     }
 }
 
 fn float_bits(samples: &Samples) -> Vec<(i64, u64)> {
-    samples.times.iter().zip(&samples.values).map(|(time, value)| (time.0, value.to_bits())).collect()
+    samples
+        .times
+        .iter()
+        .zip(&samples.values)
+        .map(|(time, value)| (time.0, value.to_bits()))
+        .collect()
 }
 
 #[test]
@@ -76,16 +87,24 @@ fn what_prost_writes_is_stored_bit_for_bit() {
             timestamp += 1;
             let bits = if random.random_bool(0.2) { 0 } else { random.random() };
             expected.entry(labels.clone()).or_default().push((timestamp, bits));
-            let samples = vec![Sample { value: f64::from_bits(bits), timestamp, start_timestamp: 0 }];
+            let samples =
+                vec![Sample { value: f64::from_bits(bits), timestamp, start_timestamp: 0 }];
             let from = second.symbols.len() as u32;
-            second.symbols.extend(pairs.iter().flat_map(|&(name, value)| [name.into(), value.into()]));
+            second
+                .symbols
+                .extend(pairs.iter().flat_map(|&(name, value)| [name.into(), value.into()]));
             let labels_refs = (from..second.symbols.len() as u32).collect();
-            second.timeseries.push(v2::TimeSeries { labels_refs, samples: samples.clone(), ..Default::default() });
+            second.timeseries.push(v2::TimeSeries {
+                labels_refs,
+                samples: samples.clone(),
+                ..Default::default()
+            });
             let labels = pairs.into_iter().map(v1::Label::from).collect();
             first.timeseries.push(v1::TimeSeries { labels, samples, ..Default::default() });
         }
         let version = VERSIONS[round / 5 % 2];
-        let message = if version == Version::V1 { first.encode_to_vec() } else { second.encode_to_vec() };
+        let message =
+            if version == Version::V1 { first.encode_to_vec() } else { second.encode_to_vec() };
         send(&db, &Encoded::new(version, &message)).unwrap();
     }
     let found = stored(&db).into_iter().map(|(labels, samples)| (labels, float_bits(&samples)));
@@ -97,10 +116,12 @@ fn all_that_the_encoder_writes_comes_back_also_through_prost() {
     let mut random = StdRng::seed_from_u64(2);
     for version in VERSIONS {
         let (db, mut encoder) = (Fixture::new(), Encoder::new(version));
-        let mut sent = BTreeMap::from_iter((0..50).map(|index| {
-            (random_labels(&mut random), points(&mut random, Millis(1000 + index)))
-        }));
-        let metadata = Metadata { kind: MetricKind::Gauge, help: "Help".into(), unit: "bytes".into() };
+        let mut sent =
+            BTreeMap::from_iter((0..50).map(|index| {
+                (random_labels(&mut random), points(&mut random, Millis(1000 + index)))
+            }));
+        let metadata =
+            Metadata { kind: MetricKind::Gauge, help: "Help".into(), unit: "bytes".into() };
         sent.iter().for_each(|(labels, points)| encoder.series(labels, points, Some(&metadata)));
         let message = snap::raw::Decoder::new().decompress_vec(&encoder.finish().body).unwrap();
         let rewritten = match version {
@@ -108,10 +129,14 @@ fn all_that_the_encoder_writes_comes_back_also_through_prost() {
             Version::V2 => v2::Request::decode(&*message).unwrap().encode_to_vec(),
         };
         let written = send(&db, &Encoded::new(version, &rewritten)).unwrap();
-        assert_eq!([written.samples, written.histograms, written.exemplars], [sent.len() as u64; 3]);
+        assert_eq!(
+            [written.samples, written.histograms, written.exemplars],
+            [sent.len() as u64; 3]
+        );
 
         let (store, found) = (db.engine.store(), stored(&db));
-        let exemplars = BTreeMap::from_iter(store.exemplars(&[everything()], TimeRange::ALL).unwrap());
+        let exemplars =
+            BTreeMap::from_iter(store.exemplars(&[everything()], TimeRange::ALL).unwrap());
         for (labels, points) in &mut sent {
             let FloatSample { time, start, value } = points.floats[0];
             assert_eq!(float_bits(&found[labels]), [(time.0, value.to_bits())]);

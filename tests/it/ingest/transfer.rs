@@ -25,7 +25,8 @@ fn run(db: Fixture, args: &[&str], input: &[u8]) -> (Fixture, Run) {
         command.args(args.iter().map(|arg| arg.replace("{}", file.path().to_str().unwrap())));
         command.arg("--storage.tsdb.path").arg(folder).stdin(File::open(&file).unwrap());
         let output = command.output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
         run = Run { ok: output.status.success(), stdout, stderr };
     });
     (db, run)
@@ -64,7 +65,10 @@ fn openmetrics_is_read_with_its_metadata_and_exemplars_and_can_be_imported_again
     assert!(again.ok && again.stderr.contains("imported 5 samples"), "{again:?}");
     assert_eq!(lines(&db), OPENMETRICS_LINES);
     let (help, unit) = ("Some \"help\"\nhere".into(), "seconds".into());
-    assert_eq!(db.engine.store().metadata(None)["h"], [Metadata { kind: MetricKind::Histogram, help, unit }]);
+    assert_eq!(
+        db.engine.store().metadata(None)["h"],
+        [Metadata { kind: MetricKind::Histogram, help, unit }]
+    );
     let exemplars = db.engine.store().exemplars(&[everything()], TimeRange::ALL).unwrap();
     assert_eq!(exemplars[0].1[0].time, Millis(1_700_000_000_100));
 }
@@ -74,7 +78,9 @@ fn a_file_reads_the_same_however_it_was_saved() {
     let windows = format!("\u{feff}{}", OPENMETRICS.replace('\n', " \r\n\r\n"));
     let utf16 = Vec::from_iter(windows.encode_utf16().flat_map(u16::to_le_bytes));
     let mut gzipped = Vec::new();
-    flate2::read::GzEncoder::new(windows.as_bytes(), Default::default()).read_to_end(&mut gzipped).unwrap();
+    flate2::read::GzEncoder::new(windows.as_bytes(), Default::default())
+        .read_to_end(&mut gzipped)
+        .unwrap();
     for input in [windows.into_bytes(), utf16, gzipped] {
         assert_eq!(lines(&imported(&[], &input)), OPENMETRICS_LINES);
     }
@@ -87,7 +93,10 @@ fn a_timestamps_unit_is_never_guessed() {
     assert_eq!(lines(&imported(&["{}"], b"m 1 60\n# EOF\n")), ["m{} 1 @60000"]);
     assert_eq!(lines(&imported(&["--format=prometheus"], b"m 1 60")), ["m{} 1 @60"]);
     let (db, unsure) = run(Fixture::new(), &["import"], b"m 1 60");
-    assert!(!unsure.ok && unsure.stderr.contains("--format") && stored(&db).is_empty(), "{unsure:?}");
+    assert!(
+        !unsure.ok && unsure.stderr.contains("--format") && stored(&db).is_empty(),
+        "{unsure:?}"
+    );
 }
 
 #[test]
@@ -95,7 +104,8 @@ fn json_lines_are_read_filtered_and_kept_out_of_the_election() {
     let json = br#"{"metric":{"__name__":"m","cluster":"c","__replica__":"b","x":"1"},"values":[0,1.5,null,"Infinity"],"timestamps":[999,1000,2000,3000]}
 { "values": [1], "timestamps": [1000], "metric": {"__name__": "other"} }"#;
     let db = Fixture::new();
-    send(&db, &request(Version::V1, &[(r#"up{cluster="c", __replica__="a"}"#, 5000, 1.0)])).unwrap();
+    send(&db, &request(Version::V1, &[(r#"up{cluster="c", __replica__="a"}"#, 5000, 1.0)]))
+        .unwrap();
     let (db, run) = run(db, &["import", "--match=m", "--start=1", "--drop-label=x"], json);
     assert!(run.ok, "{run:?}");
     let samples = &stored(&db)[&labels(r#"m{cluster="c"}"#)];
@@ -144,11 +154,17 @@ fn mutated_lines_are_imported_or_reported() {
 fn an_export_has_every_float_but_stale_markers_and_reads_back_the_same() {
     let db = imported(&[], OPENMETRICS.as_bytes());
     let odd = [-0.0, 5e-324, 1e18, 0.1 + 0.2];
-    db.write("odd:values", (1_079_000_000_000..).map(Millis).zip(odd.into_iter().cycle()).take(500));
+    db.write(
+        "odd:values",
+        (1_079_000_000_000..).map(Millis).zip(odd.into_iter().cycle()).take(500),
+    );
     let before = lines(&db);
     db.write("gone", [(Millis(1), STALE_MARKER)]);
     let (db, all) = run(db, &["export"], b"");
-    assert!(all.stderr.contains("exported 505 samples") && all.stderr.contains(" 1 stale"), "{all:?}");
+    assert!(
+        all.stderr.contains("exported 505 samples") && all.stderr.contains(" 1 stale"),
+        "{all:?}"
+    );
     assert_eq!(lines(&imported(&[], all.stdout.as_bytes())), before);
 
     let (_, some) = run(db, &["export", r#"--match={le="1"}"#, "--end=2023-11-14T22:13:21Z"], b"");

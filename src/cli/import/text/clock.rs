@@ -1,8 +1,8 @@
 //! Timestamps, which OpenMetrics writes in seconds and Prometheus's text in milliseconds.
 
 use super::{BadLine, shown};
-use crate::ingest::MAX_AHEAD;
 use crate::model::Millis;
+use crate::store::FURTHEST_AHEAD;
 
 /// As seconds, this is in the year 5138; as milliseconds, in 1973.
 const LEAST_MILLISECONDS: u64 = 100_000_000_000;
@@ -58,8 +58,10 @@ impl Clock {
     /// The server would refuse such a sample too, but could not say on which line it is.
     #[inline]
     pub fn check(&self, time: Millis) -> Result<Millis, BadLine> {
-        if time > self.now + MAX_AHEAD && time > Millis::now() + MAX_AHEAD {
-            return Err(format!("the time {} ms lies in the future; is its unit right?", time.0).into());
+        if time > self.now + FURTHEST_AHEAD && time > Millis::now() + FURTHEST_AHEAD {
+            return Err(
+                format!("the time {} ms lies in the future; is its unit right?", time.0).into()
+            );
         }
         Ok(time)
     }

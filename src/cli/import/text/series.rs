@@ -72,7 +72,9 @@ fn pair<'a>(rest: &mut &'a str) -> Result<Pair<'a>, BadLine> {
         name.into()
     };
     if !(take(rest, '=') && take(rest, '"')) {
-        return Err(format!("the label {} needs = and a value in double quotes", shown(&name)).into());
+        return Err(
+            format!("the label {} needs = and a value in double quotes", shown(&name)).into()
+        );
     }
     Ok((name, quoted(rest)?))
 }
