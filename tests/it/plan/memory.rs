@@ -44,6 +44,15 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
+/// The most memory that `work` held at once on this thread.
+pub fn peak_bytes<T>(work: impl FnOnce() -> T) -> (T, usize) {
+    let account: &Account = Box::leak(Box::default());
+    ACCOUNT.set(Some(account));
+    let result = work();
+    ACCOUNT.set(None);
+    (result, account.peak.load(Relaxed) as usize)
+}
+
 /// In MiB, from the selection to the last byte of JSON.
 fn peak_of_profile(groups: usize, values: i64) -> f64 {
     let fixture = Fixture::new();

@@ -1,6 +1,6 @@
 //! Query-time summaries and profiles, on a real store.
 
-mod memory;
+pub mod memory;
 mod operators;
 mod profiles;
 
