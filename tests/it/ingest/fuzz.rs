@@ -78,22 +78,24 @@ fn remote_write_survives_mutated_messages() {
 }
 
 #[test]
-fn a_mutated_message_that_is_acknowledged_has_as_many_samples_as_prost_finds() {
+fn every_point_that_prost_finds_in_a_mutated_message_is_written_or_refused() {
     let db = Fixture::new();
     let mut compared = 0;
     for bytes in mutations(&message(Version::V1)) {
-        let ours = send(&db, &Encoded::new(Version::V1, &bytes));
-        if let (Ok(written), Ok(request)) = (ours, v1::Request::decode(&*bytes)) {
-            let points = request.timeseries.iter().map(|it| it.samples.len() + it.histograms.len());
-            assert_eq!(
-                written.samples + written.histograms,
-                points.sum::<usize>() as u64,
-                "{bytes:?}"
-            );
-            compared += 1;
-        }
+        let Ok(request) = v1::Request::decode(&*bytes) else { continue };
+        let (written, refused) = match send(&db, &Encoded::new(Version::V1, &bytes)) {
+            Ok(written) => (written, 0),
+            Err(WriteError::Rejected { written, count, .. }) => (written, count),
+            // prost skips the fields of 2.0, and the groups of proto2.
+            Err(_) => continue,
+        };
+        let series = request.timeseries.iter();
+        let points = series.map(|it| it.samples.len() + it.histograms.len() + it.exemplars.len());
+        let accounted = written.samples + written.histograms + written.exemplars + refused;
+        assert_eq!(accounted, points.sum::<usize>() as u64, "{bytes:?}");
+        compared += 1;
     }
-    assert!(compared > 10, "{compared}");
+    assert!(compared > 50, "{compared}");
 }
 
 #[test]
