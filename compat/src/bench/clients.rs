@@ -12,7 +12,7 @@ use promgrid::cli::client::{Client, Response};
 use super::figures::{Measure, Unit};
 use super::queries::Timing;
 use super::trial::Trial;
-use super::workload::{BUSY_ROUNDS, REFRESHES, Workload};
+use super::workload::{BUSY_ROUNDS, Workload};
 
 const CLIENTS: usize = 16;
 const PANELS: usize = 20;
@@ -33,15 +33,16 @@ struct Dashboard<'a> {
 pub fn time(trial: &mut Trial<'_>) -> Result<()> {
     let queries = trial.workload.queries.iter().enumerate();
     let panels = queries.filter(|(_, query)| query.timing != Timing::Unaligned);
+    let round_before = BUSY_ROUNDS.start() - 1;
     let dashboard = Dashboard {
         client: trial.server.client().clone(),
         workload: trial.workload,
         panels: panels.map(|(index, _)| index).take(PANELS).collect(),
-        round: AtomicUsize::new(REFRESHES),
+        round: AtomicUsize::new(round_before),
         is_over: AtomicBool::new(false),
         answers: Mutex::default(),
     };
-    trial.feed_round(REFRESHES)?;
+    trial.feed_round(round_before)?;
     // The dashboard has been open for a while: caches are filled and grids are learned.
     for _ in 0..2 {
         trial.contender.settle(&trial.server)?;
@@ -76,7 +77,7 @@ pub fn time(trial: &mut Trial<'_>) -> Result<()> {
 
 impl Dashboard<'_> {
     fn write(&self, trial: &mut Trial<'_>) -> Result<()> {
-        for round in REFRESHES + 1..=REFRESHES + BUSY_ROUNDS {
+        for round in BUSY_ROUNDS {
             let started = Instant::now();
             trial.feed_round(round)?;
             trial.contender.reveal(&trial.server)?;

@@ -48,6 +48,8 @@ const CALM: Duration = Duration::from_millis(1300);
 /// What idle timers and garbage collectors may use in that time.
 const IDLE_CPU: Duration = Duration::from_millis(40);
 
+const PATIENCE: Duration = Duration::from_secs(600);
+
 impl Contender {
     pub fn launch(self, workload: &Workload) -> Launch {
         let launch = match (self, workload.promgrid_config) {
@@ -97,7 +99,12 @@ impl Contender {
     /// Waits until background work is done.
     pub fn settle(self, server: &Server) -> Result<()> {
         self.reveal(server)?;
-        wait_for_calm(server, CALM, IDLE_CPU)
+        wait_for_calm(server, CALM, IDLE_CPU)?;
+        // On a busy machine, work that waits for its turn uses no CPU either.
+        wait_for("promgrid's flushes and grids", PATIENCE, || {
+            let metrics = || server.client().get("/metrics", &[])?.success();
+            Ok((self != Self::Promgrid || is_idle(&metrics()?.text())).then_some(()))
+        })
     }
 
     /// Waits until background work that has begun already is done.
@@ -139,9 +146,16 @@ impl std::fmt::Display for Contender {
     }
 }
 
+fn is_idle(metrics: &str) -> bool {
+    ["promgrid_store_busy ", "promgrid_grid_builds_pending "].into_iter().all(|gauge| {
+        let value = metrics.lines().find_map(|line| line.strip_prefix(gauge));
+        value.is_some_and(|value| value.parse() == Ok(0.0))
+    })
+}
+
 fn wait_for_calm(server: &Server, calm: Duration, idle_cpu: Duration) -> Result<()> {
     let (mut since, mut cpu_then) = (Instant::now(), server.cpu_time()?);
-    wait_for(&format!("{} to come to rest", server.program()), Duration::from_secs(600), || {
+    wait_for(&format!("{} to come to rest", server.program()), PATIENCE, || {
         let cpu = server.cpu_time()?;
         if cpu - cpu_then > idle_cpu {
             (since, cpu_then) = (Instant::now(), cpu);

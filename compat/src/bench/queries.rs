@@ -45,13 +45,14 @@ impl Query {
 /// `$rate` is a rate's window, `$long` spans dozens of steps, and `$span` is the whole range.
 type Template = (&'static str, Timing, &'static str);
 
+/// No two share an aggregation, or one's first request would not be the first.
 #[rustfmt::skip]
 const SUMMARISED: &[Template] = &[
     ("summed rate", Aligned, "sum by (job) (rate(http_requests_total[$rate]))"),
     ("quantile across series", Aligned, "quantile by (job) (0.99, queue_latency_seconds)"),
     ("average", Aligned, "avg by (zone) (queue_latency_seconds)"),
     ("filtered maximum", Aligned, r#"max by (queue) (queue_latency_seconds{job=~"api|auth|cart|feed|geo"})"#),
-    ("error ratio", Aligned, r#"sum by (job) (rate(http_requests_total{code=~"5.."}[$rate])) / sum by (job) (rate(http_requests_total[$rate]))"#),
+    ("error ratio", Aligned, r#"sum by (handler) (rate(http_requests_total{code=~"5.."}[$rate])) / sum by (handler) (rate(http_requests_total[$rate]))"#),
     ("summed increase", Aligned, "sum by (handler, code) (increase(http_requests_total[$long]))"),
     ("bucket quantile", Aligned, "histogram_quantile(0.99, sum by (job, le) (rate(http_request_duration_seconds_bucket[$rate])))"),
     ("filtered rate", Aligned, r#"sum by (mode) (rate(cpu_seconds_total{mode!="idle"}[$rate]))"#),

@@ -1,5 +1,6 @@
 //! One server's turn at a workload: it is loaded, queried, restarted and measured.
 
+use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -11,7 +12,7 @@ use super::contender::Contender;
 use super::feeder::Feeder;
 use super::figures::{Figure, Figures, Measure, Unit};
 use super::queries::Query;
-use super::workload::{BUSY_ROUNDS, Name, REFRESHES, Workload};
+use super::workload::{APPROXIMATE_ROUNDS, BUSY_ROUNDS, EXACT_ROUNDS, Name, Workload};
 use super::{Group, clients, labels, sweep};
 use crate::peers::Server;
 
@@ -19,7 +20,7 @@ use crate::peers::Server;
 const REPEAT_FOR: Duration = Duration::from_millis(250);
 const MOST_REPEATS: usize = 15;
 /// Refreshes are timed from the third request on.
-const FIRST_TIMED_ROUND: usize = 2;
+const UNTIMED_REQUESTS: usize = 2;
 
 pub struct Trial<'a> {
     pub contender: Contender,
@@ -93,7 +94,15 @@ impl<'a> Trial<'a> {
             // It has no cache or summary, so later rounds are needed only for their answers.
             return self.later_answers();
         }
-        self.refresh()?;
+        let (approximate, exact) = (self.wants(Group::Refresh), self.wants(Group::ExactRefresh));
+        let is_ours = self.contender == Contender::Promgrid;
+        if is_ours && (approximate || self.wants(Group::First)) {
+            self.refresh(Measure::Refresh, if approximate { APPROXIMATE_ROUNDS } else { 0..=0 })?;
+        }
+        // A peer's cache is the rival of both kinds of refresh.
+        if exact || approximate && !is_ours {
+            self.refresh(Measure::ExactRefresh, EXACT_ROUNDS)?;
+        }
         if self.wants(Group::Clients) {
             clients::time(self)?;
         }
@@ -168,39 +177,25 @@ impl<'a> Trial<'a> {
     }
 
     /// Every panel is asked once a round, and a step of new data arrives between rounds.
-    fn refresh(&mut self) -> Result<()> {
-        let is_ours = self.contender == Contender::Promgrid;
-        let refreshes = self.wants(Group::Refresh) || self.wants(Group::ExactRefresh);
-        let approximate = is_ours && (self.wants(Group::First) || self.wants(Group::Refresh));
-        let exact = if is_ours { self.wants(Group::ExactRefresh) } else { refreshes };
-        let queries = || self.workload.queries.iter().enumerate();
-        let mut panels = Vec::new();
-        for (measure, wanted) in [(Measure::Refresh, approximate), (Measure::ExactRefresh, exact)] {
-            let asked = queries().filter(|(_, query)| wanted && query.error.is_some());
-            panels.extend(asked.map(|(index, query)| (measure, index, query, Vec::new())));
-        }
-        for round in 0..=if refreshes { REFRESHES } else { 0 } {
-            if round > 0 {
-                self.feed_round(round)?;
-                self.contender.settle(&self.server)?;
-            }
-            for (measure, index, query, times) in &mut panels {
-                let error = query.error.filter(|_| *measure == Measure::Refresh);
-                let accuracy = error.map(|error| error.to_string());
-                let parameters = accuracy.as_deref().map(|accuracy| ("accuracy", accuracy));
-                // This is timed only once, so waking the cores from their sleep must not count.
-                self.server.client().query_unread("1+1", query.when(self.workload, round), &[])?;
-                let response = self.ask(query, round, parameters.as_slice())?;
+    fn refresh(&mut self, measure: Measure, rounds: RangeInclusive<usize>) -> Result<()> {
+        let queries = self.workload.queries.iter().enumerate();
+        let panels = queries.filter(|(_, query)| query.error.is_some());
+        let mut panels: Vec<_> = panels.map(|(index, query)| (index, query, Vec::new())).collect();
+        for round in rounds.clone() {
+            self.feed_round(round)?;
+            self.contender.settle(&self.server)?;
+            for (index, query, times) in &mut panels {
+                let error = query.error.filter(|_| measure == Measure::Refresh);
+                let response = self.ask_once(query, round, error)?;
                 times.push(response.elapsed);
-                if round == 0 && error.is_some() {
+                if round == 0 {
                     self.record(Measure::First, query, &response, response.elapsed);
                     // What the request taught the advisor must not slow the next one down.
                     self.contender.pause(&self.server)?;
-                }
-                if round == REFRESHES && (error.is_none() || self.wants(Group::Refresh)) {
-                    let timed = &mut times[FIRST_TIMED_ROUND..];
+                } else if round == *rounds.end() {
+                    let timed = &mut times[UNTIMED_REQUESTS..];
                     timed.sort();
-                    self.record(*measure, query, &response, timed[timed.len() / 2]);
+                    self.record(measure, query, &response, timed[timed.len() / 2]);
                 }
                 self.keep(*index, round, error.unwrap_or(0.0), response);
             }
@@ -208,12 +203,19 @@ impl<'a> Trial<'a> {
         Ok(())
     }
 
+    /// A request that cannot be repeated follows a trivial one, which wakes the cores.
+    fn ask_once(&self, query: &Query, round: usize, error: Option<f64>) -> Result<Response> {
+        self.server.client().query_unread("1+1", When::Instant(self.workload.end), &[])?;
+        let accuracy = error.map(|error| error.to_string());
+        self.ask(query, round, accuracy.as_deref().map(|own| ("accuracy", own)).as_slice())
+    }
+
     fn later_answers(&mut self) -> Result<()> {
         let busy = self.wants(Group::Clients);
         if !(busy || self.wants(Group::Refresh) || self.wants(Group::ExactRefresh)) {
             return Ok(());
         }
-        let rounds = REFRESHES + if busy { BUSY_ROUNDS } else { 0 };
+        let rounds = *if busy { BUSY_ROUNDS } else { EXACT_ROUNDS }.end();
         self.feed_round(rounds)?;
         for query in self.workload.queries.iter().filter(|query| busy || query.error.is_some()) {
             let (first, last) = (query.end(self.workload, 1), query.end(self.workload, rounds));

@@ -1,5 +1,7 @@
 //! The named data sets, and the times at which each is written and queried.
 
+use std::ops::RangeInclusive;
+
 use clap::ValueEnum;
 use promgrid::cli::demo::fleet::{Exporter, Fleet, JOBS, SERVICE_SERIES, Troubles, service};
 use promgrid::model::Millis;
@@ -8,11 +10,12 @@ use serde::{Deserialize, Serialize};
 use super::queries::{self, Query};
 use super::{Group, sweep};
 
-/// Dashboards refresh this often after their first request, each time one step later.
-pub const REFRESHES: usize = 4;
-/// The steps that arrive after those, while many clients are refreshing.
-pub const BUSY_ROUNDS: usize = 5;
-const LIVE_ROUNDS: usize = REFRESHES + BUSY_ROUNDS;
+// After the history, new data arrives in rounds of one step. Approximate and exact panels have
+// rounds of their own, so that neither finds a step that the other has just computed.
+pub const APPROXIMATE_ROUNDS: RangeInclusive<usize> = 0..=4;
+pub const EXACT_ROUNDS: RangeInclusive<usize> = 4..=8;
+/// Those in which many clients are refreshing.
+pub const BUSY_ROUNDS: RangeInclusive<usize> = 9..=13;
 /// How far ahead of the clock the last sample may lie. promgrid takes up to ten minutes.
 const MOST_AHEAD: Millis = Millis::minutes(5);
 
@@ -85,7 +88,7 @@ impl Name {
     /// The end of the history, as near to now as leaves room for the data that follows it.
     pub fn end_for_now(self) -> Millis {
         let (now, step) = (Millis::now(), self.size().step);
-        now.min(now + MOST_AHEAD - step * LIVE_ROUNDS as i64).floor(step)
+        now.min(now + MOST_AHEAD - step * *BUSY_ROUNDS.end() as i64).floor(step)
     }
 }
 
