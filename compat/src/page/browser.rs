@@ -35,6 +35,7 @@ impl Browser {
         let mut flags = vec![
             "--headless",
             "--disable-gpu",
+            "--hide-scrollbars",
             "--disable-quic",
             "--no-first-run",
             "--disable-background-networking",

@@ -97,6 +97,10 @@ fn graph(stage: &Stage) -> Result<()> {
     browser.open(zoomed[1].as_str().unwrap_or_default())?;
     browser.expect_count(LINES, JOBS.len())?;
     ensure!(browser.evaluate(view)? == zoomed, "the link shows another graph");
+    // Its end is shown in local time, and must come back from there unchanged.
+    browser.click("#query-form button")?;
+    browser.settle()?;
+    ensure!(browser.evaluate("location.href")? == zoomed[1], "running it again moves the end");
     Ok(())
 }
 
@@ -104,7 +108,7 @@ fn accuracy(stage: &Stage) -> Result<()> {
     let browser = &stage.browser;
     let query = "quantile by (zone) (0.99, queue_latency_seconds)";
     stage.open(&[("q", query)])?;
-    browser.expect_text(".facts", "Error\nnone")?;
+    browser.expect_text(".facts", "Accuracy\nexact")?;
     browser.click("[name=accuracy][value='0.01']")?;
     browser.expect("location.hash.includes('accuracy=0.01')")?;
     browser.settle()?;
@@ -114,7 +118,7 @@ fn accuracy(stage: &Stage) -> Result<()> {
     stage.picture("approximate")?;
     // Whether a summary pays depends on the fleet's size, so this asks for one by its kind.
     stage.open(&[("q", query), ("accuracy", "0.01"), ("summaries", "ddsketch")])?;
-    browser.expect_text(".facts", "Error\n≤")?;
+    browser.expect_text(".facts", "Accuracy\nwithin")?;
     browser.expect_text(".facts", "ddsketch")
 }
 
@@ -147,9 +151,10 @@ fn plan(stage: &Stage) -> Result<()> {
 }
 
 fn mistakes(stage: &Stage) -> Result<()> {
-    let cases: [(_, &[_], _, _); 5] = [
+    let cases: [(_, &[_], _, _); 6] = [
         ("error", &[("q", "sum(rate(up[5m])")], "[role=alert]", "parse error"),
         ("range", &[("q", "up"), ("range", "soon")], "[role=alert]", "is no range"),
+        ("end", &[("q", "up"), ("end", "yesterday")], "[role=alert]", "is no time"),
         ("no-data", &[("q", "up{job=\"none\"}")], ".empty", "No data"),
         ("not-finite", &[("q", "vector(1) / 0")], ".empty", "Nothing to draw"),
         ("warning", &[("q", "config_limit")], ".notice.warn", "truncated"),

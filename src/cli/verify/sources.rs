@@ -1,8 +1,11 @@
 //! Finds the queries in a query list, a rule file or a Grafana dashboard.
 
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use encoding_rs_io::DecodeReaderBytes;
 use serde_json::Value;
 
 use super::variables::Declared;
@@ -43,17 +46,18 @@ struct Surroundings<'a> {
 impl Source {
     /// The path `-` is standard input.
     pub fn read(path: &Path) -> Result<Self> {
+        // A byte-order mark goes, and tells of the UTF-16 that PowerShell writes.
+        let decoded = |bytes: &mut dyn Read| io::read_to_string(DecodeReaderBytes::new(bytes));
         let text = match path.to_str() {
-            Some("-") => std::io::read_to_string(std::io::stdin()),
-            _ => std::fs::read_to_string(path),
+            Some("-") => decoded(&mut io::stdin()),
+            _ => File::open(path).and_then(|mut file| decoded(&mut file)),
         };
         let extension = path.extension().and_then(|extension| extension.to_str());
         let source = text.map_err(Into::into).and_then(|text| Self::parse(&text, extension));
         source.with_context(|| format!("reading {}", path.display()))
     }
 
-    pub fn parse(text: &str, extension: Option<&str>) -> Result<Self> {
-        let text = text.trim_start_matches('\u{feff}');
+    fn parse(text: &str, extension: Option<&str>) -> Result<Self> {
         let documents: Vec<Value> = match Format::of(text, extension) {
             Format::Json => {
                 serde_json::Deserializer::from_str(text).into_iter().collect::<Result<_, _>>()?
@@ -138,8 +142,8 @@ mod tests {
     }
 
     #[test]
-    fn a_list_may_have_a_bom_comments_and_any_line_ending() {
-        let text = "\u{feff}{job=\"a\"}\r\n\r\n# up\r  sum(up) \n";
+    fn a_list_may_have_comments_and_any_line_ending() {
+        let text = "{job=\"a\"}\r\n\r\n# up\r  sum(up) \n";
         assert_eq!(queries(text, None), [(None, "{job=\"a\"}".into()), (None, "sum(up)".into())]);
     }
 

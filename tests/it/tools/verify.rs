@@ -42,7 +42,8 @@ impl Pair {
 #[test]
 fn one_sample_that_differs_fails_the_run_and_is_named() {
     let pair = Pair::new();
-    let list = "sum by (job) (rate(http_requests_total[1m]))\nup[1m]\nsum(up)\nnothing\nsum(\n";
+    let list =
+        "\u{feff}sum by (job) (rate(http_requests_total[1m]))\nup[1m]\nsum(up)\nnothing\nsum(\n";
     let (succeeded, printed) = pair.verify("list", list, &["--accuracy=1%"]);
     assert!(succeeded, "{printed}");
     assert!(

@@ -3,11 +3,10 @@
 import { cardinality } from "./cardinality.js";
 import { find, notice, present } from "./dom.js";
 import { enhance, fitToText } from "./editor.js";
-import { localTime } from "./format.js";
 import { grids } from "./grids.js";
 import { profile } from "./profile.js";
 import { query } from "./query.js";
-import { current, go, link } from "./state.js";
+import { current, endAsLinked, endAsTyped, go, link } from "./state.js";
 
 /** @import { State } from "./state.js" */
 /** @typedef {(state: State, signal: AbortSignal) => Promise<import("./dom.js").Child[]>} View */
@@ -52,10 +51,7 @@ function showNavigation(name) {
  * @param {State} state
  */
 function fillForm(form, state) {
-  const end = Number(state.end);
-  const values = new Map(
-    Object.entries({ ...state, end: end < 1e11 && end > 0 ? localTime(end) : "" }),
-  );
+  const values = new Map(Object.entries({ ...state, end: endAsTyped(state.end) }));
   for (const field of form.elements) {
     if (field instanceof HTMLInputElement && field.type === "radio") {
       field.checked = field.value === values.get(field.name);
@@ -69,7 +65,7 @@ function fillForm(form, state) {
 /** @param {HTMLFormElement} form */
 function submit(form) {
   const fields = /** @type {Partial<State>} */ (Object.fromEntries(new FormData(form)));
-  go({ ...fields, end: fields.end ? String(new Date(fields.end).getTime() / 1000) : "" });
+  go({ ...fields, end: endAsLinked(fields.end ?? "") });
 }
 
 function connectTheme() {

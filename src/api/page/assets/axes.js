@@ -1,6 +1,6 @@
 // Where a graph's ticks go, and what they say.
 
-import { localTime, number } from "./format.js";
+import { moment, number } from "./format.js";
 
 /** @typedef {{at: number, text: string}} Tick */
 
@@ -42,7 +42,7 @@ export function timeTicks(start, end, room) {
   const offset = new Date(end * 1000).getTimezoneOffset() * 60;
   const ticks = [];
   for (let at = Math.ceil((start - offset) / step) * step + offset; at <= end; at += step) {
-    const [date = "", time = ""] = localTime(at).split("T");
+    const [date = "", time = ""] = moment(at).split(" ");
     const isDate = step >= DAY || time === "00:00:00";
     ticks.push({ at, text: isDate ? date : time.slice(0, step < 60 ? 8 : 5) });
   }

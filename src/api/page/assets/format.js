@@ -54,14 +54,11 @@ export function parseDuration(text) {
   throw new Error(`“${text}” is no range. Write one such as 15m, 6h or 1d12h.`);
 }
 
-/** @param {number} seconds In local time, as a `datetime-local` input takes it. */
-export function localTime(seconds) {
+/** @param {number} seconds As a local date and time, with a space between them. */
+export function moment(seconds) {
   const offset = new Date(seconds * 1000).getTimezoneOffset() * 60;
-  return new Date((seconds - offset) * 1000).toISOString().slice(0, 19);
+  return new Date((seconds - offset) * 1000).toISOString().slice(0, 19).replace("T", " ");
 }
-
-/** @param {number} seconds */
-export const moment = (seconds) => localTime(seconds).replace("T", " ");
 
 /** @param {string} name A label's, quoted where PromQL needs that. */
 export const labelName = (name) => (PLAIN_NAME.test(name) ? name : JSON.stringify(name));

@@ -258,5 +258,5 @@ function legend(lines, plot) {
     const own = statistics(line.values);
     return [button, number(own?.least), number(own?.most), number(own?.last)];
   });
-  return html("div", { class: "legend" }, table(["Series", "#Least", "#Most", "#Last"], rows));
+  return html("div", { class: "legend" }, table(["Series", "#Min", "#Max", "#Last"], rows));
 }

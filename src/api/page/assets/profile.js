@@ -101,10 +101,10 @@ function statistics(figures) {
     ...common,
     Mean: number(figures.mean),
     Deviation: number(figures.stddev),
-    Least: number(figures.min),
+    Min: number(figures.min),
     Median: number(quantiles["0.5"]),
     p99: number(quantiles["0.99"]),
-    Most: number(figures.max),
+    Max: number(figures.max),
   };
 }
 

@@ -91,10 +91,11 @@ function seriesOf(answer) {
 function accuracyFacts({ seconds, accuracy }) {
   const { bound, confidence, summarised, kinds } = accuracy ?? NO_SUMMARIES;
   const likely = confidence < 1 ? `, ${percent(confidence)} sure` : "";
-  const error = bound === null ? "unproven" : bound === 0 ? "none" : `≤ ${percent(bound)}${likely}`;
+  const error =
+    bound === null ? "unproven" : bound === 0 ? "exact" : `within ${percent(bound)}${likely}`;
   const source = summarised > 0 ? `, ${percent(summarised)} from grids` : "";
   const read = kinds.length > 0 ? `${kinds.join(", ")}${source}` : "raw samples";
-  return { "Time taken": elapsed(seconds), Error: error, "Answered by": read };
+  return { "Time taken": elapsed(seconds), Accuracy: error, "Answered by": read };
 }
 
 /** @type {import("./api.js").Achieved} */

@@ -1,6 +1,6 @@
 // All that the page shows follows from the URL's fragment, so that any link can be shared.
 
-import { parseDuration } from "./format.js";
+import { moment, parseDuration } from "./format.js";
 
 const DEFAULTS = {
   view: "query",
@@ -40,9 +40,26 @@ export function go(changes) {
   dispatchEvent(new PopStateEvent("popstate"));
 }
 
+/** @param {string} end */
+const isUnixTime = (end) => /^\d{1,11}(\.\d+)?$/.test(end);
+
+/** @param {string} end */
+export const endAsTyped = (end) => (isUnixTime(end) ? moment(Number(end)) : end);
+
+/** @param {string} typed What is no date stays as it is, for `timeRange` to judge. */
+export function endAsLinked(typed) {
+  const text = typed.trim().replace(/^now$/, "");
+  // Without a time of day, a date would be read as UTC.
+  const local = /^\d{4}-\d\d-\d\d$/.test(text) ? `${text}T00:00` : text.replace(" ", "T");
+  const milliseconds = /^\d{4}-/.test(text) ? Date.parse(local) : NaN;
+  return Number.isNaN(milliseconds) ? text : String(milliseconds / 1000);
+}
+
 /** @param {State} state */
 export function timeRange({ range, end }) {
+  if (end !== "" && !isUnixTime(end)) {
+    throw new Error(`“${end}” is no time. Write one such as 2030-01-31 17:00, or none for now.`);
+  }
   const until = end === "" ? Math.floor(Date.now() / 1000) : Number(end);
-  if (!Number.isFinite(until)) throw new Error(`The link's end, “${end}”, is no time.`);
   return { start: until - parseDuration(range), end: until };
 }
