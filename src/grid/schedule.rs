@@ -20,6 +20,8 @@ const QUIET: Duration = Duration::from_millis(300);
 const PATIENCE: Duration = Duration::from_secs(60);
 /// A chunk that is outdated again and again takes at most a tenth of a core.
 const REST_PER_BUILD: u32 = 10;
+/// A build that gave way to other work took long without costing much.
+const LONGEST_REST: Duration = Duration::from_secs(10);
 /// Samples that arrive this many times faster than the clock runs are a backfill.
 const BACKFILL_SPEED: i64 = 4;
 /// A write that spans more chunks is surveyed, since most of them may be empty.
@@ -177,7 +179,8 @@ impl Backlog {
             job(stopped, last),
         ];
         let soonest = options.into_iter().flatten().min_by_key(|job| job.due)?;
-        let rested = chunk.last_build.map(|(at, took)| at + (took * REST_PER_BUILD).min(PATIENCE));
+        let rested =
+            chunk.last_build.map(|(at, took)| at + (took * REST_PER_BUILD).min(LONGEST_REST));
         Some(Job { due: rested.map_or(soonest.due, |rested| rested.max(soonest.due)), ..soonest })
     }
 }

@@ -86,7 +86,7 @@ pub(super) fn choose(
     order: &Order<'_>,
 ) -> Result<Vec<Choice>, ReadError> {
     let nature = nature(selection, columns, order)?;
-    let mut choices = defaults(columns, nature);
+    let mut choices = defaults(columns, nature, order.room.is_ample);
     for (wish, origin) in order.wishes {
         if nature.appeal(wish.measure) > 0.0
             || matches!(wish.measure, Measure::Kll | Measure::TDigest)
@@ -102,10 +102,10 @@ pub(super) fn choose(
     Ok(admit(choices, columns, samples as f64, order))
 }
 
-fn defaults(columns: &LabelColumns, nature: Nature) -> Vec<Choice> {
+fn defaults(columns: &LabelColumns, nature: Nature, is_ample: bool) -> Vec<Choice> {
     let bucket = columns.index(BUCKET_LABEL).filter(|_| nature == Nature::ClassicHistogram);
     let (mut choices, whole) = (Vec::new(), Rc::new(columns.partition([])));
-    for set in label_sets(columns, bucket) {
+    for set in label_sets(columns, bucket, is_ample) {
         let with_bucket =
             bucket.map_or_else(|| set.clone(), |label| Rc::new(columns.split(&set, label)));
         // Nearly every dashboard tells jobs apart.
@@ -143,7 +143,7 @@ fn levels(
 }
 
 /// One for each label, and one of all labels with few values, less those that another makes idle.
-fn label_sets(columns: &LabelColumns, bucket: Option<usize>) -> Vec<Rc<Partition>> {
+fn label_sets(columns: &LabelColumns, bucket: Option<usize>, is_ample: bool) -> Vec<Rc<Partition>> {
     let values = |label: usize| columns.columns[label].dictionary.size() - 1;
     let series = columns.rows / bucket.map_or(1, values).max(1);
     let mut labels =
@@ -153,11 +153,14 @@ fn label_sets(columns: &LabelColumns, bucket: Option<usize>) -> Vec<Rc<Partition
 
     let whole = columns.partition([]);
     let mut sets = Vec::from_iter(labels.iter().map(|&label| columns.split(&whole, label)));
-    let common = labels.iter().fold(whole, |common, &label| {
-        let finer = columns.split(&common, label);
-        if finer.cells() * SERIES_PER_COMMON_CELL <= series { finer } else { common }
+    let commons = [SERIES_PER_COMMON_CELL, FEWEST_SERIES_PER_CELL].map(|per_cell| {
+        labels.iter().fold(whole.clone(), |common, &label| {
+            let finer = columns.split(&common, label);
+            if finer.cells() * per_cell <= series { finer } else { common }
+        })
     });
-    sets.insert(sets.len().min(1), common);
+    let after_job = sets.len().min(1);
+    sets.splice(after_job..after_job, commons.into_iter().take(if is_ample { 2 } else { 1 }));
     sets.retain(|set| set.cells() * FEWEST_SERIES_PER_CELL <= series);
 
     let mut kept: Vec<Partition> = Vec::new();

@@ -277,6 +277,9 @@ impl<B: ?Sized> Filling<B> {
             }
         }
         let samples = self.cells.iter().map(|cell| cell.samples).sum::<u64>();
+        if samples == 0 {
+            return;
+        }
         let sheet = Sheet { cells: self.cells }.encode_to_vec();
         let (cells, worth) =
             (partition.cells(), appeal * samples as f64 / sheet.len().max(1) as f64);

@@ -34,6 +34,12 @@ impl Fixture {
         self.restart_after(|_| {})
     }
 
+    /// As [`restart`](Self::restart), with other options.
+    pub fn restart_with(mut self, configure: impl FnOnce(&mut EngineOptions)) -> Self {
+        configure(&mut self.options);
+        self.restart()
+    }
+
     /// As [`restart`](Self::restart), with `meddle` let at the folder in between.
     pub fn restart_after(self, meddle: impl FnOnce(&std::path::Path)) -> Self {
         let Self { engine, options, folder } = self;

@@ -59,13 +59,16 @@ impl Timing {
     }
 }
 
-/// The median of some gaps, in whole seconds.
+/// The mean of the gaps that are near the median one, in whole seconds.
 fn usual_interval(times: &[Millis]) -> Millis {
-    let pairs = times.windows(2).step_by(times.len().div_ceil(SAMPLED_GAPS));
-    let mut gaps = Vec::from_iter(pairs.map(|pair| pair[1] - pair[0]));
-    gaps.sort_unstable();
-    let (median, second) = (gaps.get(gaps.len() / 2).copied(), Millis::seconds(1));
-    (median.unwrap_or_default() + Millis(500)).floor(second).max(second)
+    let gaps = || times.windows(2).map(|pair| (pair[1] - pair[0]).0);
+    let mut sampled = Vec::from_iter(gaps().step_by(times.len().div_ceil(SAMPLED_GAPS)));
+    sampled.sort_unstable();
+    let median = sampled.get(sampled.len() / 2).copied().unwrap_or_default();
+    let usual = gaps().filter(|gap| (gap - median).abs() <= median / 2);
+    let (sum, count) = usual.fold((0, 0), |(sum, count), gap| (sum + gap, count + 1));
+    let second = Millis::seconds(1);
+    Millis(sum / count.max(1) + second.0 / 2).floor(second).max(second)
 }
 
 /// The phase and the jitter, if every sample has a slot of its own with one phase.

@@ -1,0 +1,235 @@
+//! Grids follow the data: late writes, deletions, damage, restarts, the budget and the advisor.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use promgrid::grid::{Origin, PinnedGrid};
+use promgrid::model::{Labels, Matcher, Millis, SummaryKind, TimeRange};
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+
+use super::{ask, checked, every, minutes, steps};
+use crate::support::Fixture;
+
+/// Three hours of 1 in each of 8 series, two to a job.
+fn ones(fixture: Fixture) -> Fixture {
+    for pod in 0..8 {
+        fixture.write(
+            &format!(r#"m{{job="{}", pod="{pod}"}}"#, pod / 2),
+            every(15, Millis::hours(3), |_| 1.0),
+        );
+    }
+    fixture.engine.settle();
+    fixture
+}
+
+/// `sum(m)` at minute 50, and how much of all three hours came from grids.
+fn sum_at_fifty(fixture: &Fixture) -> (f64, f64) {
+    let reply = checked(fixture, "sum(m)", steps(1, 180, 60), "exact");
+    (reply.points[&Labels::default()][49].1, reply.report.summarised)
+}
+
+fn files(folder: &Path) -> Vec<PathBuf> {
+    let paths = |folder: &Path| {
+        Vec::from_iter(fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()))
+    };
+    paths(&folder.join("grids")).iter().flat_map(|metric| paths(metric)).collect()
+}
+
+#[test]
+fn a_late_sample_is_seen_at_once_and_its_panes_are_repaired() {
+    let fixture = ones(Fixture::new());
+    assert_eq!(sum_at_fifty(&fixture), (8.0, 1.0));
+    fixture.write(r#"m{job="0", pod="late"}"#, [(minutes(49), 5.0)]);
+    assert_eq!(sum_at_fifty(&fixture).0, 13.0);
+    fixture.engine.settle();
+    assert_eq!(sum_at_fifty(&fixture), (13.0, 1.0));
+}
+
+#[test]
+fn a_late_sample_is_not_hidden_by_a_grid_that_outlived_a_crash() {
+    let fixture = ones(Fixture::new());
+    fixture.engine.close().unwrap();
+    let mut saved = Vec::new();
+    let fixture = fixture.restart_after(|folder| {
+        saved.extend(files(folder).into_iter().map(|file| (fs::read(&file).unwrap(), file)));
+    });
+    fixture.write(r#"m{job="0", pod="late"}"#, [(minutes(49), 5.0)]);
+    // As if the crash had come between the write's sync and the grids hearing of it.
+    let fixture = fixture.restart_after(|folder| {
+        files(folder).iter().for_each(|file| fs::remove_file(file).unwrap());
+        saved.iter().for_each(|(bytes, file)| fs::write(file, bytes).unwrap());
+    });
+    assert_eq!(sum_at_fifty(&fixture).0, 13.0);
+}
+
+#[test]
+fn a_deletion_reaches_the_grids() {
+    let fixture = ones(Fixture::new());
+    let range = TimeRange::new(minutes(40), minutes(60));
+    fixture.engine.store().delete(&[Matcher::equal("job", "1")], range).unwrap();
+    assert_eq!(sum_at_fifty(&fixture).0, 6.0);
+    fixture.engine.settle();
+    assert_eq!(sum_at_fifty(&fixture), (6.0, 1.0));
+    fixture.engine.store().delete(&[Matcher::equal("__name__", "m")], TimeRange::ALL).unwrap();
+    fixture.engine.settle();
+    assert!(fixture.engine.grids().list().is_empty());
+}
+
+#[test]
+fn retention_reaches_the_grids() {
+    let fixture = ones(Fixture::new());
+    fixture.engine.close().unwrap();
+    let fixture =
+        fixture.restart_with(|options| options.store.retention_time = Some(Millis::days(1)));
+    fixture.engine.store().wait_until_idle();
+    fixture.engine.settle();
+    assert!(ask(&fixture, "sum(m)", steps(1, 180, 60), "exact", "prefer").points.is_empty());
+    assert!(fixture.engine.grids().list().is_empty());
+}
+
+#[test]
+fn grids_are_kept_across_a_restart() {
+    let fixture = ones(Fixture::new());
+    fixture.engine.close().unwrap();
+    let modified = |folder: &Path| {
+        Vec::from_iter(
+            files(folder).iter().map(|file| file.metadata().unwrap().modified().unwrap()),
+        )
+    };
+    let mut before = Vec::new();
+    let fixture = fixture.restart_after(|folder| before = modified(folder));
+    fixture.engine.settle();
+    assert_eq!(sum_at_fifty(&fixture), (8.0, 1.0));
+    fixture.restart_after(|folder| assert_eq!(modified(folder), before));
+}
+
+#[test]
+fn deleted_or_damaged_grids_are_never_used_and_come_back() {
+    let (mut fixture, mut random) = (ones(Fixture::new()), StdRng::seed_from_u64(1));
+    for round in 0..12 {
+        fixture.engine.close().unwrap();
+        fixture = fixture.restart_after(|folder| {
+            for file in files(folder) {
+                let mut bytes = fs::read(&file).unwrap();
+                match round % 4 {
+                    0 => bytes.truncate(random.random_range(0..bytes.len() / 20)),
+                    1 => bytes[random.random_range(0..200)] ^= 0x40,
+                    2 => bytes
+                        .iter_mut()
+                        .skip(random.random_range(16..20_000))
+                        .for_each(|byte| *byte ^= 1),
+                    _ => bytes.clear(),
+                }
+                if bytes.is_empty() { fs::remove_file(&file) } else { fs::write(&file, bytes) }
+                    .unwrap();
+            }
+        });
+        for _ in 0..2 {
+            fixture.engine.settle();
+            assert_eq!(sum_at_fifty(&fixture).0, 8.0);
+        }
+        assert_eq!(sum_at_fifty(&fixture).1, 1.0, "round {round}");
+    }
+}
+
+#[test]
+fn grids_made_with_another_lookback_are_not_used() {
+    let fixture = ones(Fixture::new());
+    fixture.write(r#"m{job="0", pod="brief"}"#, [(minutes(47), 5.0)]);
+    fixture.engine.settle();
+    fixture.engine.close().unwrap();
+    let fixture = fixture.restart_with(|options| options.query.lookback = Millis::minutes(2));
+    fixture.engine.settle();
+    assert_eq!(sum_at_fifty(&fixture).0, 8.0);
+}
+
+#[test]
+fn grids_are_built_with_no_prompting() {
+    let fixture = Fixture::new();
+    (0..8).for_each(|pod| {
+        fixture.write(&format!(r#"m{{pod="{pod}"}}"#), every(15, Millis::hours(3), |_| 1.0))
+    });
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while sum_at_fifty(&fixture) != (8.0, 1.0) {
+        assert!(Instant::now() < deadline);
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+#[test]
+fn the_advisor_learns_a_grid_that_is_asked_for_twice_and_pins_are_built_unasked() {
+    let pinned = PinnedGrid {
+        metric: "m".into(),
+        labels: vec!["job".into()],
+        kinds: vec![SummaryKind::TDigest],
+    };
+    let fixture = ones(Fixture::with(|options| options.grids.pinned = vec![pinned]));
+    let origins =
+        || Vec::from_iter(fixture.engine.grids().list().into_iter().map(|grid| grid.origin));
+    let by_pod = |interval| {
+        let summarised = checked(&fixture, "sum by (pod) (m)", steps(10, 180, interval), "exact")
+            .report
+            .summarised;
+        fixture.engine.settle();
+        summarised
+    };
+    assert_eq!(by_pod(600), 0.0);
+    assert!(!origins().contains(&Origin::Learned));
+    by_pod(600);
+    assert!(origins().contains(&Origin::Learned));
+    assert_eq!(by_pod(300), 1.0);
+
+    let report =
+        ask(&fixture, "quantile by (job) (0.5, m)", steps(1, 180, 60), "best-effort", "tdigest")
+            .report;
+    assert_eq!(
+        (report.summarised, report.bound, report.kinds),
+        (1.0, None, vec![SummaryKind::TDigest])
+    );
+}
+
+#[test]
+fn a_repeated_exact_panel_is_answered_from_what_it_learned_until_its_data_changes() {
+    let fixture = Fixture::new();
+    for pod in 0..40 {
+        fixture.write(
+            &format!(r#"c{{pod="{pod}"}}"#),
+            every(15, Millis::hours(3), |index| (index * index) as f64),
+        );
+    }
+    let panel = |from| {
+        let (text, steps) = ("max(irate(c[1m] offset 1m))", steps(from, from + 150, 20));
+        let (reply, exact) = (
+            ask(&fixture, text, steps, "exact", "auto"),
+            ask(&fixture, text, steps, "exact", "off"),
+        );
+        assert_eq!((&reply.points, &reply.notes), (&exact.points, &exact.notes));
+        reply.report.summarised
+    };
+    assert_eq!(panel(5), 0.0);
+    assert!(panel(6) > 0.95);
+    fixture.write(r#"c{pod="late"}"#, [(minutes(70), 0.0), (minutes(70) + Millis(1), 1e6)]);
+    assert!((0.8..1.0).contains(&panel(6)));
+    assert_eq!(panel(6), 1.0);
+}
+
+#[test]
+fn grids_stay_within_their_budget() {
+    let pinned = PinnedGrid { metric: "m".into(), labels: vec!["pod".into()], kinds: Vec::new() };
+    let fixture = Fixture::with(|options| options.grids.pinned = vec![pinned]);
+    // Each series asks for some 30 kB in each chunk.
+    for pod in 0..100 {
+        fixture.write(
+            &format!(r#"m{{pod="{pod}"}}"#),
+            every(240, Millis::hours(16), |index| (index % 5) as f64),
+        );
+    }
+    fixture.engine.settle();
+    fixture.engine.close().unwrap();
+    fixture.restart_after(|folder| {
+        let bytes = files(folder).iter().map(|file| file.metadata().unwrap().len()).sum::<u64>();
+        assert!((8 << 20..=16 << 20).contains(&bytes), "{bytes}");
+    });
+}
