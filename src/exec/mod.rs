@@ -12,6 +12,7 @@ mod evaluator;
 mod group;
 mod labels;
 mod notes;
+mod parallel;
 mod pointwise;
 mod relabel;
 mod rows;

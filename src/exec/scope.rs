@@ -1,10 +1,8 @@
 //! What an operator is evaluated under: its steps, its limits, and where its notes go.
 
-use std::ops::{Deref, Range};
+use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
-use rayon::prelude::*;
 
 use super::notes::Remark;
 use super::{Environment, Notes, Place, Result};
@@ -12,11 +10,6 @@ use crate::ir::NodeId;
 use crate::model::{Budget, Cancel, Features, Matcher, Reservation, Steps};
 use crate::plan::Plan;
 
-/// Nanoseconds of work that are worth handing to another thread. Smaller jobs stay on the caller's,
-/// and so never queue behind a heavy query.
-const WORK_PER_PART: usize = 250_000;
-/// Enough for threads that finish early to even out the rest.
-const PARTS_PER_THREAD: usize = 8;
 /// Nanoseconds of work between two looks at the clock.
 const WORK_PER_CHECK: usize = 200_000;
 
@@ -150,51 +143,6 @@ impl Scope {
 
     pub fn pace(&self) -> Pace<'_> {
         Pace { cancel: &self.query.cancel, work: 0 }
-    }
-
-    /// Cuts `count` items of about `cost` nanoseconds each into as many runs as is worthwhile.
-    pub fn split(&self, count: usize, cost: usize) -> Vec<Range<usize>> {
-        let parts = match count.saturating_mul(cost) / WORK_PER_PART {
-            0..=2 => 1,
-            worthwhile => {
-                worthwhile.min(count).min(rayon::current_num_threads() * PARTS_PER_THREAD)
-            }
-        };
-        (0..parts).map(|part| count * part / parts..count * (part + 1) / parts).collect()
-    }
-
-    /// Runs the jobs on all cores, or a single one on this thread. Results keep their order.
-    pub fn run_all<Job: Send, T: Send>(
-        &self,
-        jobs: Vec<Job>,
-        run: impl Fn(Job) -> Result<T> + Sync,
-    ) -> Result<Vec<T>> {
-        let checked = |job| self.check().and_then(|()| run(job));
-        match jobs.len() {
-            0 | 1 => jobs.into_iter().map(run).collect(),
-            _ => jobs.into_par_iter().with_max_len(1).map(checked).collect(),
-        }
-    }
-
-    /// What `produce` pushes for each run of [`split`](Self::split), in order, with the memory
-    /// that it charged.
-    pub fn collect<T: Send>(
-        &self,
-        count: usize,
-        cost: usize,
-        produce: impl Fn(Range<usize>, &mut Vec<T>, &mut Meter) -> Result<()> + Sync,
-    ) -> Result<(Vec<T>, Meter)> {
-        let parts = self.run_all(self.split(count, cost), |run| {
-            let (mut items, mut meter) = (Vec::new(), self.meter()?);
-            produce(run, &mut items, &mut meter).map(|()| (items, meter))
-        })?;
-        let mut all =
-            (Vec::with_capacity(parts.iter().map(|part| part.0.len()).sum()), self.meter()?);
-        for (items, meter) in parts {
-            all.0.extend(items);
-            all.1.absorb(meter);
-        }
-        Ok(all)
     }
 }
 

@@ -44,21 +44,12 @@ impl Accumulator for Count {
 /// A sum that carries its rounding error along.
 #[derive(Clone, Copy, Debug)]
 pub struct Sum {
-    rounded: f64,
+    pub(super) rounded: f64,
     /// -0 only while the sum is empty, which saves a flag: no addition errs by -0.
-    error: f64,
+    pub(super) error: f64,
 }
 
 impl Sum {
-    /// What was pushed since this was `earlier`. Unlike all else here that subtracts, and so errs
-    /// by up to 1e-32 of the whole sum for each value pushed.
-    #[inline(always)]
-    pub(super) fn since(mut self, earlier: Self) -> Self {
-        self.error -= earlier.error;
-        self.push(-earlier.rounded);
-        self
-    }
-
     /// The mean, for a finite sum.
     #[inline(always)]
     pub(super) fn divided_by(&self, count: f64) -> f64 {
@@ -90,10 +81,10 @@ impl Accumulator for Sum {
 
     #[inline(always)]
     fn merge(&mut self, other: &Self) {
-        if !other.is_empty() {
-            self.push(other.rounded);
-            self.error += other.error;
-        }
+        let mut merged = *self;
+        merged.push(other.rounded);
+        merged.error += other.error;
+        *self = if other.is_empty() { *self } else { merged };
     }
 }
 

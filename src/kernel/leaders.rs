@@ -13,6 +13,14 @@ pub struct Entrant {
     pub row: u32,
 }
 
+impl Entrant {
+    /// The better one is the lesser.
+    #[inline]
+    pub fn compare(&self, other: &Self, tie: impl Fn(u32, u32) -> Ordering) -> Ordering {
+        other.key.cmp(&self.key).then_with(|| tie(self.row, other.row))
+    }
+}
+
 /// Each step collects entrants until it has twice as many as wanted, drops the worse half, and
 /// raises its bar. Soon nearly all values fail one vector comparison with the bars.
 ///
@@ -74,20 +82,25 @@ impl Leaders {
         &mut self.entrants[step * self.capacity..][..self.lens[step] as usize]
     }
 
-    /// The step's best entrants, best first.
-    pub fn ranked(&mut self, step: usize, tie: impl Fn(u32, u32) -> Ordering) -> &[Entrant] {
-        let wanted = self.wanted;
+    /// The step's `count` best entrants, of no more than were wanted, in no order.
+    pub fn best(
+        &mut self,
+        step: usize,
+        count: usize,
+        tie: impl Fn(u32, u32) -> Ordering,
+    ) -> &mut [Entrant] {
         let entrants = self.at(step);
-        entrants.sort_unstable_by(|a, b| b.key.cmp(&a.key).then_with(|| tie(a.row, b.row)));
-        &entrants[..wanted.min(entrants.len())]
+        if count >= entrants.len() {
+            return entrants;
+        }
+        entrants.select_nth_unstable_by(count, |a, b| a.compare(b, &tie)).0
     }
 
     #[inline]
     fn admit(&mut self, step: usize, entrant: Entrant, tie: &impl Fn(u32, u32) -> Ordering) {
         if self.lens[step] as usize == self.capacity {
             let last = self.wanted - 1;
-            let better =
-                |a: &Entrant, b: &Entrant| b.key.cmp(&a.key).then_with(|| tie(a.row, b.row));
+            let better = |a: &Entrant, b: &Entrant| a.compare(b, tie);
             self.bars[step] = self.at(step).select_nth_unstable_by(last, better).1.key;
             self.lens[step] = self.wanted as u32;
         }
@@ -99,7 +112,9 @@ impl Leaders {
 /// One bit for each of up to 64 values that reaches its bar.
 #[multiversion(targets = "simd")]
 fn passing(values: &[f64], bars: &[i64], key: &impl Fn(f64) -> i64) -> u64 {
-    let passes =
-        values.iter().zip(bars).map(|(&value, &bar)| !is_missing(value) & (key(value) >= bar));
-    passes.zip(0..64u64).fold(0, |mask, (passes, bit)| mask | u64::from(passes) << bit)
+    let mut mask = 0;
+    for (bit, (&value, &bar)) in values.iter().zip(bars).enumerate() {
+        mask |= u64::from(!is_missing(value) & (key(value) >= bar)) << bit;
+    }
+    mask
 }

@@ -15,6 +15,7 @@ mod rate;
 mod row;
 mod running;
 mod slider;
+mod stride;
 #[cfg(test)]
 mod tests;
 mod windows;

@@ -117,12 +117,22 @@ impl SortedWindow {
 
     #[inline(always)]
     fn swap(&mut self, old: i64, new: i64) {
-        let blocks = self.next[1..].as_chunks_mut::<{ Self::LANES }>().0.iter_mut();
-        for (block, near) in blocks.zip(self.keys.windows(Self::LANES + 2).step_by(Self::LANES)) {
-            let without_old = |i: usize| if near[i] < old { near[i] } else { near[i + 1] };
-            *block = std::array::from_fn(|i| without_old(i).max(without_old(i + 1).min(new)));
-        }
+        Self::rewrite(&self.keys, &mut self.next, old, new);
         std::mem::swap(&mut self.keys, &mut self.next);
+    }
+
+    #[inline(always)]
+    fn rewrite(keys: &[i64], next: &mut [i64], old: i64, new: i64) {
+        let count = keys.len() - 2;
+        let (below, here, above) = (&keys[..count], &keys[1..=count], &keys[2..]);
+        for (((next, &below), &here), &above) in
+            next[1..].iter_mut().zip(below).zip(here).zip(above)
+        {
+            // The neighbours at this place once the old key is gone.
+            let lower = if below < old { below } else { here };
+            let upper = if here < old { here } else { above };
+            *next = lower.max(upper.min(new));
+        }
     }
 }
 

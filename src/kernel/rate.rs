@@ -2,7 +2,7 @@
 
 use multiversion::multiversion;
 
-use super::{MISSING, Series, Sum, Windows, is_missing};
+use super::{Series, Sum, Windows};
 use crate::model::Millis;
 
 /// The three readings of a change.
@@ -130,100 +130,117 @@ impl Series<'_> {
 
 #[multiversion(targets = "simd")]
 fn ever_falls(values: &[f64]) -> bool {
-    values.iter().zip(&values[1..]).fold(false, |fell, (before, after)| fell | (after < before))
+    let mut fell = false;
+    for (before, after) in values.iter().zip(&values[1..]) {
+        fell |= after < before;
+    }
+    fell
 }
 
 /// Computes extrapolated changes, and keeps what depends only on the samples' times.
 #[derive(Debug, Default)]
 pub(super) struct Extrapolator {
-    /// The fields of each live step's [`Extrapolation`], in columns. Empty when out of date.
+    /// What the columns below were worked out for, unless they are out of date.
+    measured: Option<Change>,
+    /// The fields of each live step's [`Extrapolation`].
     sampled: Vec<f64>,
     before: Vec<f64>,
     after: Vec<f64>,
-    /// Each window's first value; while the columns above are built, its number of gaps.
+    /// What a change is multiplied by, unless its counter stops at zero.
+    factors: Vec<f64>,
     firsts: Vec<f64>,
     resets: Vec<u32>,
 }
 
 impl Extrapolator {
     pub fn forget_times(&mut self) {
-        self.sampled.clear();
+        self.measured = None;
     }
 
     pub fn run(&mut self, change: Change, series: Series<'_>, windows: &Windows, out: &mut [f64]) {
-        if self.sampled.is_empty() {
-            self.measure(series.times, windows);
+        let divisor = change.divisor(windows.width());
+        if self.measured.replace(change) != Some(change) {
+            measure(self, series.times, windows, divisor);
         }
-        let last_index = series.values.len() - 1;
-        for ((out, first), window) in out.iter_mut().zip(&mut self.firsts).zip(windows.iter()) {
-            *first = series.values[window.start.min(last_index)];
-            *out = series.values[window.end.wrapping_sub(1).min(last_index)] - *first;
-        }
+        windows.gather_first(series.values, &mut self.firsts);
+        windows.gather_last(series.values, 1, out);
+        subtract(out, &self.firsts);
+        let mut from_starts = Vec::new();
         if change.is_of_counter() {
             series.find_resets(&mut self.resets);
             add_what_resets_lost(series, &self.resets, windows, out);
+            if !series.starts.is_empty() {
+                from_starts = changes_from_starts(series, windows, out, divisor);
+            }
         }
-        let divisor = change.divisor(windows.width());
-        let from_starts = match change.is_of_counter() && !series.starts.is_empty() {
-            true => changes_from_starts(series, windows, out, divisor),
-            false => Vec::new(),
-        };
         extrapolate(self, change.is_of_counter(), divisor, out);
+        windows.finish(out, 2, |value, _| value);
         from_starts.into_iter().for_each(|(index, value)| out[index] = value);
-    }
-
-    fn measure(&mut self, times: &[Millis], windows: &Windows) {
-        let ends = windows.live_ends();
-        for column in [&mut self.sampled, &mut self.before, &mut self.after, &mut self.firsts] {
-            column.resize(ends.count, 0.0);
-        }
-        let last_index = times.len() - 1;
-        let mut end = ends.start.0;
-        let columns = self.sampled.iter_mut().zip(&mut self.after).zip(&mut self.firsts);
-        for (((sampled, after), gaps), window) in columns.zip(windows.iter()) {
-            let last = times[window.end.wrapping_sub(1).min(last_index)].0;
-            *sampled = last.wrapping_sub(times[window.start.min(last_index)].0) as f64;
-            *after = end.wrapping_sub(last) as f64;
-            *gaps = (window.end as i64 - window.start as i64 - 1) as f64;
-            end = end.wrapping_add(ends.interval.0);
-        }
-        let width = windows.width().0 as f64;
-        limit_to_gaps(&mut self.sampled, &mut self.before, &mut self.after, &self.firsts, width);
     }
 }
 
-/// Turns `sampled` and `after` from milliseconds into the columns of an [`Extrapolation`].
 #[multiversion(targets = "simd")]
-fn limit_to_gaps(
-    sampled: &mut [f64],
-    before: &mut [f64],
-    after: &mut [f64],
-    gaps: &[f64],
-    width: f64,
-) {
-    for (((sampled, before), after), &gaps) in sampled.iter_mut().zip(before).zip(after).zip(gaps) {
-        let limited = Extrapolation::from_millis(*sampled, width - *sampled - *after, *after, gaps);
-        *sampled = if gaps > 0.0 { limited.sampled } else { MISSING };
-        (*before, *after) = (limited.before, limited.after);
+fn measure(columns: &mut Extrapolator, times: &[Millis], windows: &Windows, divisor: f64) {
+    let (ends, width, count) = (windows.live_ends(), windows.width().0, windows.live().len());
+    let Extrapolator { sampled, before, after, factors, firsts, .. } = columns;
+    let [sampled, before, after, factors, _] =
+        [sampled, before, after, factors, firsts].map(|column| {
+            column.resize(count, 0.0);
+            &mut column[..count]
+        });
+    // Two of the columns first hold the times that they are worked out from.
+    windows.gather_first(times, bytemuck::cast_slice_mut(before));
+    windows.gather_last(times, 1, bytemuck::cast_slice_mut(after));
+    let (starts, stops) = (&windows.bounds().0[..count], &windows.bounds().1[..count]);
+    let mut end = ends.start.0;
+    for i in 0..count {
+        let (first, last) = (before[i].to_bits() as i64, after[i].to_bits() as i64);
+        let extent = Extrapolation::from_millis(
+            last.wrapping_sub(first) as f64,
+            first.wrapping_sub(end.wrapping_sub(width)) as f64,
+            end.wrapping_sub(last) as f64,
+            f64::from(stops[i] - starts[i]) - 1.0,
+        );
+        (sampled[i], before[i], after[i]) = (extent.sampled, extent.before, extent.after);
+        factors[i] = extent.factor() / divisor;
+        end = end.wrapping_add(ends.interval.0);
+    }
+}
+
+#[multiversion(targets = "simd")]
+fn subtract(values: &mut [f64], others: &[f64]) {
+    for (value, other) in values.iter_mut().zip(others) {
+        *value -= other;
     }
 }
 
 #[multiversion(targets = "simd")]
 fn extrapolate(columns: &Extrapolator, is_counter: bool, divisor: f64, changes: &mut [f64]) {
-    let spans = columns.sampled.iter().zip(&columns.before).zip(&columns.after);
-    for ((change, &first), ((&sampled, &before), &after)) in
-        changes.iter_mut().zip(&columns.firsts).zip(spans)
-    {
-        let plain = Extrapolation { sampled, before, after };
-        let extrapolation = if is_counter { plain.stopped_at_zero(first, *change) } else { plain };
-        let value = *change * (extrapolation.factor() / divisor);
-        *change = if is_missing(sampled) { MISSING } else { value };
+    let count = changes.len();
+    let Extrapolator { sampled, before, after, factors, firsts, .. } = columns;
+    let [sampled, before, after, firsts] =
+        [sampled, before, after, firsts].map(|all| &all[..count]);
+    // Most counters are far from zero, which shows without dividing.
+    let mut is_near_zero = false;
+    for i in 0..if is_counter { count } else { 0 } {
+        is_near_zero |=
+            (changes[i] > 0.0) & (sampled[i] * firsts[i] <= 1.01 * before[i] * changes[i]);
+    }
+    if !is_near_zero {
+        for (change, factor) in changes.iter_mut().zip(factors) {
+            *change *= factor;
+        }
+        return;
+    }
+    for i in 0..count {
+        let extent = Extrapolation { sampled: sampled[i], before: before[i], after: after[i] };
+        changes[i] *= extent.stopped_at_zero(firsts[i], changes[i]).factor() / divisor;
     }
 }
 
 fn add_what_resets_lost(series: Series<'_>, resets: &[u32], windows: &Windows, out: &mut [f64]) {
     // Nanoseconds to add each reset to its windows, and to slide a sum over all samples.
-    if resets.len() * (30 + windows.overlap() / 8) <= 1000 + 4 * series.values.len() {
+    if resets.len() * (30 + windows.overlap() / 8) <= 1000 + 6 * series.values.len() {
         for &reset in resets {
             let lost = series.values[reset as usize - 1];
             out[windows.spanning(reset as usize)].iter_mut().for_each(|change| *change += lost);
@@ -231,9 +248,14 @@ fn add_what_resets_lost(series: Series<'_>, resets: &[u32], windows: &Windows, o
         return;
     }
     let mut lost = vec![0.0; out.len()];
-    let lost_at =
-        |index: usize| if series.resets_at(index) { series.values[index - 1] } else { 0.0 };
-    windows.without_first_samples().slide(&mut lost, 1, lost_at, |_, sum: &Sum| sum.value());
+    let mut drops = vec![0.0; series.values.len()];
+    resets.iter().for_each(|&reset| drops[reset as usize] = series.values[reset as usize - 1]);
+    windows.without_first_samples().slide(
+        &mut lost,
+        1,
+        |index| drops[index],
+        |_, sum: &Sum| sum.value(),
+    );
     out.iter_mut().zip(lost).for_each(|(change, lost)| *change += lost);
 }
 

@@ -1,4 +1,7 @@
 //! Vectorised loops over rows, which hold one float for each step.
+//!
+//! Throughout the kernel these are `for` loops: an iterator's `fold` or `for_each` may stay out of
+//! line, and is then compiled without the vector instructions that were chosen at run time.
 
 use multiversion::multiversion;
 
@@ -16,7 +19,11 @@ pub fn is_missing(value: f64) -> bool {
 
 #[multiversion(targets = "simd")]
 pub fn count_missing(row: &[f64]) -> usize {
-    row.iter().map(|&value| usize::from(is_missing(value))).sum()
+    let mut count = 0;
+    for &value in row {
+        count += usize::from(is_missing(value));
+    }
+    count
 }
 
 /// Pushes each of the row's floats into the cell of its step.
@@ -26,6 +33,21 @@ pub fn accumulate<A: Accumulator>(cells: &mut [A], row: &[f64]) {
         let mut pushed = *cell;
         pushed.push(value);
         *cell = if is_missing(value) { *cell } else { pushed };
+    }
+}
+
+#[multiversion(targets = "simd")]
+pub fn merge_cells<A: Accumulator>(cells: &mut [A], others: &[A]) {
+    for (cell, other) in cells.iter_mut().zip(others) {
+        cell.merge(other);
+    }
+}
+
+/// Sets the row to each cell's value, where it is not empty.
+#[multiversion(targets = "simd")]
+pub fn read_cells<A: Accumulator>(row: &mut [f64], cells: &[A], value: &impl Fn(&A) -> f64) {
+    for (out, cell) in row.iter_mut().zip(cells) {
+        *out = if cell.is_empty() { MISSING } else { value(cell) };
     }
 }
 

@@ -1,14 +1,17 @@
 //! Sums of windows as differences of running sums, for the series where that loses nothing.
 
-use std::ops::Range;
-
 use multiversion::multiversion;
 
 use super::{Accumulator, Sum, Windows};
 
-/// The sum of the samples before each index.
 #[derive(Debug, Default)]
-pub(super) struct RunningSums(Vec<Sum>);
+pub(super) struct RunningSums {
+    /// The two parts of the [`Sum`] of the samples before each index.
+    rounded: Vec<f64>,
+    errors: Vec<f64>,
+    /// Those at each window's start and end, but for one that the output holds.
+    at_edges: [Vec<f64>; 3],
+}
 
 impl RunningSums {
     /// Refuses if windows do not overlap, or if a value is not finite, or so much larger than
@@ -21,19 +24,44 @@ impl RunningSums {
         let worst_error = greatest * (values.len() as f64).powi(3) * f64::EPSILON.powi(2);
         let is_safe = worst_error <= least * 1e-14 && greatest < 1e290;
         if is_safe {
+            self.rounded.resize(values.len() + 1, 0.0);
+            self.errors.resize(values.len() + 1, 0.0);
             let mut sum = Sum::EMPTY;
-            self.0.resize(values.len() + 1, sum);
-            for (slot, &value) in self.0[1..].iter_mut().zip(values) {
+            for ((rounded, error), &value) in
+                self.rounded[1..].iter_mut().zip(&mut self.errors[1..]).zip(values)
+            {
                 sum.push(value);
-                *slot = sum;
+                (*rounded, *error) = (sum.rounded, sum.error);
             }
         }
         is_safe
     }
 
-    #[inline(always)]
-    pub fn within(&self, samples: Range<usize>) -> Sum {
-        self.0[samples.end].since(self.0[samples.start])
+    pub fn totals(&mut self, as_means: bool, windows: &Windows, out: &mut [f64]) {
+        self.at_edges.iter_mut().for_each(|column| column.resize(out.len(), 0.0));
+        let [end_errors, starts, start_errors] = &mut self.at_edges;
+        windows.gather_last(&self.rounded, 0, out);
+        windows.gather_last(&self.errors, 0, end_errors);
+        windows.gather_first(&self.rounded, starts);
+        windows.gather_first(&self.errors, start_errors);
+        subtract(out, &self.at_edges, windows.bounds(), as_means);
+        windows.finish(out, 1, |value, _| value);
+    }
+}
+
+#[multiversion(targets = "simd")]
+fn subtract(ends: &mut [f64], at_edges: &[Vec<f64>; 3], bounds: (&[u32], &[u32]), as_means: bool) {
+    let count = ends.len();
+    let [end_errors, starts, start_errors] = at_edges.each_ref().map(|column| &column[..count]);
+    let (firsts, stops) = (&bounds.0[..count], &bounds.1[..count]);
+    for i in 0..count {
+        let mut sum = Sum { rounded: ends[i], error: end_errors[i] - start_errors[i] };
+        sum.push(-starts[i]);
+        // Rounding again leaves the error small beside the sum, as dividing needs it to be.
+        let error = std::mem::take(&mut sum.error);
+        sum.push(error);
+        ends[i] =
+            if as_means { sum.divided_by(f64::from(stops[i] - firsts[i])) } else { sum.value() };
     }
 }
 
@@ -41,9 +69,10 @@ impl RunningSums {
 #[multiversion(targets = "simd")]
 fn magnitudes(values: &[f64]) -> (f64, f64) {
     // Magnitudes sort as their bits do, and zero less one wraps round to the far end.
-    let bits = values.iter().map(|value| value.abs().to_bits());
-    let (least, greatest) = bits.fold((f64::MAX.to_bits(), 0), |(least, greatest), bits| {
-        (least.min(bits.wrapping_sub(1)), greatest.max(bits))
-    });
+    let (mut least, mut greatest) = (f64::MAX.to_bits(), 0);
+    for value in values {
+        least = least.min(value.abs().to_bits().wrapping_sub(1));
+        greatest = greatest.max(value.abs().to_bits());
+    }
     (f64::from_bits(least), f64::from_bits(greatest))
 }

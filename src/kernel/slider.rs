@@ -128,7 +128,7 @@ pub struct Slider {
 
 impl Slider {
     /// At most how many bytes it needs for each step.
-    pub const BYTES_PER_STEP: usize = 64;
+    pub const BYTES_PER_STEP: usize = 72;
 
     pub fn new(ends: Steps, width: Millis) -> Self {
         Self {
@@ -179,7 +179,10 @@ impl Slider {
             false => time.as_seconds(),
         };
         match function {
-            F::Latest | F::Last => windows.fill(out, 1, |_, w| values[w.end - 1]),
+            F::Latest | F::Last => {
+                windows.gather_last(values, 1, out);
+                windows.finish(out, 1, |value, _| value)
+            }
             F::LatestTime | F::TimeOfLast => {
                 windows.fill(out, 1, |_, w| unless_stale(w.end - 1, times[w.end - 1]))
             }
@@ -188,14 +191,14 @@ impl Slider {
             }
             F::First => windows.fill(out, 1, |_, w| values[w.start]),
             F::TimeOfFirst => windows.fill(out, 1, |_, w| times[w.start].as_seconds()),
-            F::Present => windows.fill(out, 1, |_, _| 1.0),
-            F::Count => windows.fill(out, 1, |_, w| f64::from(w.len() as u32)),
+            F::Present => windows.finish(out, 1, |_, _| 1.0),
+            F::Count => windows.finish(out, 1, |_, count| count),
             F::Sum if self.running.load(values, windows) => {
-                windows.fill(out, 1, |_, w| self.running.within(w).value())
+                self.running.totals(false, windows, out)
             }
-            F::Mean if self.running.load(values, windows) => windows.fill(out, 1, |_, w| {
-                self.running.within(w.clone()).divided_by(f64::from(w.len() as u32))
-            }),
+            F::Mean if self.running.load(values, windows) => {
+                self.running.totals(true, windows, out)
+            }
             F::Sum => fold(windows, values, out, Sum::value),
             F::Mean => fold(windows, values, out, Mean::value),
             F::Min => fold(windows, values, out, |min: &Min| min.0),

@@ -16,7 +16,7 @@ struct Case {
 
 /// Series with jitter, outages, resets, ties, stale markers and, if asked, values not finite.
 fn cases(finite: bool) -> impl Iterator<Item = Case> {
-    (0..150).map(move |seed| {
+    (0..300).map(move |seed| {
         let mut random = StdRng::seed_from_u64(seed);
         let (jitter, reset_chance) =
             ([1, 5, 9000][seed as usize % 3], [0.02, 0.5][seed as usize % 2]);
@@ -33,7 +33,7 @@ fn cases(finite: bool) -> impl Iterator<Item = Case> {
                 _ => level,
             });
         }
-        let interval = [5_000, 10_000, 37_000, 300_000][random.random_range(0..4)];
+        let interval = [5, 10, 20, 40, 37, 300][random.random_range(0..6)] * 1000;
         let width = Millis([1, 30_000, 75_000, 300_000, 2_000_000][random.random_range(0..5)]);
         let count = [1, 2, 150][random.random_range(0..3)];
         let start = Millis(random.random_range(-10..60) * 10_000);
@@ -88,6 +88,7 @@ fn sorted_quantile(quantile: f64, mut values: Vec<f64>) -> f64 {
 
 #[test]
 fn sums_and_moments_forget_what_has_left_the_window() {
+    check_values(F::Last, |values| values[values.len() - 1]);
     check_values(F::Count, |values| values.len() as f64);
     check_values(F::Sum, |values| values.iter().sum());
     check_values(F::Mean, |values| mean(values.into_iter()));

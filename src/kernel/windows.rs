@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use multiversion::multiversion;
+
+use super::stride::{count_samples, gather};
 use super::{Accumulator, MISSING};
 use crate::model::{Millis, Steps, TimeRange};
 
@@ -137,6 +140,35 @@ impl Windows {
         }
     }
 
+    /// Sets `out` to the item of each live window's first sample, or to any if it has none.
+    pub(super) fn gather_first<T: Copy>(&self, items: &[T], out: &mut [T]) {
+        gather(items, self.bounds().0, 0, out);
+    }
+
+    /// The same for the item that lies `back` before the window's end: 1 for its last sample.
+    pub(super) fn gather_last<T: Copy>(&self, items: &[T], back: usize, out: &mut [T]) {
+        gather(items, self.bounds().1, back, out);
+    }
+
+    /// Replaces each live step's value by a function of it and its window's number of samples,
+    /// or by `MISSING` if that is under `least`.
+    pub(super) fn finish(&self, out: &mut [f64], least: u32, value: impl Fn(f64, f64) -> f64) {
+        #[multiversion(targets = "simd")]
+        fn finish(
+            out: &mut [f64],
+            firsts: &[u32],
+            ends: &[u32],
+            least: u32,
+            value: impl Fn(f64, f64) -> f64,
+        ) {
+            for ((out, first), end) in out.iter_mut().zip(firsts).zip(ends) {
+                let finished = value(*out, f64::from(end - first));
+                *out = if end - first >= least { finished } else { MISSING };
+            }
+        }
+        finish(out, self.bounds().0, self.bounds().1, least, value);
+    }
+
     /// [`fill`](Self::fill) from an accumulator of each window, taking each sample at most twice.
     ///
     /// A window is split at a pivot. The part after it is one accumulator that grows; for the part
@@ -155,16 +187,20 @@ impl Windows {
             if window.start >= pivot {
                 (pivot, after_pivot, taken) = (window.end, A::EMPTY, window.end);
                 let mut suffix = A::EMPTY;
-                suffixes.clear();
-                suffixes.extend(window.clone().rev().map(|sample| {
+                suffixes.resize(window.len(), suffix);
+                for (slot, sample) in suffixes.iter_mut().zip(window.clone().rev()) {
                     suffix.push(item(sample));
-                    suffix
-                }));
+                    *slot = suffix;
+                }
             }
-            (taken..window.end).for_each(|sample| after_pivot.push(item(sample)));
+            let mut grown = after_pivot;
+            for sample in taken..window.end {
+                grown.push(item(sample));
+            }
+            after_pivot = grown;
             taken = window.end;
             let mut whole = suffixes[pivot - window.start - 1];
-            whole.merge(&after_pivot);
+            whole.merge(&grown);
             value(index, &whole)
         });
     }
@@ -175,53 +211,4 @@ pub struct Move {
     pub left: Range<usize>,
     pub entered: Range<usize>,
     pub window: Range<usize>,
-}
-
-/// For edges that start and advance as `edges` do, counts the times at or before each.
-///
-/// Scrapes are regular, so each count is predicted and only checked. That costs two comparisons
-/// that the CPU foresees, however many samples lie between two edges.
-fn count_samples(times: &[Millis], edges: Steps, counts: &mut [u32]) {
-    /// A prediction is a number of samples in fixed point.
-    const ONE: u64 = 1 << 32;
-    if let [count] = counts {
-        *count = times.partition_point(|&time| time <= edges.start) as u32;
-        return;
-    }
-    let per_milli = ONE as f64 / usual_gap(times);
-    let stride = (edges.interval.0 as f64 * per_milli) as u64;
-    let (mut edge, mut predicted, mut count) = (edges.start, 0, 0);
-    for slot in counts {
-        let guess = (predicted / ONE) as usize;
-        match (times.get(guess.wrapping_sub(1)), times.get(guess)) {
-            (Some(&before), Some(&after)) if before <= edge && edge < after => count = guess,
-            _ => {
-                count += gallop(&times[count..], edge);
-                let since = count.checked_sub(1).map_or(0, |last| (edge - times[last]).0);
-                let phase = ((since as f64 + 0.5) * per_milli) as u64;
-                predicted = count as u64 * ONE + phase.min(ONE - 1);
-            }
-        }
-        *slot = count as u32;
-        predicted = predicted.wrapping_add(stride);
-        edge = edge + edges.interval;
-    }
-}
-
-/// The scrape interval in milliseconds. The mean gap is the best guess unless there was an outage.
-fn usual_gap(times: &[Millis]) -> f64 {
-    let [first, .., last] = *times else { return 1.0 };
-    let mean = (last - first).0 as f64 / (times.len() - 1) as f64;
-    let middle = (times[times.len() / 2] - times[times.len() / 2 - 1]).0 as f64;
-    if mean > 1.02 * middle { middle } else { mean }
-}
-
-/// Counts the times at or before `edge`, in time logarithmic in that count.
-fn gallop(times: &[Millis], edge: Millis) -> usize {
-    let mut limit = 1;
-    while times.get(limit - 1).is_some_and(|&time| time <= edge) {
-        limit *= 2;
-    }
-    let passed = limit / 2;
-    passed + times[passed..(limit - 1).min(times.len())].partition_point(|&time| time <= edge)
 }

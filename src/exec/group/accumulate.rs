@@ -11,7 +11,7 @@ use crate::exec::{
     Fold, Frame, Groups, LabelTable, Meter, Packed, Place, Result, Row, Rows, Scope,
 };
 use crate::kernel::histogram::HistogramSum;
-use crate::kernel::{Accumulator, Count, MISSING, accumulate, is_missing};
+use crate::kernel::{Accumulator, Count, accumulate, is_missing, merge_cells, read_cells};
 use crate::model::Histogram;
 
 /// What an aggregation does with histograms.
@@ -111,7 +111,7 @@ impl<A: Accumulator, F: Fn(&A) -> f64 + Sync> Fold for Accumulated<'_, A, F> {
     }
 
     fn merge(&self, cells: &mut Cells<A>, later: Cells<A>, _: &mut Meter) -> Result<()> {
-        cells.floats.iter_mut().zip(&later.floats).for_each(|(cell, later)| cell.merge(later));
+        merge_cells(&mut cells.floats, &later.floats);
         for (step, later) in later.histograms {
             match (cells.histograms.get_mut(&step), &later.sum) {
                 (Some(cell), Some(sum)) => {
@@ -127,9 +127,7 @@ impl<A: Accumulator, F: Fn(&A) -> f64 + Sync> Fold for Accumulated<'_, A, F> {
 
     fn finish(&self, cells: Cells<A>, row: &mut Row, meter: &mut Meter) -> Result<Packed> {
         row.histograms.clear();
-        for (out, cell) in row.floats.iter_mut().zip(&cells.floats) {
-            *out = if cell.is_empty() { MISSING } else { (self.value)(cell) };
-        }
+        read_cells(&mut row.floats, &cells.floats, &self.value);
         for (step, cell) in cells.histograms {
             let is_mixed = !is_missing(row.floats[step]);
             if is_mixed {

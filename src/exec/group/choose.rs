@@ -122,7 +122,12 @@ impl<const GREATEST: bool> Fold for Extremes<'_, GREATEST> {
     fn finish(&self, mut leaders: Leaders, _: &mut Row, meter: &mut Meter) -> Result<Vec<Derived>> {
         let (mut chosen, mut pace) = (Scatter::default(), self.scope.pace());
         for (step, &limit) in self.limits.iter().enumerate() {
-            for entrant in leaders.ranked(step, |a, b| self.tie(a, b)).iter().take(limit) {
+            let best = leaders.best(step, limit, |a, b| self.tie(a, b));
+            // Only an instant query's rows have an order.
+            if self.limits.len() == 1 {
+                best.sort_unstable_by(|a, b| a.compare(b, |a, b| self.tie(a, b)));
+            }
+            for entrant in best {
                 pace.tick(50)?;
                 chosen.floats_mut(entrant.row, step..step + 1, meter)?[0] =
                     Self::orient(from_sort_key(entrant.key));

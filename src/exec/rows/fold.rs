@@ -1,12 +1,12 @@
 //! Streaming rows into a state for each group, on every core.
 
-use std::ops::Range;
-
 use super::{Row, Rows};
 use crate::exec::{Groups, Meter, Result, Scope};
 
 /// The states that one thread has open at once should fit its L2 cache.
 const BAND_BYTES: usize = 512 << 10;
+/// With this many rows to a state, opening and merging it costs little beside reading them.
+const ROWS_PER_STATE: usize = 8;
 
 /// A reduction of a group's rows that can be done in parts.
 pub trait Fold: Sync {
@@ -60,11 +60,13 @@ impl Rows {
             self.len() * 3 * size_of::<u32>() + groups.count * 2 * size_of::<F::Output>(),
         )?;
         let sizes = groups.sizes();
-        let order = reading_order(groups, &sizes, fold);
-        let runs = scope.split(self.len(), self.cost + scope.steps.count);
-        let parts = scope.run_all(runs, |run: Range<usize>| {
-            self.fold_run(&order[run], groups, &sizes, fold, scope)
-        })?;
+        let (order, bands) = reading_order(groups, &sizes, fold);
+        // Each run opens a band's worth of states that must be merged afterwards.
+        let enough = self.len() * bands / (ROWS_PER_STATE * groups.count).max(1);
+        let parts =
+            scope.run_split(self.len(), self.cost + scope.steps.count / 2, enough, |run| {
+                self.fold_run(&order[run], groups, &sizes, fold, scope)
+            })?;
 
         let mut outputs = Vec::from_iter(sizes.iter().map(|_| None));
         let mut unfinished = Vec::new();
@@ -131,7 +133,8 @@ impl Rows {
 
 /// Rows are cheapest to read in their own order, but then all groups are open at once. So groups
 /// are cut into bands whose states fit the cache, and rows are read band by band.
-fn reading_order(groups: &Groups, sizes: &[u32], fold: &impl Fold) -> Vec<u32> {
+/// Gives that order and the number of bands.
+fn reading_order(groups: &Groups, sizes: &[u32], fold: &impl Fold) -> (Vec<u32>, usize) {
     let (mut band, mut bytes) = (0, 0usize);
     let bands = Vec::from_iter(sizes.iter().map(|&members| {
         let own = fold.bytes(members as usize);
@@ -142,10 +145,11 @@ fn reading_order(groups: &Groups, sizes: &[u32], fold: &impl Fold) -> Vec<u32> {
         band
     }));
     if band == 0 {
-        return (0..groups.of_row.len() as u32).collect();
+        return ((0..groups.of_row.len() as u32).collect(), 1);
     }
     let of_row = groups.of_row.iter().map(|&group| bands[group as usize]).collect();
-    Groups { of_row, count: band as usize + 1 }.members().into_rows()
+    let count = band as usize + 1;
+    (Groups { of_row, count }.members().into_rows(), count)
 }
 
 /// Merges and finishes the groups that were split between runs, given in the order of the runs.

@@ -100,7 +100,7 @@ impl Source for Repeated {
             if let Some((_, histogram)) = packed.histograms().first() {
                 row.histograms.extend((0..row.floats.len()).map(|step| (step, histogram.clone())));
             }
-            Ok(())
+            row.reserve_histograms()
         }))
     }
 }

@@ -16,7 +16,7 @@ pub struct Row {
     pub floats: Vec<f64>,
     /// By rising step.
     pub histograms: Vec<(usize, Arc<Histogram>)>,
-    _held: Reservation,
+    held: Reservation,
 }
 
 #[derive(Clone, Debug)]
@@ -38,8 +38,16 @@ impl Point {
 
 impl Row {
     pub fn new(scope: &Scope) -> Result<Self> {
-        let _held = scope.reserve(scope.steps.count, size_of::<f64>())?;
-        Ok(Self { floats: vec![MISSING; scope.steps.count], histograms: Vec::new(), _held })
+        let held = scope.reserve(scope.steps.count, size_of::<f64>())?;
+        Ok(Self { floats: vec![MISSING; scope.steps.count], histograms: Vec::new(), held })
+    }
+
+    /// Reserves for the histograms that a source has put in. One may stand at many steps, and
+    /// become as many copies in the stages above, of which a window holds up to three.
+    pub fn reserve_histograms(&mut self) -> Result<()> {
+        Ok(self
+            .held
+            .grow_to(size_of_val(&self.floats[..]) + 3 * histogram_bytes(&self.histograms))?)
     }
 
     pub fn clear(&mut self) {
@@ -100,7 +108,7 @@ impl Row {
     pub fn pack(&mut self, meter: &mut Meter) -> Result<Packed> {
         let mut packed = Packed::of_floats(&self.floats, meter)?;
         packed.histograms = self.histograms.drain(..).collect();
-        meter.charge(packed.histogram_bytes())?;
+        meter.charge(histogram_bytes(&packed.histograms))?;
         Ok(packed)
     }
 }
@@ -180,14 +188,9 @@ impl Packed {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        size_of::<Self>() + self.floats.capacity() * size_of::<f64>() + self.histogram_bytes()
-    }
-
-    fn histogram_bytes(&self) -> usize {
-        self.histograms
-            .iter()
-            .map(|(_, histogram)| size_of::<Histogram>() + histogram.heap_bytes())
-            .sum()
+        size_of::<Self>()
+            + self.floats.capacity() * size_of::<f64>()
+            + histogram_bytes(&self.histograms)
     }
 
     /// The samples of a window, numbered in the order of their times.
@@ -206,6 +209,10 @@ impl Packed {
         });
         let floats = SmallVec::from_vec(floats.collect());
         let packed = Self { first_step: 0, floats, histograms: histograms.into() };
-        meter.charge(packed.histogram_bytes()).map(|()| packed)
+        meter.charge(histogram_bytes(&packed.histograms)).map(|()| packed)
     }
+}
+
+fn histogram_bytes(histograms: &[(usize, Arc<Histogram>)]) -> usize {
+    histograms.iter().map(|(_, histogram)| size_of::<Histogram>() + histogram.heap_bytes()).sum()
 }

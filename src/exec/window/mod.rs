@@ -224,6 +224,7 @@ impl Source for Windowed {
             }
             if !samples.histograms.is_empty() {
                 self.add_histograms(index, function, floats, &samples.histograms, row)?;
+                row.reserve_histograms()?;
             }
             bad_steps
                 .extract_if(.., |step| !is_missing(row.floats[*step]))

@@ -14,8 +14,8 @@ use crate::store::{self, Selection};
 const MAX_STEPS: usize = 100_000_000;
 /// Only for guessing at costs.
 const USUAL_SCRAPE_INTERVAL: Millis = Millis::seconds(15);
-/// Nanoseconds to find a series' pages, beside about one for each sample.
-const SEEKING_COST: usize = 200;
+/// Nanoseconds to find a series' samples, beside about one for each.
+const SEEKING_COST: usize = 500;
 /// How far back the sample is sought against which a histogram's reset is detected.
 const RESET_LOOKBACK: Millis = Millis::minutes(5);
 
@@ -81,6 +81,12 @@ impl SeriesSet {
             }
             Origin::Resampled(rows) => rows.cost() + self.scope.steps.count,
         }
+    }
+
+    pub(super) fn with_final_labels(self) -> Result<Self> {
+        let Origin::Resampled(rows) = self.origin else { return Ok(self) };
+        let rows = rows.with_final_labels(&self.scope)?;
+        Ok(Self { labels: rows.labels.clone(), origin: Origin::Resampled(rows), ..self })
     }
 
     /// Rows that a source makes of these series, one of each.

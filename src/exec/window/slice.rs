@@ -14,7 +14,7 @@ pub(in crate::exec) fn slice(
     scope: &Scope,
 ) -> Result<Table> {
     let scope = &scope.at(scope.steps.slice(0..1));
-    let series = evaluator.series(input, window, scope)?;
+    let series = evaluator.series(input, window, scope)?.with_final_labels()?;
     let end = window.ends(scope.steps).start;
     let (sliced, working) =
         scope.collect(series.labels.len(), series.cost(), |run, sliced, meter| {
@@ -28,15 +28,7 @@ pub(in crate::exec) fn slice(
             Ok(())
         })?;
     let (times, rows): (Vec<_>, _) = sliced.into_iter().unzip();
-    let mut labels = series.labels.clone();
-    if labels.has_doomed() {
-        labels = labels.purged();
-        let filled = (0..).zip(&times).filter(|(_, times)| !times.is_empty()).map(|(row, _)| row);
-        if labels.select(&Vec::from_iter(filled)).groups().has_repeats() {
-            return Err(ExecError::SameLabels);
-        }
-    }
-    let frame = Frame::new(labels, rows, working, scope)?;
+    let frame = Frame::new(series.labels.clone(), rows, working, scope)?;
     let held = scope.reserve(times.iter().map(Vec::len).sum(), size_of::<Millis>())?;
     Ok(Table::new(frame, false).at_times(times, held))
 }
