@@ -1,9 +1,9 @@
 //! Compares promgrid's answers with a real Prometheus's, on listed or on random queries.
 
-mod changes;
 mod data;
 mod demo;
 mod generator;
+mod known;
 mod troubled;
 
 use std::collections::BTreeMap;
@@ -17,12 +17,11 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::peers::{Launch, Program, Server};
-use changes::Change;
 use data::{DataSet, START};
 
 /// Sums that cancel to nearly nothing keep the rounding of their terms, which stay below a million.
 const ABSOLUTE_TOLERANCE: f64 = 1e-9;
-const MOST_SHOWN: usize = 40;
+const MOST_SHOWN: usize = 500;
 
 #[derive(clap::Args)]
 #[group(id = "source", required = true, args = ["queries", "random"])]
@@ -42,9 +41,9 @@ pub struct Args {
     /// promgrid's `summaries` parameter
     #[arg(long)]
     summaries: Option<String>,
-    /// Also print each query that differs because Prometheus has changed since 3.5
+    /// Also print each query whose difference has a known cause
     #[arg(long)]
-    show_changes: bool,
+    show_known: bool,
 }
 
 /// A line of a query list. Differences are printed in this form, so that they can be asked again.
@@ -57,8 +56,7 @@ pub struct Case {
 
 enum Verdict {
     Agrees { has_data: bool },
-    Changed(&'static Change),
-    Differs(String),
+    Differs { known: Option<&'static str>, description: String },
 }
 
 struct Pair<'a> {
@@ -80,7 +78,7 @@ pub fn run(args: Args) -> Result<()> {
     pair.parameters.extend(args.summaries.as_deref().map(|value| ("summaries", value)));
     args.data.unwrap_or(usual_data).load(args.seed, &pair.reference, &mut pair.ours)?;
     let verdicts = cases.par_iter().map(|case| pair.judge(case)).collect::<Result<Vec<_>>>()?;
-    report(&cases, &verdicts, args.show_changes)
+    report(&cases, &verdicts, args.show_known)
 }
 
 pub fn read_queries(path: &Path) -> Result<Vec<Case>> {
@@ -125,47 +123,43 @@ impl Pair<'_> {
 
 fn judge(query: &str, reference: &Reply, ours: &Reply) -> Verdict {
     let tolerance = Tolerance { absolute: ABSOLUTE_TOLERANCE, ..Tolerance::of(query, 0.0) };
-    match compare(reference, ours, &tolerance) {
-        Err(difference) => match changes::explaining(query, &difference) {
-            Some(change) => Verdict::Changed(change),
-            None => Verdict::Differs(difference.to_string()),
-        },
-        Ok(agreement) => match [reference, ours].map(changes::comparable_notes) {
-            [theirs, own] if theirs != own && reference.outcome.is_ok() => {
-                Verdict::Differs(format!("promgrid notes {own:?}, the reference {theirs:?}"))
+    let (known, description) = match compare(reference, ours, &tolerance) {
+        Err(difference) => (known::answers(query, &difference), difference.to_string()),
+        Ok(agreement) => {
+            let [theirs, own] = [reference, ours].map(|reply| known::notes(query, reply));
+            if theirs == own || reference.outcome.is_err() {
+                return Verdict::Agrees { has_data: agreement.points > 0 };
             }
-            _ => Verdict::Agrees { has_data: agreement.points > 0 },
-        },
-    }
+            let extra = own.difference(&theirs).map(|note| known::extra_note(note));
+            let missing = theirs.difference(&own).map(|_| known::missing_note(query));
+            let known = extra.chain(missing).min().flatten();
+            (known, format!("promgrid notes {own:?}, the reference {theirs:?}"))
+        }
+    };
+    Verdict::Differs { known, description }
 }
 
-fn report(cases: &[Case], verdicts: &[Verdict], show_changes: bool) -> Result<()> {
-    let (mut agree, mut with_data, mut differ, mut changed) = (0, 0, 0, BTreeMap::new());
+fn report(cases: &[Case], verdicts: &[Verdict], show_known: bool) -> Result<()> {
+    let (mut agree, mut with_data, mut differ, mut expected) = (0, 0, 0, BTreeMap::new());
     for (case, verdict) in cases.iter().zip(verdicts) {
-        let shown = match verdict {
+        match verdict {
             Verdict::Agrees { has_data } => {
                 agree += 1;
                 with_data += usize::from(*has_data);
-                None
             }
-            Verdict::Changed(change) => {
-                *changed.entry(change.summary).or_insert(0) += 1;
-                show_changes.then_some(change.summary)
+            Verdict::Differs { known, description } => {
+                *known.map_or(&mut differ, |reason| expected.entry(reason).or_insert(0)) += 1;
+                if known.map_or(differ <= MOST_SHOWN, |_| show_known) {
+                    println!("{}\n    {description}", serde_json::to_string(case)?);
+                }
             }
-            Verdict::Differs(difference) => {
-                differ += 1;
-                (differ <= MOST_SHOWN).then_some(&**difference)
-            }
-        };
-        if let Some(reason) = shown {
-            println!("{}\n    {reason}", serde_json::to_string(case)?);
         }
     }
-    for (summary, count) in &changed {
-        println!("{count:5} differ from Prometheus 3.5, as since {summary}");
+    for (reason, count) in &expected {
+        println!("{count:5} known: {reason}");
     }
-    let changed: usize = changed.values().sum();
-    println!("{agree} agree ({with_data} with data), {changed} changed since 3.5, {differ} differ");
+    let expected: usize = expected.values().sum();
+    println!("{agree} agree ({with_data} with data), {expected} known differences, {differ} differ");
     ensure!(differ == 0, "some answers differ");
     ensure!(with_data * 2 > cases.len(), "too few queries return data for this to show much");
     Ok(())

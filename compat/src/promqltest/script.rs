@@ -93,7 +93,10 @@ fn eval<'a>(line: &str, body: impl Iterator<Item = &'a str>) -> Result<Eval> {
     let head = EVAL.captures(line).with_context(|| format!("`{line}` is no command"))?;
     let query = match head.name("at") {
         Some(at) => Query::instant(&head["query"], parse_duration(at.as_str())?),
-        None => Query::range(&head["query"], steps(&head)?),
+        None => {
+            let end = Some(parse_duration(&head["to"])?);
+            Query { end, ..Query::range(&head["query"], steps(&head)?) }
+        }
     };
     let mut eval = Eval::new(query);
     if let Some(kind) = head.name("kind") {
