@@ -82,7 +82,8 @@ impl Credentials {
     }
 
     pub(super) fn tls(&self) -> Result<TlsConfig> {
-        let mut tls = TlsConfig::builder();
+        let provider = rustls::crypto::ring::default_provider();
+        let mut tls = TlsConfig::builder().unversioned_rustls_crypto_provider(provider.into());
         if let Some(file) = &self.ca_file {
             tls = tls.root_certs(RootCerts::new_with_certs(&read_certificates(file)?));
         }
