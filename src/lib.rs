@@ -22,8 +22,10 @@ pub mod grid;
 pub mod ir;
 pub mod store;
 
+pub mod bucket;
 pub mod sketch;
 
 pub mod kernel;
 
 pub mod model;
+mod tls;

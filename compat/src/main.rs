@@ -4,6 +4,7 @@
 
 mod api;
 mod bench;
+mod bucket;
 mod corpus;
 mod diff;
 mod e2e;
@@ -11,6 +12,7 @@ mod page;
 pub mod peers;
 mod promqltest;
 mod senders;
+mod shards;
 mod soak;
 mod transfer;
 
@@ -39,6 +41,10 @@ enum Command {
     E2e(e2e::Args),
     /// Test the built-in page in Chromium
     Page(page::Args),
+    /// Shard writes with vmagent, and read them back through Prometheus
+    Shards(shards::Args),
+    /// Keep 14 days in SeaweedFS, and recover them with an empty disk
+    Bucket(bucket::Args),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -53,5 +59,7 @@ fn main() -> anyhow::Result<()> {
         Command::Bench(args) => bench::run(*args),
         Command::E2e(args) => e2e::run(args),
         Command::Page(args) => page::run(args),
+        Command::Shards(args) => shards::run(args),
+        Command::Bucket(args) => bucket::run(args),
     }
 }

@@ -7,6 +7,7 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 
 use super::reply::{JSON, push_json};
+use crate::bucket::BucketError;
 use crate::exec::ExecError;
 use crate::model::{Interrupted, OverBudget};
 use crate::store::ReadError;
@@ -113,6 +114,9 @@ impl From<OverBudget> for ApiError {
 
 impl From<ReadError> for ApiError {
     fn from(error: ReadError) -> Self {
-        Self::internal(error)
+        match error {
+            ReadError::Bucket(BucketError::Request { .. }) => ErrorKind::Unavailable.because(error),
+            _ => Self::internal(error),
+        }
     }
 }

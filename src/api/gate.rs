@@ -93,6 +93,8 @@ async fn admit(
     if route.access == Access::Needs(Role::Write) {
         let limit = call.engine()?.ingester().limits().request_bytes;
         call.body = app.room_for_writes.receive(body, limit).await?;
+    } else if let Handler::Protobuf(..) = route.handler {
+        call.body = app.room_for_forms.receive(body, MAX_FORM_BYTES).await?;
     } else {
         read_params(&mut call, &mut parts, body).await?;
     }
@@ -134,7 +136,7 @@ async fn dispatch(app: &App, handler: Handler, call: Call) -> Reply {
         Handler::Immediate(handle) => contain(|| handle(&call)),
         Handler::Page(asset) => status::page(asset),
         Handler::Query { is_range } => query::answer(call, is_range).await,
-        Handler::Queued(lane, handle) => {
+        Handler::Queued(lane, handle) | Handler::Protobuf(lane, handle) => {
             let timeout = match lane {
                 Lane::Write | Lane::Status => WRITE_PATIENCE,
                 _ => query::timeout(&call)?,

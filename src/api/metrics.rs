@@ -119,5 +119,10 @@ pub fn sample(app: &App, engine: Option<&Engine>) -> Registry {
         gauge("promgrid_query_memory_bytes", "What running queries hold", budget.used());
         gauge("promgrid_query_memory_limit_bytes", "What they may hold", budget.limit());
     }
+    if let Some(oldest) = engine.map(|engine| engine.store().time_range().first.as_seconds()) {
+        // A Thanos sidecar reads it by this name, and takes the greatest time for "no samples".
+        let name = "prometheus_tsdb_lowest_timestamp_seconds";
+        registry.register(name, "The time of the oldest sample", ConstGauge::new(oldest));
+    }
     registry
 }

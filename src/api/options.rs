@@ -68,7 +68,7 @@ impl WebOptions {
 #[derive(Default)]
 pub struct Settings {
     pub security: Security,
-    /// Added to what `/federate` returns.
+    /// Added to what `/federate` and remote read return.
     pub external_labels: Labels,
 }
 

@@ -4,7 +4,7 @@ use axum::http::Method;
 
 use super::Role;
 use super::app::Call;
-use super::handlers::{admin, federate, lookup, profile, query, status, write};
+use super::handlers::{admin, federate, lookup, profile, query, read, status, write};
 use super::lanes::Lane;
 use super::page::{ASSETS, Asset};
 use super::reply::Reply;
@@ -29,6 +29,8 @@ pub(super) enum Handler {
     /// Never blocks, so it runs where the request arrived.
     Immediate(fn(&Call) -> Reply),
     Queued(Lane, fn(&Call, &Cancel) -> Reply),
+    /// As `Queued`, with a body that is no form.
+    Protobuf(Lane, fn(&Call, &Cancel) -> Reply),
     /// Chooses its lane by its plan.
     Query {
         is_range: bool,
@@ -42,7 +44,7 @@ const POST: &[Method] = &[Method::POST];
 const POST_OR_PUT: &[Method] = &[Method::POST, Method::PUT];
 
 pub fn routes() -> impl Iterator<Item = Route> {
-    use Handler::{Immediate, Query, Queued};
+    use Handler::{Immediate, Protobuf, Query, Queued};
     use Lane::{Admin, Cheap, Heavy, Lookup, Status, Write};
 
     let route = |access| move |path, methods, handler| Route { path, methods, access, handler };
@@ -60,6 +62,7 @@ pub fn routes() -> impl Iterator<Item = Route> {
         read("/api/v1/explain", GET_OR_POST, Queued(Cheap, query::explain)),
         read("/api/v1/format_query", GET_OR_POST, Queued(Cheap, query::format)),
         read("/api/v1/profile", GET_OR_POST, Queued(Heavy, profile::profile)),
+        read("/api/v1/read", POST, Protobuf(Heavy, read::remote_read)),
         read("/api/v1/labels", GET_OR_POST, Queued(Lookup, lookup::label_names)),
         read("/api/v1/label/{name}/values", GET_OR_POST, Queued(Lookup, lookup::label_values)),
         read("/api/v1/series", GET_OR_POST, Queued(Lookup, lookup::series)),
@@ -71,6 +74,7 @@ pub fn routes() -> impl Iterator<Item = Route> {
         read("/metrics", GET, Queued(Status, status::metrics)),
         read("/api/v1/status/buildinfo", GET, Immediate(status::build)),
         read("/api/v1/status/runtimeinfo", GET, Immediate(status::runtime)),
+        read("/api/v1/status/config", GET, Immediate(status::config)),
         read("/api/v1/status/flags", GET, Immediate(status::flags)),
         read("/api/v1/rules", GET, Immediate(status::rules)),
         read("/api/v1/alerts", GET, Immediate(status::alerts)),

@@ -56,6 +56,9 @@ fn check_data(folder: &Path, repair: bool) -> anyhow::Result<()> {
     }
     let (files, size, samples) = (report.files, ByteSize(report.bytes), report.samples);
     println!("{}: {files} files, {size}, {samples} samples", folder.display());
+    if report.uploaded_blocks > 0 {
+        println!("not checked, as the bucket has them: {} blocks", report.uploaded_blocks);
+    }
     match report.faults.len() {
         0 => println!("no damage found"),
         count if repair => println!("damaged parts set aside: {count}"),
@@ -81,6 +84,7 @@ fn check_config(files: &ConfigFiles) -> anyhow::Result<()> {
         let kinds = Vec::from_iter(grid.kinds.iter().map(ToString::to_string));
         println!("pinned grid: {:?} by {:?}, kinds {kinds:?}", grid.metric, grid.labels);
     }
+    config.bucket.inspect(|bucket| println!("bucket: {bucket}"));
     println!("the configuration is valid");
     Ok(())
 }

@@ -7,14 +7,16 @@ use anyhow::{Context, anyhow};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::units::{ByteSize, positive_duration};
 use crate::api::{Security, Settings, TokenFile, WebConfig};
+use crate::bucket::BucketOptions;
 use crate::grid::PinnedGrid;
 use crate::ingest::HaOptions;
 use crate::model::METRIC_NAME;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct ConfigFiles {
-    /// YAML for pinned grids, external labels, tokens and HA pairs. SIGHUP reloads it
+    /// YAML for pinned grids, external labels, tokens, HA pairs and the bucket. SIGHUP reloads it
     #[arg(long = "config.file", env = "PROMGRID_CONFIG_FILE", value_name = "FILE")]
     pub config_file: Option<PathBuf>,
     /// YAML for TLS and passwords, in Prometheus's format. SIGHUP reloads it
@@ -22,21 +24,66 @@ pub struct ConfigFiles {
     pub web_config_file: Option<PathBuf>,
 }
 
-/// All that the files say, and that a reload can change.
+/// All that the files say.
 pub struct Config {
     pub settings: Settings,
     pub grids: Vec<PinnedGrid>,
     pub ha: HaOptions,
+    /// The one thing that a reload cannot change.
+    pub bucket: Option<BucketOptions>,
 }
 
 /// A section whose lines are all commented out is null, so each is an option.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ConfigFile {
-    grids: Option<Vec<PinnedGrid>>,
+    grids: Option<Vec<Grid>>,
     external_labels: Option<BTreeMap<ExternalName, String>>,
     tokens: Option<Vec<TokenFile>>,
     ha: Option<Ha>,
+    bucket: Option<Bucket>,
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "PinnedGrid")]
+struct Grid(PinnedGrid);
+
+impl TryFrom<PinnedGrid> for Grid {
+    type Error = String;
+
+    fn try_from(grid: PinnedGrid) -> Result<Self, String> {
+        grid.fault().map_or(Ok(Self(grid)), Err)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "BucketSection")]
+struct Bucket(BucketOptions);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct BucketSection {
+    url: String,
+    endpoint: Option<String>,
+    cache_size: Option<String>,
+    lease: Option<String>,
+}
+
+impl TryFrom<BucketSection> for Bucket {
+    type Error = String;
+
+    fn try_from(section: BucketSection) -> Result<Self, String> {
+        let options = BucketOptions::at(&section.url, section.endpoint.as_deref());
+        let mut options = options.map_err(|error| error.to_string())?;
+        if let Some(size) = section.cache_size {
+            options.cache_bytes =
+                size.parse::<ByteSize>().map_err(|cause| format!("cache_size: {cause}"))?.0;
+        }
+        if let Some(lease) = section.lease {
+            options.lease = positive_duration(&lease).map_err(|cause| format!("lease: {cause}"))?;
+        }
+        Ok(Self(options))
+    }
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -85,7 +132,8 @@ impl ConfigFiles {
         let settings = Settings { security, external_labels: labels.collect() };
         Ok(Config {
             settings,
-            grids: file.grids.unwrap_or_default(),
+            grids: file.grids.into_iter().flatten().map(|grid| grid.0).collect(),
+            bucket: file.bucket.map(|bucket| bucket.0),
             ha: file.ha.unwrap_or_default().0,
         })
     }

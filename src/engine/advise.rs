@@ -16,25 +16,22 @@ pub(super) fn advise(grids: &Grids, plan: &Plan, summaries: Summaries) {
     // From the root down, since a grid for a node makes one for its input needless.
     let mut is_spoken_for = vec![false; plan.dag.len()];
     for (node, steps, cost) in Vec::from_iter(plan.nodes()).into_iter().rev() {
-        let question = Question::of(&plan.dag, node).ok().filter(|_| !is_spoken_for[node.index()]);
-        if question.is_some() || is_spoken_for[node.index()] {
-            plan.dag[node].inputs().iter().for_each(|input| is_spoken_for[input.index()] = true);
-        }
-        let Some(question) = question else { continue };
-        let suits = |kind| match (summaries, plan.accuracy()) {
-            (_, Accuracy::Exact) => kind == SummaryKind::Accumulator && question.can_be_exact(),
-            (Summaries::Kind(asked), _) => kind == asked,
-            _ => true,
-        };
+        let question = || Question::of(&plan.dag, node).ok();
         let offer = plan.offers().find(|(own, _, offer)| *own == node && !offer.is_of_panel());
-        match offer {
+        let tell = |question: Question<'_>| match offer {
             Some((_, _, offer)) if offer.covered >= WELL_COVERED => {
-                grids.confirm(&question, offer.kind)
+                grids.confirm(&question, offer.kind);
+                true
             }
-            _ if cost >= WORTH_A_GRID || summaries != Summaries::Auto => {
-                grids.advise(&question, steps, suits)
-            }
-            _ => {}
+            _ if cost < WORTH_A_GRID && summaries == Summaries::Auto => true,
+            _ => grids.advise(&question, steps, |kind| match (summaries, plan.accuracy()) {
+                (_, Accuracy::Exact) => kind == SummaryKind::Accumulator && question.can_be_exact(),
+                (Summaries::Kind(asked), _) => kind == asked,
+                _ => true,
+            }),
+        };
+        if is_spoken_for[node.index()] || question().is_some_and(tell) {
+            plan.dag[node].inputs().iter().for_each(|input| is_spoken_for[input.index()] = true);
         }
     }
 }

@@ -2,7 +2,9 @@
 
 mod advise;
 mod background;
+mod builder;
 mod query;
+mod ship;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,11 +14,13 @@ use prometheus_client::registry::Registry;
 
 pub use query::*;
 
+use crate::bucket::{Bucket, BucketOptions};
 use crate::grid::{GridOptions, GridSettings, Grids};
 use crate::ingest::{IngestOptions, Ingester};
 use crate::model::Budget;
-use crate::store::{CommitError, OpenError, Store, StoreOptions};
-use background::Background;
+use crate::store::{CommitError, DiskError, OpenError, Store, StoreOptions};
+use builder::Builder;
+use ship::Shipper;
 
 #[derive(Clone, Debug, Default)]
 pub struct EngineOptions {
@@ -25,6 +29,7 @@ pub struct EngineOptions {
     pub ingest: IngestOptions,
     pub query: QueryOptions,
     pub grids: GridOptions,
+    pub bucket: Option<BucketOptions>,
 }
 
 impl EngineOptions {
@@ -36,7 +41,8 @@ impl EngineOptions {
 
 /// The whole database, without HTTP. Every call blocks. Dropping it unclosed is like a crash.
 pub struct Engine {
-    background: Mutex<Option<Background>>,
+    builder: Mutex<Option<Builder>>,
+    shipper: Option<Shipper>,
     store: Arc<Store>,
     ingester: Ingester,
     grids: Arc<Grids>,
@@ -46,25 +52,35 @@ pub struct Engine {
 
 impl Engine {
     pub fn open(options: EngineOptions) -> Result<Self, OpenError> {
+        let bucket = options.bucket.map(Bucket::new).transpose()?;
         let grids = Arc::new(Grids::new(GridSettings {
             folder: options.folder.join("grids"),
+            bucket: bucket.clone(),
             max_share: options.grids.max_share,
             lookback: options.query.lookback,
             features: options.query.features,
         }));
-        let store = Arc::new(Store::open(&options.folder, options.store, grids.clone())?);
-        let ingester = Ingester::new(store.clone(), options.ingest);
-        let budget = Budget::new(options.query.max_memory);
+        let store_options = StoreOptions { bucket: bucket.clone(), ..options.store };
+        let open = || Store::open(&options.folder, store_options.clone(), grids.clone());
+        let no_thread = DiskError::of("start a thread for", &options.folder);
+        let (store, shipper) = match bucket {
+            Some(bucket) => {
+                let (store, lease) = ship::attach(&bucket, &grids, open)?;
+                let store = Arc::new(store);
+                let shipper = Shipper::start(bucket, lease, store.clone(), grids.clone());
+                (store, Some(shipper.map_err(&no_thread)?))
+            }
+            None => (Arc::new(open()?), None),
+        };
         grids.pin(options.grids.pinned);
-        let background = Background::start(grids.clone(), store.clone());
-        let background =
-            background.inspect_err(|error| tracing::error!(%error, "cannot start building grids"));
+        let builder = Builder::start(grids.clone(), store.clone()).map_err(no_thread)?;
         Ok(Self {
-            background: Mutex::new(background.ok()),
+            builder: Mutex::new(Some(builder)),
+            shipper,
+            ingester: Ingester::new(store.clone(), options.ingest),
             store,
-            ingester,
             grids,
-            budget,
+            budget: Budget::new(options.query.max_memory),
             options: options.query,
         })
     }
@@ -96,17 +112,26 @@ impl Engine {
         self.grids.settle(&self.store);
     }
 
+    /// Brings the bucket, if there is one, up to the blocks and grids so far, and waits for that.
+    pub fn ship(&self) -> Result<(), OpenError> {
+        self.shipper.as_ref().map_or(Ok(()), Shipper::ship)
+    }
+
     pub fn register_metrics(&self, registry: &mut Registry) {
         self.store.register_metrics(registry);
         self.ingester.register_metrics(registry);
         self.grids.register_metrics(registry);
+        self.shipper.iter().for_each(|shipper| shipper.register_metrics(registry));
     }
 
     /// Stops background work and leaves the folder quick to open.
     pub fn close(&self) -> Result<(), CommitError> {
-        drop(self.background.lock().take());
+        drop(self.builder.lock().take());
         self.store.close()?;
         self.grids.trim(&self.store);
+        if let Some(Err(error)) = self.shipper.as_ref().map(Shipper::finish) {
+            tracing::error!(%error, "the newest blocks are on local disk alone until the next start");
+        }
         Ok(())
     }
 }

@@ -33,13 +33,27 @@ pub struct PinnedGrid {
 }
 
 impl PinnedGrid {
+    /// Why it cannot be built, if it cannot.
+    pub fn fault(&self) -> Option<String> {
+        self.kinds.iter().find_map(|&kind| {
+            match Measure::ALL.iter().find(|own| own.kind() == kind) {
+                None => {
+                    Some(format!("no grid holds {kind}; summaries={kind} builds it for a query"))
+                }
+                Some(measure) if measure.family() == Family::Items && self.labels.is_empty() => {
+                    Some(format!("a grid of {kind} needs the labels whose values it summarises"))
+                }
+                Some(_) => None,
+            }
+        })
+    }
+
     fn wishes(&self) -> impl Iterator<Item = Wish> {
         let kinds = match &self.kinds[..] {
             [] => &[SummaryKind::Accumulator, SummaryKind::DdSketch],
             kinds => kinds,
         };
-        let labels =
-            self.labels.iter().fold(LabelSet::Only(Vec::new()), |set, name| set.with(name));
+        let labels = LabelSet::of(&self.labels);
         // With no labels, it pins the grids by series identity too.
         let suits =
             |measure: &Measure| measure.family() != Family::Series || self.labels.is_empty();
@@ -158,26 +172,28 @@ impl Grids {
     }
 
     /// Tells the advisor of a costly question that a grid of one of these kinds could answer.
-    /// From the second time on, that grid is built for these steps and for all new data.
+    /// From the second time on, that grid is built for these steps and for all new data. Says
+    /// whether there can be such a grid.
     pub fn advise(
         &self,
         question: &Question<'_>,
         steps: Steps,
         suits: impl Fn(SummaryKind) -> bool,
-    ) {
-        let Some((metric, measure)) = self.metric(question.metric).zip(question.measure(suits))
-        else {
-            return;
-        };
+    ) -> bool {
         let ends = question.window.ends(steps);
+        let fits = |&measure: &Measure| question.fits_panes(ends, measure, self.options.lookback);
+        let Some((metric, measure)) =
+            self.metric(question.metric).zip(question.measure(suits).filter(fits))
+        else {
+            return false;
+        };
         let mut state = metric.state();
-        if question.fits_panes(ends, measure, self.options.lookback)
-            && state.demand.ask(question.wish(measure), Instant::now())
-        {
+        if state.demand.ask(question.wish(measure), Instant::now()) {
             state.backlog.survey(question.window.reach(steps));
             drop(state);
             self.wake();
         }
+        true
     }
 }
 

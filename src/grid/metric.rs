@@ -17,11 +17,17 @@ use super::advisor::Demand;
 use super::schedule::{Backlog, Job};
 use super::segment::{Draft, Segment, Unusable};
 use super::shape::{CHUNK, FINEST_PANE, chunk_of};
+use super::{GridSettings, build};
+use crate::bucket::Object;
 use crate::model::{Millis, TimeRange};
 use crate::store::Change;
 
+/// In a metric's folder, the file that holds its name.
+const NAME_FILE: &str = "name";
+
 pub(super) struct Metric {
     pub name: Box<str>,
+    root: PathBuf,
     folder: PathBuf,
     /// How far before its start a segment has looked.
     reach: Millis,
@@ -41,16 +47,39 @@ pub(super) struct State {
 }
 
 impl Metric {
-    /// Finds the segments that earlier runs left under `root`.
-    pub fn load(name: &str, root: &Path, reach: Millis, total_bytes: Arc<AtomicU64>) -> Self {
-        // A name may hold any text, and be longer than a file's.
-        let folder = root.join(format!("{:032x}", xxhash_rust::xxh3::xxh3_128(name.as_bytes())));
+    /// A name may hold any text, and be longer than a file's.
+    fn folder(root: &Path, name: &str) -> PathBuf {
+        root.join(format!("{:032x}", xxhash_rust::xxh3::xxh3_128(name.as_bytes())))
+    }
+
+    pub fn create_folder(root: &Path, name: &str) -> std::io::Result<PathBuf> {
+        let folder = Self::folder(root, name);
+        if !fs::read(folder.join(NAME_FILE)).is_ok_and(|known| known == name.as_bytes()) {
+            fs::create_dir_all(&folder)?;
+            fs::write(folder.join(NAME_FILE), name)?;
+        }
+        Ok(folder)
+    }
+
+    /// The metrics that have a folder.
+    pub fn names_under(root: &Path) -> impl Iterator<Item = String> {
+        fs::read_dir(root).into_iter().flatten().flatten().filter_map(|folder| {
+            let name = fs::read_to_string(folder.path().join(NAME_FILE)).ok();
+            name.filter(|name| Self::folder(root, name) == folder.path())
+        })
+    }
+
+    /// Finds the segments that earlier runs left.
+    pub fn load(name: &str, settings: &GridSettings, total_bytes: Arc<AtomicU64>) -> Self {
+        let (root, reach) = (settings.folder.clone(), build::reach(settings.lookback));
+        let folder = Self::folder(&root, name);
         let metric =
-            Self { name: name.into(), folder, reach, total_bytes, state: Mutex::default() };
+            Self { name: name.into(), root, folder, reach, total_bytes, state: Mutex::default() };
         let mut state = metric.state();
         for entry in fs::read_dir(&metric.folder).into_iter().flatten().flatten() {
-            match Segment::at(entry.path()) {
+            match Segment::at(entry.path(), settings.bucket.as_ref()) {
                 Some(segment) => _ = metric.replace(&mut state, segment.start, Some(segment)),
+                None if entry.file_name() == NAME_FILE => {}
                 None => remove(&entry.path()),
             }
         }
@@ -78,8 +107,8 @@ impl Metric {
         let outdated = Vec::from_iter(state.segments_in(later).filter(has_seen_it).cloned());
         for segment in &outdated {
             let end = end_before(range);
-            let shortened =
-                (end > segment.start).then(|| Segment::claim(&segment.path, segment.start, end));
+            let shortened = (end > segment.start)
+                .then(|| Segment::claim(&segment.path, segment.start, end, segment.object()));
             self.replace(&mut state, segment.start, shortened.and_then(Result::ok));
             state.backlog.outdated(segment.start, end.max(segment.start), now);
         }
@@ -90,11 +119,12 @@ impl Metric {
 
     /// Stores what is still right of a draft for which raw samples were read under `watch`.
     pub fn install(&self, draft: &Draft, watch: &Watch) -> std::io::Result<()> {
-        let (start, file) = (draft.directory.start, draft.write(&self.folder)?);
+        let (start, file) =
+            (draft.directory.start, draft.write(|| Self::create_folder(&self.root, &self.name))?);
         let mut state = self.state();
         let end = self.unchanged_until(&state, start, draft.directory.end, watch);
         let file = file.filter(|_| end > start);
-        let segment = file.map(|file| Segment::claim(file.path(), start, end)).transpose()?;
+        let segment = file.map(|file| Segment::claim(file.path(), start, end, None)).transpose()?;
         if self.replace(&mut state, start, segment) {
             self.sync();
         }
@@ -117,10 +147,10 @@ impl Metric {
 
     /// Puts a draft with fewer sheets in a segment's place, unless that has changed meanwhile.
     pub fn thin(&self, segment: &Arc<Segment>, draft: &Draft) -> std::io::Result<()> {
-        let file = draft.write(&self.folder)?;
+        let file = draft.write(|| Self::create_folder(&self.root, &self.name))?;
         let mut state = self.state();
         if state.holds(segment) {
-            let claim = |file: &Path| Segment::claim(file, segment.start, segment.end);
+            let claim = |file: &Path| Segment::claim(file, segment.start, segment.end, None);
             let thinner = file.map(|file| claim(file.path())).transpose()?;
             if self.replace(&mut state, segment.start, thinner) {
                 self.sync();
@@ -129,10 +159,32 @@ impl Metric {
         Ok(())
     }
 
-    /// Has a segment rebuilt, unless it could not be read only because it has been replaced.
-    pub fn discard(&self, segment: &Arc<Segment>, cause: &Unusable) {
+    /// Notes that a bucket has a segment's file, and says whether that has not changed meanwhile.
+    pub fn note_upload(&self, segment: &Arc<Segment>, object: Object) -> bool {
+        let mut state = self.state();
+        let claim = || Segment::claim(&segment.path, segment.start, segment.end, Some(object)).ok();
+        let Some(uploaded) = state.holds(segment).then(claim).flatten() else { return false };
+        self.replace(&mut state, segment.start, Some(uploaded));
+        true
+    }
+
+    /// Drops the local bytes of an uploaded segment.
+    pub fn evict(&self, segment: &Arc<Segment>) -> std::io::Result<()> {
         let mut state = self.state();
         if state.holds(segment) {
+            Segment::create_hollow(&segment.path, segment.length)?;
+            let hollow =
+                Segment::claim(&segment.path, segment.start, segment.end, segment.object())?;
+            self.replace(&mut state, segment.start, Some(hollow));
+        }
+        Ok(())
+    }
+
+    /// Has a segment rebuilt, unless it could not be read only because it has been replaced or
+    /// the bucket is out of reach.
+    pub fn discard(&self, segment: &Arc<Segment>, cause: &Unusable) {
+        let mut state = self.state();
+        if state.holds(segment) && !cause.will_pass() {
             tracing::warn!(metric = ?self.name, file = ?segment.path, %cause, "rebuilding a grid");
             self.replace(&mut state, segment.start, None);
             self.sync();

@@ -9,6 +9,7 @@
 //! | what a grid can answer, and how | `question`, `read`, `cell`, `panel` |
 //! | why none is ever stale | `metric` |
 //! | which are built, and when | `build`, `advisor`, `schedule`, `upkeep` |
+//! | how they are stored | `segment`, `ship` |
 
 mod advisor;
 mod build;
@@ -20,25 +21,31 @@ mod read;
 mod schedule;
 mod segment;
 mod shape;
+mod ship;
 mod status;
 mod upkeep;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use parking_lot::{Condvar, Mutex, RwLock};
 
 pub use advisor::{Origin, PinnedGrid};
+pub use cell::items::Item;
 pub use panel::{Learned, Panel, Recalled};
 pub use question::{Fold, NoSummary, Question, Statistic};
-pub use read::{GridReadError, GroupReading, GroupRow, Offer, Promise, SeriesReading, Tally};
+pub use read::{
+    GridReadError, GroupReading, GroupRow, ItemReading, Offer, Promise, SeriesReading, Tally,
+};
 pub use shape::Measure;
+pub use ship::{Segments, ShippedGrids};
 pub use status::GridInfo;
 
-use crate::model::{Features, Millis};
+use crate::bucket::Bucket;
+use crate::model::{Cancel, Features, Millis};
 use crate::store::{Change, ChangeListener};
 use metric::Metric;
 use segment::{Segment, Unusable};
@@ -61,6 +68,7 @@ impl Default for GridOptions {
 #[derive(Clone, Debug)]
 pub struct GridSettings {
     pub folder: PathBuf,
+    pub bucket: Option<Arc<Bucket>>,
     pub max_share: f64,
     pub lookback: Millis,
     pub features: Features,
@@ -69,6 +77,7 @@ pub struct GridSettings {
 pub struct Grids {
     options: GridSettings,
     metrics: RwLock<HashMap<Box<str>, Arc<Metric>>>,
+    folders_loaded: Once,
     file_bytes: Arc<AtomicU64>,
     panels: panel::Panels,
     upkeep: Mutex<upkeep::Upkeep>,
@@ -86,6 +95,7 @@ impl Grids {
         Self {
             options,
             metrics: RwLock::default(),
+            folders_loaded: Once::new(),
             file_bytes: Arc::default(),
             panels: panel::Panels::default(),
             upkeep: Mutex::default(),
@@ -98,9 +108,11 @@ impl Grids {
 
     /// Waits until something has happened since [`work`](Self::work) last began, or `patience`
     /// has passed.
-    pub fn wait(&self, patience: Duration) {
-        let is_calm =
-            |_: &mut ()| self.events.load(Relaxed) == self.gauges.events_handled.load(Relaxed);
+    pub fn wait(&self, patience: Duration, stop: &Cancel) {
+        let is_calm = |_: &mut ()| {
+            self.events.load(Relaxed) == self.gauges.events_handled.load(Relaxed)
+                && stop.check().is_ok()
+        };
         self.waking.1.wait_while_for(&mut self.waking.0.lock(), is_calm, patience);
     }
 
@@ -121,11 +133,17 @@ impl Grids {
 
     fn metric_or_new(&self, name: &str) -> Arc<Metric> {
         self.metric(name).unwrap_or_else(|| {
-            let GridSettings { folder, lookback, .. } = &self.options;
-            let load =
-                || Metric::load(name, folder, build::reach(*lookback), self.file_bytes.clone());
+            let load = || Metric::load(name, &self.options, self.file_bytes.clone());
             self.metrics.write().entry(name.into()).or_insert_with(|| Arc::new(load())).clone()
         })
+    }
+
+    /// Makes the metrics known that have grids on disk.
+    fn load_folders(&self) {
+        self.folders_loaded.call_once(|| {
+            Metric::names_under(&self.options.folder)
+                .for_each(|name| drop(self.metric_or_new(&name)));
+        });
     }
 
     fn discard(&self, metric: &Metric, segment: &Arc<Segment>, cause: &Unusable) {

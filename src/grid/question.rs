@@ -5,10 +5,12 @@ use crate::ir::{
     Aggregate, Dag, DistributionStatistic, Edges, Intent, Node, NodeId, Reduction, Window,
 };
 use crate::kernel::Change;
-use crate::model::{METRIC_NAME, MatchOp, Matcher, SummaryKind};
+use crate::model::{METRIC_NAME, MatchOp, Matcher, Millis, SummaryKind};
 
 /// The label that holds a classic histogram bucket's upper bound.
 pub(super) const BUCKET_LABEL: &str = "le";
+/// Past this, a top reaches down to items that panes do not list.
+const MOST_TOP_ITEMS: f64 = 100.0;
 
 /// A statistic of one metric's samples in a window at each step.
 #[derive(Clone, Debug)]
@@ -36,6 +38,13 @@ pub enum Statistic {
     /// Of each series' samples.
     OverTime(Fold),
     SeriesChange(Change),
+    /// How many groups have a sample.
+    DistinctItems,
+    /// The `k` groups with the greatest summed change.
+    HeavyItems {
+        k: usize,
+        change: Change,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -87,7 +96,8 @@ impl<'a> Question<'a> {
                 };
                 Self::about(dag, node, statistic, None)
             }
-            Node::Aggregate(aggregate) => Self::across_series(dag, aggregate),
+            Node::Aggregate(aggregate) => Self::of_items(dag, aggregate)
+                .map_or_else(|| Self::across_series(dag, aggregate), Ok),
             Node::Distribution { input, statistic: DistributionStatistic::Quantile(quantile) } => {
                 Self::of(dag, *input)?.into_bucket_quantile(constant_quantile(dag, *quantile)?)
             }
@@ -110,12 +120,36 @@ impl<'a> Question<'a> {
         };
         let grouping = match &aggregate.reduction {
             Reduction::By(names) if !names.iter().any(|name| name == METRIC_NAME) => {
-                names.iter().fold(LabelSet::Only(Vec::new()), |set, name| set.with(name))
+                LabelSet::of(names)
             }
             Reduction::Without(names) => LabelSet::AllBut(names.clone()),
             _ => return Err(NoSummary::NoMetric),
         };
         Self::about(dag, aggregate.input, statistic, Some(grouping))
+    }
+
+    /// A count or the top of all of a metric's groups, in a long window.
+    fn of_items(dag: &'a Dag, outer: &Aggregate) -> Option<Self> {
+        use Intent::{ApproximateTopK, Count, Present, Sum, TopK};
+        let aggregate = |id| if let Node::Aggregate(own) = &dag[id] { Some(own) } else { None };
+        let groups = aggregate(outer.input)?;
+        let series = aggregate(groups.input)?;
+        let statistic = match (&outer.intent, &groups.intent, &series.intent) {
+            (Count, Count | Present, Count | Present) => Statistic::DistinctItems,
+            (TopK(k) | ApproximateTopK(k), Sum, intent) => {
+                let k = dag.constant(*k).filter(|k| (1.0..=MOST_TOP_ITEMS).contains(k))?;
+                Statistic::HeavyItems { k: k as usize, change: change_of(intent)? }
+            }
+            _ => return None,
+        };
+        let (Reduction::By(none), Reduction::By(names)) = (&outer.reduction, &groups.reduction)
+        else {
+            return None;
+        };
+        let is_plain = none.is_empty() && !names.iter().any(|name| name == METRIC_NAME);
+        let question = Self::about(dag, groups.input, statistic, Some(LabelSet::of(names))).ok()?;
+        (is_plain && question.window.width > HORIZON && question.filters().next().is_none())
+            .then_some(question)
     }
 
     fn about(
@@ -152,6 +186,15 @@ impl<'a> Question<'a> {
         self.matchers.iter().filter(tells)
     }
 
+    pub fn width(&self) -> Millis {
+        self.window.width
+    }
+
+    /// The sorted labels that it names to group by.
+    pub fn grouped_by(&self) -> &[String] {
+        if let Some(LabelSet::Only(names)) = &self.grouping { names } else { &[] }
+    }
+
     /// Whether its accumulators give the exact answer.
     pub fn can_be_exact(&self) -> bool {
         !matches!(self.statistic, Statistic::SummedChange(_) | Statistic::BucketQuantile { .. })
@@ -165,7 +208,10 @@ impl<'a> Question<'a> {
 
     /// Whether it takes the increase of counters.
     pub(super) fn is_of_counters(&self) -> bool {
-        !matches!(self.statistic, Statistic::AcrossSeries(_) | Statistic::OverTime(_))
+        !matches!(
+            self.statistic,
+            Statistic::AcrossSeries(_) | Statistic::OverTime(_) | Statistic::DistinctItems
+        )
     }
 
     /// The measures that can answer it, the usual one first.
@@ -183,6 +229,8 @@ impl<'a> Question<'a> {
             Statistic::OverTime(Fold::Quantile(_)) => &[SeriesQuantiles],
             Statistic::OverTime(_) => &[SeriesStatistics],
             Statistic::SeriesChange(_) => &[SeriesIncrease],
+            Statistic::DistinctItems => &[DistinctItems],
+            Statistic::HeavyItems { .. } => &[HeavyItems],
         }
     }
 

@@ -110,7 +110,9 @@ impl Backlog {
         if !self.chunks.get(&start).is_some_and(was_refused)
             && (lacks_a_wish || end < self.last_pane_end(start))
         {
-            let chunk = self.lacks(start, now);
+            // Being asked for again and again must not put the build off.
+            let touched = self.chunks.get(&start).and_then(|chunk| chunk.lacking);
+            let chunk = self.lacks(start, touched.map_or(now, |(_, touched)| touched));
             (chunk.built_until, chunk.is_wished) = (end, lacks_a_wish);
         }
     }

@@ -2,11 +2,13 @@
 //!
 //! Nothing here is synced when it is written: a torn file fails its checksums and is rebuilt.
 //! Only taking a claim back, by renaming or removing a file, has to survive a power cut.
+//! Once a bucket has the file, whatever fails its checksum is fetched.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
@@ -14,7 +16,8 @@ use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use super::question::BUCKET_LABEL;
-use super::shape::{CHUNK, Panes, Shape, Wish};
+use super::shape::{CHUNK, Family, Panes, Shape, Wish};
+use crate::bucket::{Bucket, BucketError, Mirror, Object, ObjectId, in_parallel};
 use crate::model::Millis;
 
 /// Ends in the format's version. A file with another is rebuilt, like a damaged one.
@@ -23,6 +26,8 @@ const MAGIC: [u8; 8] = *b"PGRIDS\x00\x01";
 const HEADER_BYTES: usize = 16;
 /// What a file takes on disk is a multiple of this.
 const FILE_BLOCK: u64 = 4096;
+/// Fetched with the header, in the hope that it holds the directory.
+const FIRST_FETCH: u64 = 2048;
 
 /// Why a segment cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -37,6 +42,14 @@ pub(super) enum Unusable {
     Cell(#[from] prost::DecodeError),
     #[error(transparent)]
     Sketch(#[from] crate::sketch::BadSketch),
+    #[error(transparent)]
+    Bucket(#[from] BucketError),
+}
+
+impl Unusable {
+    pub fn will_pass(&self) -> bool {
+        matches!(self, Self::Bucket(BucketError::Request { .. }))
+    }
 }
 
 pub(super) fn require(holds: bool, fault: &'static str) -> Result<(), Unusable> {
@@ -97,7 +110,7 @@ pub(super) struct Sheet {
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Cell {
-    /// Of the shape's labels.
+    /// Of the shape's labels; none in a grid of items, which has a cell for each pane.
     #[prost(string, repeated, tag = "1")]
     pub values: Vec<String>,
     /// How many samples went into it.
@@ -129,27 +142,53 @@ impl Draft {
     }
 
     /// Writes it under a name that claims nothing. A draft with no sheet needs no file.
-    pub fn write(&self, folder: &Path) -> io::Result<Option<tempfile::NamedTempFile>> {
+    pub fn write(
+        &self,
+        folder: impl FnOnce() -> io::Result<PathBuf>,
+    ) -> io::Result<Option<tempfile::NamedTempFile>> {
         if self.sheets.is_empty() {
             return Ok(None);
         }
         let directory = serde_json::to_vec(&self.directory)?;
         let header = [directory.len() as u32, crc32fast::hash(&directory)].map(u32::to_le_bytes);
-        fs::create_dir_all(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(folder()?)?;
         file.write_all(&[&MAGIC[..], header.as_flattened(), &directory].concat())?;
         self.sheets.iter().try_for_each(|sheet| file.write_all(sheet))?;
         Ok(Some(file))
     }
 }
 
-/// A file whose name claims that its cells are right for `(start, end]`.
+/// What a file's name says: that its cells are right for `(start, end]`, and where its copy is.
+pub(super) struct Claim {
+    pub start: Millis,
+    pub end: Millis,
+    pub object: Option<ObjectId>,
+}
+
+impl Claim {
+    fn of(path: &Path) -> Option<Self> {
+        let mut fields = path.file_name()?.to_str()?.strip_suffix(".grid")?.splitn(3, '_');
+        let mut time = || fields.next()?.parse().ok().map(Millis);
+        let (start, end) = (time()?, time()?);
+        let object = fields.next().map(str::parse).transpose().ok()?;
+        let is_in_a_chunk = start.floor(CHUNK) == start && start < end && end <= start + CHUNK;
+        is_in_a_chunk.then_some(Self { start, end, object })
+    }
+
+    pub fn path(&self, folder: &Path) -> PathBuf {
+        let object = self.object.map(|object| format!("_{object}")).unwrap_or_default();
+        folder.join(format!("{}_{}{object}.grid", self.start.0, self.end.0))
+    }
+}
+
+/// A file whose name makes a [`Claim`].
 #[derive(Debug)]
 pub(super) struct Segment {
     pub path: PathBuf,
     pub start: Millis,
     pub end: Millis,
-    length: u64,
+    pub length: u64,
+    pub mirror: Option<Mirror>,
     /// Kept only once a query needs it, so that memory does not follow the history.
     contents: OnceLock<Arc<Contents>>,
 }
@@ -158,24 +197,59 @@ pub(super) struct Segment {
 pub(super) struct Contents {
     pub directory: Directory,
     sheets_offset: u64,
+    /// For each sheet, whether it is known not to need fetching.
+    is_at_hand: Box<[AtomicBool]>,
 }
 
 impl Segment {
     /// The segment that a file's name speaks of, if it is one.
-    pub fn at(path: PathBuf) -> Option<Self> {
-        let (start, end) = path.file_name()?.to_str()?.strip_suffix(".grid")?.split_once('_')?;
-        let (start, end) = (Millis(start.parse().ok()?), Millis(end.parse().ok()?));
-        let is_in_a_chunk = start.floor(CHUNK) == start && start < end && end <= start + CHUNK;
-        let length = path.metadata().ok()?.len();
-        is_in_a_chunk.then(|| Self { path, start, end, length, contents: OnceLock::new() })
+    pub fn at(path: PathBuf, bucket: Option<&Arc<Bucket>>) -> Option<Self> {
+        let Claim { start, end, object } = Claim::of(&path)?;
+        let object = match object {
+            Some(id) => Some(bucket?.object(id)),
+            None => None,
+        };
+        Self::new(path, start, end, object).ok()
+    }
+
+    fn new(path: PathBuf, start: Millis, end: Millis, object: Option<Object>) -> io::Result<Self> {
+        let file = path.metadata()?;
+        let mirror = object.map(|object| Mirror::new(object, &file, end));
+        Ok(Self { path, start, end, length: file.len(), mirror, contents: OnceLock::new() })
     }
 
     /// Moves a file in its folder to the name that makes this claim.
-    pub fn claim(file: &Path, start: Millis, end: Millis) -> io::Result<Self> {
-        let path = file.with_file_name(format!("{}_{}.grid", start.0, end.0));
-        let length = file.metadata()?.len();
+    pub fn claim(
+        file: &Path,
+        start: Millis,
+        end: Millis,
+        object: Option<Object>,
+    ) -> io::Result<Self> {
+        let claim = Claim { start, end, object: object.as_ref().map(Object::id) };
+        let path = claim.path(file.parent().unwrap_or(file));
         fs::rename(file, &path)?;
-        Ok(Self { path, start, end, length, contents: OnceLock::new() })
+        Self::new(path, start, end, object)
+    }
+
+    /// Puts a file at `path` that is all hole.
+    pub fn create_hollow(path: &Path, length: u64) -> io::Result<()> {
+        let file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        file.as_file().set_len(length)?;
+        Ok(file.persist(path).map(drop)?)
+    }
+
+    pub fn object(&self) -> Option<Object> {
+        self.mirror.as_ref().map(|mirror| mirror.object.clone())
+    }
+
+    fn is_hollow(&self) -> bool {
+        self.mirror.as_ref().is_some_and(|mirror| !mirror.is_whole())
+    }
+
+    /// Fetches the directories that are in the bucket, side by side. Reading them finds any fault.
+    pub fn fetch_directories(segments: &[Arc<Self>]) {
+        let lacking = segments.iter().filter(|own| own.is_hollow() && own.contents.get().is_none());
+        in_parallel(&Vec::from_iter(lacking), |segment| segment.cached_contents().map(drop)).ok();
     }
 
     pub fn bytes(&self) -> u64 {
@@ -191,18 +265,21 @@ impl Segment {
         if let Some(contents) = self.contents.get() {
             return Ok(contents.clone());
         }
-        let header = self.read(0, HEADER_BYTES as u32)?;
-        require(header.starts_with(&MAGIC), "it is not of this version")?;
+        let is_header = |bytes: &[u8]| bytes.starts_with(&MAGIC);
+        let header = self.read(0, HEADER_BYTES as u32, is_header, "it is not of this version")?;
         let [length, checksum] = bytemuck::pod_read_unaligned::<[u32; 2]>(&header[MAGIC.len()..]);
         let (length, checksum) = (u32::from_le(length), u32::from_le(checksum));
-        let text = self.read(HEADER_BYTES as u64, length)?;
-        require(crc32fast::hash(&text) == checksum, "its directory fails its checksum")?;
+        let is_sound = |text: &[u8]| crc32fast::hash(text) == checksum;
+        let text =
+            self.read(HEADER_BYTES as u64, length, is_sound, "its directory fails its checksum")?;
         let directory: Directory = serde_json::from_slice(&text)?;
         let is_in_chunk = (self.end..=self.start + CHUNK).contains(&directory.end);
         require(directory.start == self.start && is_in_chunk, "its name does not fit it")?;
         let is_known = |shape: &Shape| shape.measure.levels().contains(&shape.pane);
         require(directory.sheets.iter().all(|sheet| is_known(&sheet.shape)), "unknown panes")?;
-        Ok(Arc::new(Contents { directory, sheets_offset: HEADER_BYTES as u64 + u64::from(length) }))
+        let is_at_hand = directory.sheets.iter().map(|_| AtomicBool::new(false)).collect();
+        let sheets_offset = HEADER_BYTES as u64 + u64::from(length);
+        Ok(Arc::new(Contents { directory, sheets_offset, is_at_hand }))
     }
 
     pub fn sheet_bytes(
@@ -210,15 +287,31 @@ impl Segment {
         contents: &Contents,
         entry: &SheetEntry,
     ) -> Result<Vec<u8>, Unusable> {
-        let bytes = self.read(contents.sheets_offset.saturating_add(entry.offset), entry.length)?;
-        require(crc32fast::hash(&bytes) == entry.checksum, "a sheet fails its checksum")?;
-        Ok(bytes)
+        let is_sound = |bytes: &[u8]| crc32fast::hash(bytes) == entry.checksum;
+        let offset = contents.sheets_offset.saturating_add(entry.offset);
+        self.read(offset, entry.length, is_sound, "a sheet fails its checksum")
     }
 
-    fn read(&self, offset: u64, length: u32) -> Result<Vec<u8>, Unusable> {
-        require(offset.saturating_add(length.into()) <= self.length, "it ends too early")?;
+    fn read(
+        &self,
+        offset: u64,
+        length: u32,
+        is_sound: impl Fn(&[u8]) -> bool,
+        fault: &'static str,
+    ) -> Result<Vec<u8>, Unusable> {
+        let end = offset.saturating_add(length.into());
+        require(end <= self.length, "it ends too early")?;
         let mut bytes = vec![0; length as usize];
         File::open(&self.path)?.read_exact_at(&mut bytes, offset)?;
+        if is_sound(&bytes) {
+            return Ok(bytes);
+        }
+        let mirror = self.mirror.as_ref().ok_or(Unusable::Damaged(fault))?;
+        let mut bytes = mirror.object.read(offset..end.max(FIRST_FETCH.min(self.length)))?;
+        require(is_sound(&bytes[..length as usize]), fault)?;
+        // Without room it is fetched again next time.
+        mirror.keep(&File::options().write(true).open(&self.path)?, offset, &bytes).ok();
+        bytes.truncate(length as usize);
         Ok(bytes)
     }
 }
@@ -249,10 +342,26 @@ impl SheetRef {
         self.segment.end.floor(self.shape().pane)
     }
 
-    pub fn read(&self) -> Result<Sheet, Unusable> {
+    /// Fetches the sheets that are in the bucket, side by side. Reading them finds any fault.
+    pub fn fetch_all<'a>(sheets: impl Iterator<Item = &'a Self>) {
+        let is_lacking = |own: &&Self| {
+            own.segment.is_hollow() && !own.contents.is_at_hand[own.index].load(Relaxed)
+        };
+        in_parallel(&Vec::from_iter(sheets.filter(is_lacking)), |sheet| sheet.bytes().map(drop))
+            .ok();
+    }
+
+    fn bytes(&self) -> Result<Vec<u8>, Unusable> {
         let bytes = self.segment.sheet_bytes(&self.contents, self.entry())?;
-        let sheet = Sheet::decode(Bytes::from(bytes))?;
-        let fits = |cell: &Cell| cell.values.len() == self.shape().labels.len();
+        self.contents.is_at_hand[self.index].store(true, Relaxed);
+        self.segment.mirror.iter().for_each(Mirror::touch);
+        Ok(bytes)
+    }
+
+    pub fn read(&self) -> Result<Sheet, Unusable> {
+        let (sheet, shape) = (Sheet::decode(Bytes::from(self.bytes()?))?, self.shape());
+        let labels = if shape.measure.family() == Family::Items { 0 } else { shape.labels.len() };
+        let fits = |cell: &Cell| cell.values.len() == labels;
         require(sheet.cells.iter().all(fits), "a cell has other labels than its sheet")?;
         Ok(sheet)
     }

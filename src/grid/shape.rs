@@ -42,6 +42,9 @@ pub enum Measure {
     SeriesStatistics,
     SeriesQuantiles,
     SeriesIncrease,
+    // Of the values that some labels have in the pane.
+    DistinctItems,
+    HeavyItems,
 }
 
 /// Measures of one family are made from the same reading of a series.
@@ -51,10 +54,11 @@ pub(super) enum Family {
     Counter,
     Histogram,
     Series,
+    Items,
 }
 
 impl Measure {
-    pub(super) const ALL: [Self; 11] = [
+    pub(super) const ALL: [Self; 13] = [
         Self::Sums,
         Self::Extremes,
         Self::Moments,
@@ -66,6 +70,8 @@ impl Measure {
         Self::SeriesStatistics,
         Self::SeriesQuantiles,
         Self::SeriesIncrease,
+        Self::DistinctItems,
+        Self::HeavyItems,
     ];
 
     pub fn kind(self) -> SummaryKind {
@@ -73,6 +79,8 @@ impl Measure {
             Self::DdSketch | Self::SeriesQuantiles => SummaryKind::DdSketch,
             Self::Kll => SummaryKind::Kll,
             Self::TDigest => SummaryKind::TDigest,
+            Self::DistinctItems => SummaryKind::Hll,
+            Self::HeavyItems => SummaryKind::SpaceSaving,
             _ => SummaryKind::Accumulator,
         }
     }
@@ -82,6 +90,7 @@ impl Measure {
             Self::Increments => Family::Counter,
             Self::BucketShares => Family::Histogram,
             Self::SeriesStatistics | Self::SeriesQuantiles | Self::SeriesIncrease => Family::Series,
+            Self::DistinctItems | Self::HeavyItems => Family::Items,
             _ => Family::Instant,
         }
     }
@@ -90,6 +99,7 @@ impl Measure {
     pub(super) fn levels(self) -> [Millis; 2] {
         match self.family() {
             Family::Series => [Millis::minutes(5), Millis::hours(1)],
+            Family::Items => [Millis::minutes(15), CHUNK],
             _ => [FINEST_PANE, Millis::minutes(5)],
         }
     }
@@ -112,7 +122,7 @@ impl Shape {
     pub fn panes(&self, start: Millis, end: Millis) -> Panes {
         let origin = match self.measure.family() {
             Family::Counter | Family::Histogram => start - HORIZON,
-            Family::Instant | Family::Series => start,
+            Family::Instant | Family::Series | Family::Items => start,
         };
         Panes { origin, width: self.pane, count: ((end - origin).0 / self.pane.0) as usize }
     }
@@ -180,6 +190,10 @@ pub(super) enum LabelSet {
 }
 
 impl LabelSet {
+    pub fn of(names: &[String]) -> Self {
+        names.iter().fold(Self::Only(Vec::new()), |set, name| set.with(name))
+    }
+
     pub fn contains(&self, name: &str) -> bool {
         match self {
             _ if name == METRIC_NAME => false,
@@ -219,7 +233,13 @@ pub(super) struct Wish {
 impl Wish {
     /// Whether `shape` fulfils it, for a metric whose series have the labels `names`.
     pub fn is_met_by(&self, shape: &Shape, names: &[String]) -> bool {
-        shape.measure == self.measure
-            && names.iter().all(|name| !self.labels.contains(name) || shape.labels.contains(name))
+        let has_labels = match self.measure.family() {
+            // Items of more labels do not add up to those of fewer.
+            Family::Items => matches!(&self.labels, LabelSet::Only(own) if *own == shape.labels),
+            _ => {
+                names.iter().all(|name| !self.labels.contains(name) || shape.labels.contains(name))
+            }
+        };
+        shape.measure == self.measure && has_labels
     }
 }

@@ -82,11 +82,14 @@ impl Grids {
     }
 
     fn list_metrics(&self, store: &Store) {
-        match store.label_values(METRIC_NAME, &[], TimeRange::ALL, None) {
+        self.load_folders();
+        // Old samples are not fetched from a bucket for grids that nobody has asked for.
+        let times = store.times_at_hand();
+        match store.label_values(METRIC_NAME, &[], times, None) {
             Ok(names) => {
-                names.iter().for_each(|name| {
-                    self.metric_or_new(name).state().backlog.survey(TimeRange::ALL)
-                });
+                names
+                    .iter()
+                    .for_each(|name| self.metric_or_new(name).state().backlog.survey(times));
             }
             Err(error) => tracing::warn!(%error, "cannot list the metrics that need grids"),
         }
@@ -259,7 +262,9 @@ pub(super) fn for_each_segment(
     metric: &Metric,
     mut visit: impl FnMut(&Arc<Segment>, &Contents) -> Result<(), Unusable>,
 ) {
-    for segment in metric.segments(TimeRange::ALL) {
+    let segments = metric.segments(TimeRange::ALL);
+    Segment::fetch_directories(&segments);
+    for segment in segments {
         if let Err(cause) = segment.contents().and_then(|contents| visit(&segment, &contents)) {
             metric.discard(&segment, &cause);
         }

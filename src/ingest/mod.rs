@@ -25,7 +25,7 @@ use prometheus_client::registry::Registry;
 pub use intake::{FloatSample, Points};
 pub use options::*;
 pub use outcome::*;
-pub use remote::{Encoded, Encoder, Version, messages};
+pub use remote::{Encoded, Encoder, Version, messages, spans};
 
 use self::body::{Compression, Inflater};
 use self::ha::{Elections, Router};

@@ -42,6 +42,17 @@ impl Item for Box<str> {
     }
 }
 
+impl<T: Item> Item for Vec<T> {
+    fn write(&self, out: &mut Vec<u8>) {
+        put(out, self.len());
+        self.iter().for_each(|part| part.write(out));
+    }
+
+    fn read(bytes: &mut &[u8]) -> Result<Self, BadSketch> {
+        (0..take_count(bytes, bytes.len())?).map(|_| T::read(bytes)).collect()
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 struct Counter {
     /// The weight that came while the item was held.
@@ -72,6 +83,19 @@ pub struct SpaceSaving<T = u64> {
 impl<T: Item> SpaceSaving<T> {
     pub fn new(capacity: u32) -> Self {
         Self { capacity: capacity.max(1), counters: Default::default(), floor: 0.0 }
+    }
+
+    /// The heaviest of distinct things whose whole weights are known, each named by `item`.
+    pub fn of_totals<K>(capacity: u32, mut totals: Vec<(K, f64)>, item: impl Fn(K) -> T) -> Self {
+        let mut sketch = Self::new(capacity);
+        let kept = sketch.capacity as usize;
+        if totals.len() > kept {
+            sketch.floor = totals.select_nth_unstable_by(kept, |a, b| b.1.total_cmp(&a.1)).1.1;
+            totals.truncate(kept);
+        }
+        let counted = |(key, seen)| (item(key), Counter { seen, missed: 0.0 });
+        sketch.counters.extend(totals.into_iter().map(counted));
+        sketch
     }
 
     /// The most that an item weighs if it is not held. Zero while all weights are exact.

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::block::Block;
-use super::folder::{FileName, Folder, Manifest};
+use super::folder::{BlockEntry, FileName, Folder, Manifest};
 use super::metadata::MetadataTable;
 use super::wal::WalReader;
 use super::{Damage, DiskError, OpenError};
@@ -38,8 +38,10 @@ impl Pinned {
     }
 
     pub fn with(folder: &Folder, manifest: Manifest) -> Result<Self, OpenError> {
-        let open = |entry| Block::open(folder, entry).map(Arc::new);
-        let blocks = manifest.blocks.iter().cloned().map(open).collect::<Result<_, _>>()?;
+        let open = |entry: &BlockEntry| {
+            Block::open(folder, entry.clone(), manifest.object(entry.number)).map(Arc::new)
+        };
+        let blocks = manifest.blocks.iter().map(open).collect::<Result<_, _>>()?;
         let numbers = folder.wal_files(manifest.first_wal)?;
         let open = |&number: &u64| {
             let newest = numbers.last() == Some(&number);
@@ -99,7 +101,8 @@ fn copy_files(
         let [from, to] =
             [source, target].map(|folder| folder.file(FileName::Block(block.entry.number)));
         // A block that has been compacted away by now has no name to link to.
-        if !(link && fs::hard_link(from, &to).is_ok()) {
+        let may_link = link && manifest.object(block.entry.number).is_none();
+        if !(may_link && fs::hard_link(from, &to).is_ok()) {
             target.disk.replace(&to, block.file()?.read_all()?)?;
         }
     }
@@ -117,7 +120,8 @@ fn copy_files(
         Err(error) if error.is_not_found() => {}
         read => target.disk.replace(&target.file(FileName::Elections), &read?)?,
     }
-    manifest.write(target)?;
+    // A copy stands alone, and has no say in any bucket.
+    Manifest { tenure: None, ..manifest }.write(target)?;
 
     let sizes = target.list()?.into_iter().filter_map(|name| fs::metadata(target.file(name)).ok());
     Ok(sizes.fold(Copied::default(), |sum, file| Copied {

@@ -25,6 +25,8 @@ pub struct Report {
     pub bytes: u64,
     /// Those that can be read.
     pub samples: u64,
+    /// Not verified: a server fetches whatever of them fails its checksum.
+    pub uploaded_blocks: u64,
     pub faults: Vec<Fault>,
 }
 
@@ -85,7 +87,10 @@ fn examine(folder: &Folder) -> Result<(Report, Manifest), OpenError> {
     report.files = (1 + blocks.len() + wal.len()) as u64;
     report.bytes = wal.iter().map(|(_, reader)| reader.length()).sum();
     for block in &blocks {
-        examine_block(block, &mut report)?;
+        match manifest.object(block.entry.number) {
+            Some(_) => report.uploaded_blocks += 1,
+            None => examine_block(block, &mut report)?,
+        }
     }
     let mut view =
         View { blocks, frozen: Vec::new(), active: Arc::new(Head::new(manifest.first_wal)) };
@@ -224,7 +229,7 @@ fn salvage(
     entry: BlockEntry,
     number: u64,
 ) -> Result<Option<BlockEntry>, OpenError> {
-    let (packing, block) = (entry.contents.packing, Block::open(folder, entry)?);
+    let (packing, block) = (entry.contents.packing, Block::open(folder, entry, None)?);
     if block.index().is_err() {
         return Ok(None);
     }

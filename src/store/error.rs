@@ -4,6 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::bucket::BucketError;
+
 /// Bytes on disk that are not what was written.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{} is damaged at offset {offset}: {problem}", file.display())]
@@ -64,6 +66,10 @@ pub enum OpenError {
     Damaged(#[from] Damage),
     #[error(transparent)]
     Disk(#[from] DiskError),
+    #[error(transparent)]
+    Bucket(#[from] BucketError),
+    #[error("{} keeps its blocks in a bucket; name that under `bucket` in --config.file", .0.display())]
+    NeedsBucket(PathBuf),
 }
 
 impl From<ReadError> for OpenError {
@@ -71,6 +77,7 @@ impl From<ReadError> for OpenError {
         match error {
             ReadError::Damaged(damage) => damage.into(),
             ReadError::Disk(error) => error.into(),
+            ReadError::Bucket(error) => error.into(),
         }
     }
 }
@@ -82,6 +89,8 @@ pub enum ReadError {
     Damaged(#[from] Damage),
     #[error(transparent)]
     Disk(#[from] DiskError),
+    #[error(transparent)]
+    Bucket(#[from] BucketError),
 }
 
 /// Why a change was not acknowledged. The sender should try the same again later.

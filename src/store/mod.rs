@@ -1,4 +1,4 @@
-//! Raw samples and their index. Imports `model`, and knows nothing of grids.
+//! Raw samples and their index. Imports `bucket` and `model`, and knows nothing of grids.
 //!
 //! A batch is synced to the WAL and then put into the head ([`write`]). A full head is frozen and
 //! flushed into blocks, which compaction merges ([`upkeep`]). A query reads whichever blocks and
@@ -34,6 +34,7 @@ pub use folder::{DiskProxy, DiskStep, write_atomically};
 pub use options::*;
 pub use outcome::*;
 pub use read::{Cardinality, Estimate, Reader, Selection};
+pub use upkeep::{Shipment, ShippedBlocks, ShippedMetadata};
 pub use write::{Batch, FURTHEST_AHEAD, SeriesRef};
 
 use self::folder::{Disk, Folder};
@@ -69,7 +70,8 @@ impl Store {
         options: StoreOptions,
         listener: Arc<dyn ChangeListener>,
     ) -> Result<Self, OpenError> {
-        let folder = Folder { path: folder.to_owned(), disk: Disk(options.disk.clone()) };
+        let (disk, bucket) = (Disk(options.disk.clone()), options.bucket.clone());
+        let folder = Folder { path: folder.to_owned(), disk, bucket };
         let state = Arc::new(State::open(folder, options, listener)?);
         Ok(Self { upkeep: Upkeep::start(state.clone())?, state })
     }

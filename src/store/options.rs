@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::DiskProxy;
+use crate::bucket::Bucket;
 use crate::model::Millis;
 
 #[derive(Clone, Debug)]
@@ -18,6 +19,8 @@ pub struct StoreOptions {
     pub patience: Duration,
     /// The memory that recent samples may take before they are flushed, where series are few.
     pub head_bytes: usize,
+    /// Where the bytes of uploaded blocks are fetched from.
+    pub bucket: Option<Arc<Bucket>>,
     /// For tests of crashes and faults.
     pub disk: Option<Arc<dyn DiskProxy>>,
 }
@@ -31,6 +34,7 @@ impl Default for StoreOptions {
             // Senders give up on a request after 30 s.
             patience: Duration::from_secs(20),
             head_bytes: 32 << 20,
+            bucket: None,
             disk: None,
         }
     }

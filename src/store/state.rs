@@ -62,6 +62,9 @@ impl State {
             Some(manifest) => manifest,
             None => Manifest::default().write(&folder).map(|()| Manifest::default())?,
         };
+        if manifest.tenure.is_some() && folder.bucket.is_none() {
+            return Err(OpenError::NeedsBucket(folder.path));
+        }
         Self::recover(folder, lock, manifest, options, listener, &mut |damage| Err(damage.into()))
     }
 
@@ -74,7 +77,9 @@ impl State {
         on_damage: OnDamage<'_>,
     ) -> Result<Self, OpenError> {
         let Pinned { manifest, blocks, mut wal } = Pinned::with(&folder, manifest)?;
-        for error in blocks.iter().filter_map(|block| block.file().err()) {
+        let only_copies =
+            blocks.iter().filter(|block| manifest.object(block.entry.number).is_none());
+        for error in only_copies.filter_map(|block| block.file().err()) {
             tracing::error!(%error, "queries that need this block will fail");
         }
         let metadata = RwLock::new(MetadataTable::read(&folder)?);

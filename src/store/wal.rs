@@ -125,7 +125,7 @@ impl Wal {
         if !self.unsettled {
             return Ok(());
         }
-        let Folder { disk, path } = &self.folder;
+        let Folder { disk, path, .. } = &self.folder;
         match &self.file {
             Some(file) => file.truncate(self.length).and_then(|()| file.sync())?,
             None => match disk.remove(&self.folder.file(FileName::Wal(self.number))) {

@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod api;
+mod bucket;
 mod ingest;
 mod plan;
 mod promql;

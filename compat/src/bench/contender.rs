@@ -102,8 +102,7 @@ impl Contender {
         wait_for_calm(server, CALM, IDLE_CPU)?;
         // On a busy machine, work that waits for its turn uses no CPU either.
         wait_for("promgrid's flushes and grids", PATIENCE, || {
-            let metrics = || server.client().get("/metrics", &[])?.success();
-            Ok((self != Self::Promgrid || is_idle(&metrics()?.text())).then_some(()))
+            Ok((self != Self::Promgrid || is_idle(server)?).then_some(()))
         })
     }
 
@@ -146,11 +145,10 @@ impl std::fmt::Display for Contender {
     }
 }
 
-fn is_idle(metrics: &str) -> bool {
-    ["promgrid_store_busy ", "promgrid_grid_builds_pending "].into_iter().all(|gauge| {
-        let value = metrics.lines().find_map(|line| line.strip_prefix(gauge));
-        value.is_some_and(|value| value.parse() == Ok(0.0))
-    })
+fn is_idle(server: &Server) -> Result<bool> {
+    Ok(server.own_metric("promgrid_store_busy")?
+        + server.own_metric("promgrid_grid_builds_pending")?
+        == 0.0)
 }
 
 fn wait_for_calm(server: &Server, calm: Duration, idle_cpu: Duration) -> Result<()> {

@@ -17,6 +17,8 @@ mod sweep;
 mod trial;
 mod workload;
 
+pub use feeder::Feeder;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;

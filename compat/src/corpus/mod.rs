@@ -30,7 +30,8 @@ pub fn run(args: Args) -> Result<()> {
     let (mut refused_by_both, mut failed) = (0, 0);
     for listed in read_queries(&args.file)? {
         let text = variable.replace_all(&listed.expr, value_of);
-        let query = Query { accuracy: Some(Accuracy::Relative(0.01)), ..Query::range(&text, steps) };
+        let query =
+            Query { accuracy: Some(Accuracy::Relative(0.01)), ..Query::range(&text, steps) };
         match engine.prepare(&query) {
             Ok(_) => {
                 let started = Instant::now();
@@ -51,7 +52,10 @@ pub fn run(args: Args) -> Result<()> {
     }
     ensure!(!times.is_empty(), "no expression was planned");
     report(reasons, &mut times);
-    println!("{} planned, {refused_by_both} refused as by Prometheus, {failed} failed", times.len());
+    println!(
+        "{} planned, {refused_by_both} refused as by Prometheus, {failed} failed",
+        times.len()
+    );
     ensure!(failed == 0, "some expressions failed");
     Ok(())
 }
@@ -73,7 +77,8 @@ fn prometheus_refuses(text: &str) -> Result<bool> {
 /// The obstacle nearest to the data, unless a summary can serve some part of the query.
 fn why_no_summary(dag: &Dag) -> Option<NoSummary> {
     let obstacles: Option<Vec<_>> = dag.iter().map(|(id, _)| Question::of(dag, id).err()).collect();
-    let is_telling = |obstacle: &_| !matches!(obstacle, NoSummary::NoAggregate | NoSummary::SingleSamples);
+    let is_telling =
+        |obstacle: &_| !matches!(obstacle, NoSummary::NoAggregate | NoSummary::SingleSamples);
     Some(obstacles?.into_iter().find(is_telling).unwrap_or(NoSummary::SingleSamples))
 }
 

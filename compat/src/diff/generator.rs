@@ -79,7 +79,7 @@ const RULES: &[(&str, &[&str])] = &[
         "(<exact> <operator> <matching> <exact>)",
         "(<gauge><shift> <operator> «|on (instance)|ignoring (zone)» <gauge><shift>)",
         "(<exact> <operator> on (job) group_left max by (job) (<exact>))",
-        "(min by (job, zone) (<exact>) <operator> on (job, zone) group_right <exact>)",
+        "(min by (job, zone) (<exact>) <operator> on (job, zone) group_right () <exact>)",
         "(<exact> «and|or|unless» <matching> <exact>)",
         "label_replace(<exact>, \"«host|zone|__name__»\", \"«$1|x${1}_$2|»\", \"instance\", \"«(.*):(.*)|host-([0-2]).*|none»\")",
         "label_join(<exact>, \"«id|job»\", \"«-|»\", \"job\", \"«zone|instance»\")",

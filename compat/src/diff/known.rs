@@ -29,7 +29,8 @@ pub fn answers(query: &str, difference: &Difference) -> Option<&'static str> {
             "topk and bottomk fail if k is NaN at any step (3.6, #16725)"
         }
         Difference::ReferenceRefuses(refusal)
-            if refusal.message == SAME_LABELS && (query.contains("label_") || query.contains("-(")) =>
+            if refusal.message == SAME_LABELS
+                && (query.contains("label_") || query.contains("-(")) =>
         {
             "series that get the same labels are merged unless they overlap (3.9, #17703, #17708)"
         }
@@ -54,8 +55,13 @@ pub fn notes(query: &str, reply: &Reply) -> BTreeSet<String> {
             .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
     });
     let [reworded, subquery, position] = &*PATTERNS;
-    let notes = reply.warnings.iter().chain(&reply.infos).map(|note| reworded.replace_all(note, ""));
-    notes.map(|note| if subquery.is_match(query) { position.replace(&note, "").into() } else { note.into() }).collect()
+    let notes =
+        reply.warnings.iter().chain(&reply.infos).map(|note| reworded.replace_all(note, ""));
+    notes
+        .map(|note| {
+            if subquery.is_match(query) { position.replace(&note, "").into() } else { note.into() }
+        })
+        .collect()
 }
 
 /// Why only promgrid gives this note.

@@ -17,7 +17,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::peers::{Launch, Program, Server};
-use data::{DataSet, START};
+pub use data::{DataSet, LENGTH, START};
 
 /// Sums that cancel to nearly nothing keep the rounding of their terms, which stay below a million.
 const ABSOLUTE_TOLERANCE: f64 = 1e-9;
@@ -159,7 +159,9 @@ fn report(cases: &[Case], verdicts: &[Verdict], show_known: bool) -> Result<()> 
         println!("{count:5} known: {reason}");
     }
     let expected: usize = expected.values().sum();
-    println!("{agree} agree ({with_data} with data), {expected} known differences, {differ} differ");
+    println!(
+        "{agree} agree ({with_data} with data), {expected} known differences, {differ} differ"
+    );
     ensure!(differ == 0, "some answers differ");
     ensure!(with_data * 2 > cases.len(), "too few queries return data for this to show much");
     Ok(())

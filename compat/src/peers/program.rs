@@ -7,6 +7,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use super::free_port;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Program {
     Promgrid,
@@ -19,6 +21,7 @@ pub enum Program {
     Alertmanager,
     Chromium,
     Chromedriver,
+    SeaweedFs,
 }
 
 impl Program {
@@ -35,6 +38,7 @@ impl Program {
             Self::Alertmanager => &["prometheus-alertmanager", "alertmanager"],
             Self::Chromium => &["chromium", "chromium-browser", "google-chrome"],
             Self::Chromedriver => &["chromedriver"],
+            Self::SeaweedFs => &["weed"],
         }
     }
 
@@ -58,11 +62,11 @@ impl Program {
     }
 
     /// The flags that keep it on loopback and its files in `data`.
-    pub(super) fn confining_flags(self, port: u16, data: &Path) -> Vec<String> {
+    pub(super) fn confining_flags(self, port: u16, data: &Path) -> Result<Vec<String>> {
         let data = data.display();
         let web = format!("--web.listen-address=127.0.0.1:{port}");
         let http = format!("-httpListenAddr=127.0.0.1:{port}");
-        match self {
+        Ok(match self {
             Self::Promgrid | Self::Prometheus => vec![web, format!("--storage.tsdb.path={data}")],
             Self::VictoriaMetrics => vec![http, format!("-storageDataPath={data}")],
             Self::Vmagent => vec![http, format!("-remoteWrite.tmpDataPath={data}")],
@@ -72,8 +76,30 @@ impl Program {
                 vec![web, format!("--storage.path={data}"), "--cluster.listen-address=".into()]
             }
             Self::Chromedriver => vec![format!("--port={port}")],
+            Self::SeaweedFs => {
+                let fixed = [
+                    "server",
+                    "-s3",
+                    "-ip=127.0.0.1",
+                    "-ip.bind=127.0.0.1",
+                    "-dir=.",
+                    "-s3.port.iceberg=0",
+                ];
+                let small =
+                    ["-master.telemetry=false", "-master.volumeSizeLimitMB=128", "-volume.max=32"];
+                let mut flags = Vec::from_iter(fixed.into_iter().chain(small).map(String::from));
+                flags.extend([
+                    format!("-s3.port={port}"),
+                    format!("-s3.port.grpc={}", free_port()?),
+                ]);
+                for part in ["master", "volume", "filer"] {
+                    flags.push(format!("-{part}.port={}", free_port()?));
+                    flags.push(format!("-{part}.port.grpc={}", free_port()?));
+                }
+                flags
+            }
             Self::Promtool | Self::Chromium => Vec::new(),
-        }
+        })
     }
 
     pub(super) fn config_flag(self) -> &'static str {
@@ -88,7 +114,7 @@ impl Program {
         match self {
             Self::VictoriaMetrics | Self::Vmagent | Self::Vmalert => "/health",
             Self::NodeExporter => "/",
-            Self::Chromedriver => "/status",
+            Self::Chromedriver | Self::SeaweedFs => "/status",
             _ => "/-/ready",
         }
     }

@@ -20,6 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(600);
 pub struct Launch {
     program: Program,
     args: Vec<String>,
+    env: Vec<(&'static str, &'static str)>,
     config: Option<String>,
     folder: Option<PathBuf>,
     port: Option<u16>,
@@ -30,7 +31,15 @@ impl Launch {
     pub fn new(program: Program) -> Self {
         // Prometheus does not start without a configuration, but an empty one will do.
         let config = (program == Program::Prometheus).then(String::new);
-        Self { program, args: Vec::new(), config, folder: None, port: None, plain_http: true }
+        Self {
+            program,
+            args: Vec::new(),
+            env: Vec::new(),
+            config,
+            folder: None,
+            port: None,
+            plain_http: true,
+        }
     }
 
     pub fn arg(self, arg: impl Into<String>) -> Self {
@@ -39,6 +48,14 @@ impl Launch {
 
     pub fn args(mut self, args: impl IntoIterator<Item: Into<String>>) -> Self {
         self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    pub fn env(
+        mut self,
+        variables: impl IntoIterator<Item = (&'static str, &'static str)>,
+    ) -> Self {
+        self.env.extend(variables);
         self
     }
 
@@ -73,7 +90,7 @@ impl Launch {
         };
         fs::create_dir_all(&folder)?;
         let port = self.port.map_or_else(free_port, Ok)?;
-        let mut args = self.program.confining_flags(port, &folder.join("data"));
+        let mut args = self.program.confining_flags(port, &folder.join("data"))?;
         if let Some(config) = self.config {
             let path = folder.join("config.yml");
             fs::write(&path, config)?;
@@ -84,6 +101,7 @@ impl Launch {
         let mut server = Server {
             program: self.program,
             args,
+            env: self.env,
             address,
             client: Client::anonymous(&format!("http://{address}"))?,
             plain_http: self.plain_http,
@@ -100,6 +118,7 @@ impl Launch {
 pub struct Server {
     program: Program,
     args: Vec<String>,
+    env: Vec<(&'static str, &'static str)>,
     address: SocketAddr,
     client: Client,
     plain_http: bool,
@@ -153,6 +172,14 @@ impl Server {
         usage::anonymous_memory(self.pid()?)
     }
 
+    /// One of the metrics that it shows of itself.
+    pub fn own_metric(&self, series: &str) -> Result<f64> {
+        let response = self.client.get("/metrics", &[])?.success()?;
+        let value =
+            response.text().lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok());
+        value.with_context(|| format!("/metrics has no {series}"))
+    }
+
     pub fn signal(&self, signal: Signal) -> Result<()> {
         let pid = Pid::from_raw(self.pid()?.try_into()?).context("a process id of zero")?;
         Ok(kill_process(pid, signal)?)
@@ -194,7 +221,7 @@ impl Server {
         self.kill();
         let log = File::options().create(true).append(true).open(self.folder.join("log"))?;
         let mut command = self.program.command()?;
-        command.args(&self.args).current_dir(&self.folder);
+        command.args(&self.args).envs(self.env.iter().copied()).current_dir(&self.folder);
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         let started = Instant::now();
         self.child = Some(command.spawn().with_context(|| format!("starting {}", self.program))?);

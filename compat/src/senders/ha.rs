@@ -10,7 +10,7 @@ use promgrid::model::{Millis, Steps};
 use serde_json::json;
 
 use super::remote_write::write_url;
-use super::{ask, eventually, own_metric, prometheus, target};
+use super::{ask, eventually, prometheus, target};
 use crate::peers::{Launch, Program, Server};
 
 const SCRAPE: Millis = Millis::seconds(1);
@@ -22,7 +22,7 @@ pub fn check(outage: Duration) -> Result<()> {
     let target = target::start()?;
     let mut replicas = [replica(0, target, &ours)?, replica(1, target, &ours)?];
     eventually("both replicas to write", || {
-        ensure!(own_metric(&ours, "promgrid_ingest_standby_samples_total")? > 0.0, "one has not");
+        ensure!(ours.own_metric("promgrid_ingest_standby_samples_total")? > 0.0, "one has not");
         Ok(())
     })?;
     ours.kill();

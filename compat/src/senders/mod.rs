@@ -17,6 +17,7 @@ use promgrid::cli::verify::{Tolerance, compare_data};
 use promgrid::model::Millis;
 
 use crate::peers::{Launch, Program, Server, wait_for};
+pub use remote_write::write_url;
 
 const PATIENCE: Duration = Duration::from_secs(90);
 
@@ -98,14 +99,6 @@ fn eventually<T>(what: &str, mut check: impl FnMut() -> Result<T>) -> Result<T> 
         Ok(check().map_err(|error| last = Some(error)).ok())
     });
     found.with_context(|| last.map_or(String::new(), |error| format!("{error:#}")))
-}
-
-/// One of promgrid's own metrics.
-fn own_metric(server: &Server, series: &str) -> Result<f64> {
-    let response = server.client().get("/metrics", &[])?.success()?;
-    let text = response.text();
-    let value = text.lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok());
-    value.with_context(|| format!("/metrics has no {series}"))
 }
 
 /// The same exemplars for the same series, between two times.

@@ -9,7 +9,7 @@ use promgrid::cli::client::Point;
 use promgrid::model::Millis;
 use serde_json::{Value, json};
 
-use super::{ask, ensure_same, ensure_same_exemplars, eventually, own_metric, prometheus, target};
+use super::{ask, ensure_same, ensure_same_exemplars, eventually, prometheus, target};
 use crate::peers::{Launch, Program, Server, free_port};
 
 const EVERYTHING: &str = r#"{job=~".+"}[10m]"#;
@@ -49,7 +49,7 @@ pub fn check() -> Result<()> {
             || ensure_same(&ask(reference, EVERYTHING, until)?, &ask(ours, EVERYTHING, until)?);
         let points = eventually(name, same)?;
         let counter = format!("promgrid_ingest_samples_total{{protocol=\"{protocol}\"}}");
-        ensure!(own_metric(ours, &counter)? > 0.0, "{name} sent another protocol");
+        ensure!(ours.own_metric(&counter)? > 0.0, "{name} sent another protocol");
         println!("{name}: all {points} samples are here after an outage of {OUTAGE:?}");
     }
     drop(agent);

@@ -78,7 +78,7 @@ impl Rows for Lines {
         written_size(&self.samples[row].0) + written_size(&self.external) + 48
     }
 
-    fn write(&self, row: usize, out: &mut Vec<u8>) {
+    fn write(&self, row: usize, out: &mut Vec<u8>) -> Result<(), ApiError> {
         let (labels, time, value) = &self.samples[row];
         let metric = self.spell(labels.metric(), true);
         if row == 0 || self.samples[row - 1].0.metric() != labels.metric() {
@@ -102,6 +102,7 @@ impl Rows for Lines {
         out.push(b' ');
         out.extend_from_slice(itoa::Buffer::new().format(time.0).as_bytes());
         out.push(b'\n');
+        Ok(())
     }
 }
 

@@ -110,8 +110,9 @@ impl Rows for SeriesRows {
         written_size(&self.series[row])
     }
 
-    fn write(&self, row: usize, out: &mut Vec<u8>) {
+    fn write(&self, row: usize, out: &mut Vec<u8>) -> Result<(), ApiError> {
         push_labels(out, self.series[row].iter());
+        Ok(())
     }
 }
 
@@ -157,7 +158,7 @@ impl Rows for ExemplarRows {
         written_size(series) + sizes.sum::<usize>()
     }
 
-    fn write(&self, row: usize, out: &mut Vec<u8>) {
+    fn write(&self, row: usize, out: &mut Vec<u8>) -> Result<(), ApiError> {
         let (series, exemplars) = &self.0[row];
         out.extend_from_slice(br#"{"seriesLabels":"#);
         push_labels(out, series.iter());
@@ -175,6 +176,7 @@ impl Rows for ExemplarRows {
             out.push(b'}');
         }
         out.extend_from_slice(b"]}");
+        Ok(())
     }
 }
 

@@ -5,5 +5,6 @@ pub mod federate;
 pub mod lookup;
 pub mod profile;
 pub mod query;
+pub mod read;
 pub mod status;
 pub mod write;

@@ -26,6 +26,9 @@ const CHEAP_COST: f64 = 20e6;
 /// A query that proves this slow while others wait for its place starts again as a heavy one.
 const CHEAP_TIME: Duration = Duration::from_secs(1);
 
+/// Cheap queries go on beside one that runs alone, and may hold the memory that it lacks.
+const TRIES_ALONE: usize = 3;
+
 const FROM_ALERT: HeaderName = HeaderName::from_static("fromalert");
 
 /// A planned query on its way to an answer.
@@ -60,8 +63,15 @@ pub async fn answer(call: Call, is_range: bool) -> Reply {
         None => job.queue().await,
     };
     // Whether a query fits should not depend on what happens to run beside it.
-    if fails_with(&reply, ErrorKind::OverBudget) {
+    for _ in 0..TRIES_ALONE {
+        if !fails_with(&reply, ErrorKind::OverBudget) {
+            break;
+        }
+        let has_company = app.lanes.has_running(Lane::Cheap);
         reply = job.run_in(Lane::Alone).await;
+        if !has_company {
+            break;
+        }
     }
     job.log_if_slow(&reply);
     reply

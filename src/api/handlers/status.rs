@@ -95,6 +95,12 @@ pub fn runtime(call: &Call) -> Reply {
     }))
 }
 
+/// Only the external labels, by which a Thanos sidecar tells servers apart. JSON is YAML.
+pub fn config(call: &Call) -> Reply {
+    let labels = json!(call.app.settings.load().external_labels);
+    call.reply(&json!({ "yaml": format!("global:\n  external_labels: {labels}\n") }))
+}
+
 pub fn flags(call: &Call) -> Reply {
     call.reply(&call.app.options.flags)
 }

@@ -32,7 +32,8 @@ pub trait Rows: Send + Sync + 'static {
     fn count(&self) -> usize;
     /// About how many bytes `write` appends.
     fn size(&self, row: usize) -> usize;
-    fn write(&self, row: usize, out: &mut Vec<u8>);
+    /// A failure after the reply has begun cuts the connection, so that it cannot pass for whole.
+    fn write(&self, row: usize, out: &mut Vec<u8>) -> Result<(), ApiError>;
 }
 
 pub struct Document<R> {
@@ -52,7 +53,7 @@ impl<R: Rows> Document<R> {
     pub fn send(self, call: &Call, lane: Lane) -> Reply {
         let pieces = self.cut();
         if let [whole] = &pieces[..] {
-            let body = self.write(whole);
+            let body = self.write(whole)?;
             return call.reply_as(self.content_type, body);
         }
         let ahead = (2 * cores()).min(pieces.len());
@@ -86,7 +87,7 @@ impl<R: Rows> Document<R> {
         pieces
     }
 
-    fn write(&self, piece: &Piece) -> Vec<u8> {
+    fn write(&self, piece: &Piece) -> Result<Vec<u8>, ApiError> {
         let mut out = Vec::with_capacity(piece.size);
         if piece.rows.start == 0 {
             out.extend_from_slice(&self.head);
@@ -95,12 +96,12 @@ impl<R: Rows> Document<R> {
             if row > 0 {
                 out.extend_from_slice(R::SEPARATOR);
             }
-            self.rows.write(row, &mut out);
+            self.rows.write(row, &mut out)?;
         }
         if piece.rows.end == self.rows.count() {
             out.extend_from_slice(&self.tail);
         }
-        out
+        Ok(out)
     }
 }
 
@@ -124,7 +125,10 @@ impl<R: Rows> Stream<R> {
         for piece in self.unstarted.by_ref().take(self.ahead - self.started.len()) {
             let (document, is_gzip) = (self.document.clone(), self.checksum.is_some());
             self.started.push_back(self.app.lanes.follow_up(self.lane, move || {
-                let text = document.write(&piece);
+                let text = document.write(&piece).map_err(|error| {
+                    tracing::error!(error = ?error.message, "a reply was cut short");
+                    io::Error::other(error.message)
+                })?;
                 if is_gzip {
                     gzip::piece(&text, piece.rows.start == 0)
                 } else {

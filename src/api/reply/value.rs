@@ -2,6 +2,7 @@
 
 use super::{Document, JSON, Notes, Rows, SUCCESS};
 use super::{push_json, push_labels, push_quoted_float, push_time};
+use crate::api::error::ApiError;
 use crate::exec::{Table, Value};
 use crate::model::{Histogram, Millis, Steps, float_text, push_float};
 
@@ -60,7 +61,7 @@ impl Rows for ValueRows {
             + buckets.sum::<usize>() * BUCKET_BYTES
     }
 
-    fn write(&self, row: usize, out: &mut Vec<u8>) {
+    fn write(&self, row: usize, out: &mut Vec<u8>) -> Result<(), ApiError> {
         let mut pair = |time: Millis, text: &str| {
             push_json(out, &time.as_seconds());
             out.push(b',');
@@ -76,6 +77,7 @@ impl Rows for ValueRows {
                 self.write_series(table, row, out, [r#","values":["#, r#","histograms":["#, "]"]);
             }
         }
+        Ok(())
     }
 }
 

@@ -128,8 +128,7 @@ impl TlsConfig {
     }
 
     fn provider(&self) -> Result<CryptoProvider, SecurityError> {
-        #[expect(deprecated, reason = "the post-quantum provider is a large C library to build")]
-        let mut provider = rustls::crypto::ring::default_provider();
+        let mut provider = crate::tls::provider();
         if let Some(names @ [_, ..]) = self.cipher_suites.as_deref() {
             let known = provider.cipher_suites.clone();
             provider.cipher_suites.retain(|suite| suite.tls13().is_some());

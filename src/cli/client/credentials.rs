@@ -82,7 +82,7 @@ impl Credentials {
     }
 
     pub(super) fn tls(&self) -> Result<TlsConfig> {
-        let provider = rustls::crypto::ring::default_provider();
+        let provider = crate::tls::provider();
         let mut tls = TlsConfig::builder().unversioned_rustls_crypto_provider(provider.into());
         if let Some(file) = &self.ca_file {
             tls = tls.root_certs(RootCerts::new_with_certs(&read_certificates(file)?));

@@ -10,9 +10,10 @@ use super::batch::REQUEST_BYTES;
 use super::scope::Scope;
 use super::target::{Outlet, Parcel};
 use crate::cli::client::Client;
+use crate::ingest::messages::read::{LabelMatcher, Query, ReadRequest, ReadResponse};
 use crate::ingest::messages::v1::{Request, TimeSeries};
 use crate::ingest::{Encoded, Version};
-use crate::model::{MatchOp, Matcher, Millis, TimeRange};
+use crate::model::{Matcher, Millis, TimeRange};
 
 const DAY: Millis = Millis::days(1);
 const FIRST_SLICE: Millis = Millis::minutes(15);
@@ -21,39 +22,6 @@ const SLICE_SAMPLES: usize = 1_000_000;
 /// Native histograms take up to a few KiB each.
 const HISTOGRAMS_AT_A_TIME: usize = 500;
 const FLOATS_AT_A_TIME: usize = 100_000;
-
-#[derive(Message)]
-struct ReadRequest {
-    #[prost(message, repeated, tag = "1")]
-    queries: Vec<Query>,
-}
-
-#[derive(Message)]
-struct Query {
-    #[prost(int64, tag = "1")]
-    start: i64,
-    #[prost(int64, tag = "2")]
-    end: i64,
-    #[prost(message, repeated, tag = "3")]
-    matchers: Vec<LabelMatcher>,
-}
-
-#[derive(Message)]
-struct LabelMatcher {
-    #[prost(int32, tag = "1")]
-    op: i32,
-    #[prost(string, tag = "2")]
-    name: String,
-    #[prost(string, tag = "3")]
-    value: String,
-}
-
-#[derive(Message)]
-struct ReadResponse {
-    /// A query's result has just the form of a write.
-    #[prost(message, repeated, tag = "1")]
-    results: Vec<Request>,
-}
 
 pub fn copy(
     source: &Client,
@@ -120,7 +88,8 @@ fn read(
 ) -> Result<Option<Vec<TimeSeries>>> {
     let matchers = matchers.iter().map(LabelMatcher::from).collect();
     let queries = vec![Query { start: slice.first.0, end: slice.last.0, matchers }];
-    let body = snap::raw::Encoder::new().compress_vec(&ReadRequest { queries }.encode_to_vec())?;
+    let request = ReadRequest { queries, response_types: Vec::new() };
+    let body = snap::raw::Encoder::new().compress_vec(&request.encode_to_vec())?;
     let headers = [
         ("content-type", "application/x-protobuf"),
         ("content-encoding", "snappy"),
@@ -139,18 +108,6 @@ fn read(
     };
     let results = decode().with_context(|| format!("remote read from {source}"))?;
     Ok(Some(results.into_iter().flat_map(|result| result.timeseries).collect()))
-}
-
-impl From<&Matcher> for LabelMatcher {
-    fn from(matcher: &Matcher) -> Self {
-        let op = match matcher.op() {
-            MatchOp::Equal => 0,
-            MatchOp::NotEqual => 1,
-            MatchOp::Regex => 2,
-            MatchOp::NotRegex => 3,
-        };
-        Self { op, name: matcher.name().into(), value: matcher.value().into() }
-    }
 }
 
 /// Packs what was read into requests.

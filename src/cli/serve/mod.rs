@@ -7,7 +7,7 @@ mod signals;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 pub use flags::{Args, DataFolder};
@@ -32,6 +32,8 @@ pub fn run_with(
     let config = args.files.load()?;
     let (web, mut options) = args.options();
     (options.grids.pinned, options.ingest.ha) = (config.grids, config.ha);
+    options.bucket = config.bucket;
+    let bucket = options.bucket.as_ref().map(ToString::to_string);
 
     // Listening comes first, so that a long recovery shows as "not ready" instead of as "down".
     let (version, security) = (env!("CARGO_PKG_VERSION"), config.settings.security.to_string());
@@ -45,7 +47,7 @@ pub fn run_with(
 
     let outcome = on_ready(&engine, &server.url());
     while outcome.is_ok() && signals.next() == Signal::Reload {
-        let reloaded = reload(&args.files, &server, &engine);
+        let reloaded = reload(&args.files, &server, &engine, &bucket);
         server.report_reload(reloaded.is_ok());
         match reloaded {
             Ok(security) => tracing::info!(security, "reloaded the configuration"),
@@ -63,8 +65,17 @@ pub fn run_with(
 }
 
 /// Gives what is now asked of clients, in words.
-fn reload(files: &ConfigFiles, server: &Server, engine: &Engine) -> anyhow::Result<String> {
+fn reload(
+    files: &ConfigFiles,
+    server: &Server,
+    engine: &Engine,
+    bucket: &Option<String>,
+) -> anyhow::Result<String> {
     let config = files.load()?;
+    ensure!(
+        config.bucket.map(|now| now.to_string()) == *bucket,
+        "a change to `bucket` needs a restart"
+    );
     let security = config.settings.security.to_string();
     server.reload(config.settings)?;
     engine.ingester().set_ha(config.ha);

@@ -6,7 +6,7 @@ use super::Order;
 use super::partition::{LabelColumns, Partition};
 use crate::grid::advisor::Origin;
 use crate::grid::question::BUCKET_LABEL;
-use crate::grid::shape::{FINEST_PANE, Family, Measure, Shape};
+use crate::grid::shape::{FINEST_PANE, Family, LabelSet, Measure, Shape};
 use crate::model::{Millis, TimeRange};
 use crate::store::{ReadError, Selection};
 
@@ -18,6 +18,9 @@ const SERIES_PER_COMMON_CELL: usize = 16;
 const MOST_LABEL_SETS: usize = 6;
 /// How many series are looked at to tell counters from gauges.
 const SAMPLED_SERIES: usize = 16;
+
+/// What a native histogram is taken to have. Each counts as a sample.
+const NATIVE_BUCKETS: usize = 40;
 
 /// What the budget has room for.
 #[derive(Clone, Copy, Debug)]
@@ -69,7 +72,7 @@ impl Nature {
         match (self, measure) {
             (Self::NativeHistogram, BucketShares) => 1.0,
             (Self::NativeHistogram, _) | (Self::Gauge | Self::Counter, BucketShares) => 0.0,
-            (_, Kll | TDigest) => 0.0,
+            (_, Kll | TDigest | DistinctItems | HeavyItems) => 0.0,
             (Self::Gauge, Sums | DdSketch) | (Self::Counter, Increments) | (_, BucketShares) => 1.0,
             (Self::Gauge, Extremes) | (Self::ClassicHistogram, Increments) => 0.5,
             (Self::Gauge, SeriesStatistics | SeriesQuantiles) => 0.5,
@@ -88,7 +91,16 @@ pub(super) fn choose(
     let nature = nature(selection, columns, order)?;
     let mut choices = defaults(columns, nature, order.room.is_ample);
     for (wish, origin) in order.wishes {
-        if nature.appeal(wish.measure) > 0.0
+        if let (Family::Items, LabelSet::Only(labels)) = (wish.measure.family(), &wish.labels) {
+            let whole = Rc::new(columns.partition([]));
+            let levels = levels(columns, &whole, wish.measure, 1.0, *origin);
+            choices.extend(
+                levels.map(|own| Choice {
+                    shape: Shape { labels: labels.clone(), ..own.shape },
+                    ..own
+                }),
+            );
+        } else if nature.appeal(wish.measure) > 0.0
             || matches!(wish.measure, Measure::Kll | Measure::TDigest)
         {
             let labels = (0..columns.names.len())
@@ -99,7 +111,8 @@ pub(super) fn choose(
     }
     choices.sort_by(|a, b| a.shape.cmp(&b.shape).then(b.origin.cmp(&a.origin)));
     choices.dedup_by(|a, b| a.shape == b.shape);
-    Ok(admit(choices, columns, samples as f64, order))
+    let values = if nature == Nature::NativeHistogram { NATIVE_BUCKETS } else { 1 };
+    Ok(admit(choices, columns, samples as f64 * values as f64, order))
 }
 
 fn defaults(columns: &LabelColumns, nature: Nature, is_ample: bool) -> Vec<Choice> {
@@ -242,7 +255,7 @@ fn estimated_bytes(
         |values: f64| if values <= 8.0 { 8.0 * values } else { (20.0 + values).min(450.0) };
     let series = columns.rows as f64;
     let buckets =
-        columns.index(BUCKET_LABEL).map_or(40, |label| columns.columns[label].dictionary.size());
+        columns.index(BUCKET_LABEL).map_or(NATIVE_BUCKETS, |label| columns.columns[label].dictionary.size());
     let track = if shape.is_fine() { 5.0 } else { 9.0 };
     let per_cell = |bytes: f64| cells * (40.0 + panes * bytes);
     let per_series = |bytes: f64| series * (10.0 + panes * bytes);
@@ -251,6 +264,7 @@ fn estimated_bytes(
         Measure::Extremes | Measure::Moments => per_cell(17.0),
         Measure::DdSketch => per_cell(3.0 + sketch(series.min(samples / scrapes * 4.0) / cells)),
         Measure::Kll | Measure::TDigest => per_cell(20.0 + (8.0 * series / cells).min(5000.0)),
+        Measure::DistinctItems | Measure::HeavyItems => per_cell((30.0 * series).min(30_000.0)),
         Measure::Increments => per_cell(track),
         Measure::BucketShares => per_cell(track * buckets as f64),
         Measure::SeriesStatistics | Measure::SeriesIncrease => per_series(30.0),

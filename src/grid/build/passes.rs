@@ -12,7 +12,7 @@ use crate::grid::advisor::Origin;
 use crate::grid::cell::buckets::Shares;
 use crate::grid::cell::increments::{Contribution, Counter, Layout, Timing, Tracks};
 use crate::grid::cell::series::{Identified, SeriesCellBuilder, fingerprint, is_tame};
-use crate::grid::cell::{CellBuilder, instant};
+use crate::grid::cell::{CellBuilder, instant, items};
 use crate::grid::question::BUCKET_LABEL;
 use crate::grid::segment::{Cell, Draft, Sheet, SheetEntry};
 use crate::grid::shape::{FINEST_PANE, Family, HORIZON, Measure, Panes};
@@ -48,7 +48,8 @@ pub(super) fn fill(
     }
     pass.counters(take(Family::Counter))?;
     pass.histograms(take(Family::Histogram))?;
-    pass.series(take(Family::Series))
+    pass.series(take(Family::Series))?;
+    take(Family::Items).into_iter().try_for_each(|choice| pass.items(choice))
 }
 
 struct Pass<'a> {
@@ -219,6 +220,20 @@ impl Pass<'_> {
         self.close(fillings);
         Ok(())
     }
+
+    fn items(&mut self, choice: Choice) -> Result<(), BuildError> {
+        let (shape, Order { start, end, .. }) = (&choice.shape, self.order);
+        let panes = shape.panes(*start, *end);
+        let panes = items::summarise::<BuildError>(
+            self.selection,
+            &shape.labels,
+            shape.measure,
+            panes,
+            self.cancel,
+        )?;
+        choice.store(panes.into_iter().map(items::Pane::into_cell).collect(), self.draft);
+        Ok(())
+    }
 }
 
 struct ReadHistogram {
@@ -270,20 +285,24 @@ impl<B: ?Sized> Filling<B> {
     }
 
     fn close(mut self, columns: &LabelColumns, draft: &mut Draft) {
-        let Choice { shape, partition, appeal, origin } = self.choice;
-        if shape.measure.family() != Family::Series {
+        if self.choice.shape.measure.family() != Family::Series {
             for (index, cell) in self.cells.iter_mut().enumerate() {
-                cell.values = columns.values_in(&partition, index);
+                cell.values = columns.values_in(&self.choice.partition, index);
             }
         }
-        let samples = self.cells.iter().map(|cell| cell.samples).sum::<u64>();
+        self.choice.store(self.cells, draft);
+    }
+}
+
+impl Choice {
+    fn store(self, cells: Vec<Cell>, draft: &mut Draft) {
+        let samples = cells.iter().map(|cell| cell.samples).sum::<u64>();
         if samples == 0 {
             return;
         }
-        let sheet = Sheet { cells: self.cells }.encode_to_vec();
-        let (cells, worth) =
-            (partition.cells(), appeal * samples as f64 / sheet.len().max(1) as f64);
-        let is_default = origin == Origin::Default;
+        let (cells, sheet) = (cells.len(), Sheet { cells }.encode_to_vec());
+        let worth = self.appeal * samples as f64 / sheet.len().max(1) as f64;
+        let (shape, is_default) = (self.shape, self.origin == Origin::Default);
         draft.push(
             SheetEntry { shape, cells, worth, is_default, offset: 0, length: 0, checksum: 0 },
             sheet,

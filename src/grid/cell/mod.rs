@@ -3,6 +3,7 @@
 pub(super) mod buckets;
 pub(super) mod increments;
 pub(super) mod instant;
+pub(super) mod items;
 pub(super) mod quantiles;
 pub(super) mod series;
 

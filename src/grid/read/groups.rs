@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::{GridReadError, Offer, Promise, fit, opening_cost, promise};
 use crate::grid::Grids;
-use crate::grid::cell::{buckets, increments, instant};
+use crate::grid::cell::{UNKNOWN, buckets, increments, instant};
 use crate::grid::question::{Question, Statistic};
 use crate::grid::segment::{Cell, Sheet, SheetRef, Unusable};
 use crate::grid::shape::{FINEST_PANE, Family, Measure, is_aligned};
@@ -67,6 +67,8 @@ impl Question<'_> {
     ) -> bool {
         match measure.family() {
             Family::Series => self.window.width >= measure.levels()[1],
+            // These are pinned, never learned.
+            Family::Items => false,
             _ => self.edge_error(ends, measure.levels()[0], lookback).is_some(),
         }
     }
@@ -136,6 +138,9 @@ impl Question<'_> {
             }
             Statistic::BucketQuantile { quantile, .. } => {
                 buckets::read(cells, panes, ends, width, quantile)
+            }
+            Statistic::DistinctItems | Statistic::HeavyItems { .. } => {
+                Ok(vec![Some(UNKNOWN); ends.count])
             }
         }
     }
@@ -215,6 +220,7 @@ impl Grids {
         let ends = question.window.ends(steps);
         let measure = question.measure(|own| own == kind);
         let legs = measure.map_or_else(Vec::new, |measure| self.legs(question, measure, ends));
+        SheetRef::fetch_all(legs.iter().map(|leg| &leg.sheet));
         let is_parallel = legs.iter().map(|leg| question.cost(leg)).sum::<f64>() > PARALLEL_COST;
         let answers = map(&legs, is_parallel, |leg| {
             cancel.check()?;

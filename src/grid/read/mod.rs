@@ -1,6 +1,8 @@
 //! Answering from grids: what they can offer, and reading it.
 
+mod chain;
 mod groups;
+mod items;
 mod series;
 
 use std::sync::Arc;
@@ -8,10 +10,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Grids;
+use super::cell::items::{HLL_FAILURE, HLL_SIZE};
 use super::cell::quantiles::{KLL_FAILURE, MAPPING, kll_size};
 use super::metric::Metric;
 use super::question::{Question, Statistic};
-use super::segment::{SheetRef, require};
+use super::segment::{Segment, SheetRef, require};
 use super::shape::{Family, Measure};
 use crate::ir::{Dag, NodeId};
 use crate::model::{Interrupted, Millis, OverBudget, Steps, SummaryKind, TimeRange};
@@ -19,6 +22,7 @@ use crate::sketch::Estimate;
 use crate::store::{ReadError, Store};
 
 pub use groups::{GroupReading, GroupRow};
+pub use items::ItemReading;
 pub use series::{SeriesReading, Tally};
 
 /// Nanoseconds to open a sheet's file, and to read and check each of its bytes.
@@ -81,6 +85,7 @@ impl Grids {
             offers.extend(question.measures().iter().filter_map(
                 |&measure| match measure.family() {
                     Family::Series => self.series_offer(store, &question, measure, steps),
+                    Family::Items => self.item_offer(store, &question, measure, steps),
                     _ => self.group_offer(store, &question, measure, steps),
                 },
             ));
@@ -102,7 +107,9 @@ impl Grids {
             return None;
         }
         let (metric, wish) = (self.metric(question.metric)?, question.wish(measure));
-        let sheets = metric.segments(range).into_iter().filter_map(|segment| {
+        let segments = metric.segments(range);
+        Segment::fetch_directories(&segments);
+        let sheets = segments.into_iter().filter_map(|segment| {
             let contents = segment.cached_contents().and_then(|contents| {
                 require(*contents.directory.metric == *metric.name, "it is another metric's")?;
                 require(
@@ -144,6 +151,9 @@ fn promise(measure: Measure) -> Promise {
         }
         Measure::Kll => {
             Promise::Rank { error: kll_size().rank_error(KLL_FAILURE), failure: KLL_FAILURE }
+        }
+        Measure::DistinctItems => {
+            Promise::Likely { error: HLL_SIZE.error(HLL_FAILURE), failure: HLL_FAILURE }
         }
         Measure::TDigest => Promise::Unproven,
         _ => Promise::Exact,

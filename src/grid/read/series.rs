@@ -1,9 +1,9 @@
-//! Reading grids by series identity. A window is a chain of the widest panes that fit, with raw
-//! samples at its edges and wherever a pane is missing.
+//! Reading grids by series identity.
 
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::chain::{Levels, Link};
 use super::{GridReadError, Offer, fit, opening_cost, promise};
 use crate::grid::Grids;
 use crate::grid::cell::series::{self, PaneSummary, SeriesCell, fingerprint, is_tame};
@@ -21,79 +21,6 @@ const COST_PER_EDGE: f64 = 300.0;
 /// Windows that overlap are each chained afresh. Past so many links for each sample of the whole
 /// range, sliding over raw samples is faster by far.
 const MOST_LINKS_PER_SAMPLE: f64 = 4.0;
-
-enum Link {
-    /// By its number among the panes of all the sheets.
-    Pane(usize),
-    Raw(TimeRange),
-}
-
-/// The sheets of consecutive segments, with the wider panes first.
-struct Levels {
-    sheets: Vec<SheetRef>,
-    /// The number of each sheet's first pane, and the count of all.
-    first_panes: Vec<usize>,
-}
-
-impl Levels {
-    fn new(segments: Vec<Vec<SheetRef>>) -> Self {
-        let mut sheets = segments.concat();
-        sheets.sort_by_key(|sheet| (sheet.segment.start, -sheet.shape().pane));
-        let mut first_panes = vec![0];
-        for sheet in &sheets {
-            first_panes.push(first_panes[first_panes.len() - 1] + sheet.panes().count);
-        }
-        Self { sheets, first_panes }
-    }
-
-    /// The links that make up `(from, to]`, in order of time.
-    fn chain(&self, mut from: Millis, to: Millis) -> Vec<Link> {
-        let raw =
-            |from: Millis, to| (from < to).then(|| Link::Raw(TimeRange::new(from + Millis(1), to)));
-        let mut links = Vec::new();
-        while let Some((start, index)) = self.next_pane(from, to) {
-            let panes = self.sheets[index].panes();
-            links.extend(raw(from, start));
-            links.push(Link::Pane(self.first_panes[index] + panes.ended_by(start)));
-            from = start + panes.width;
-        }
-        links.extend(raw(from, to));
-        links
-    }
-
-    /// The start of the earliest pane within `(from, to]`, and the widest sheet that has it.
-    fn next_pane(&self, from: Millis, to: Millis) -> Option<(Millis, usize)> {
-        let first = self.sheets.partition_point(|sheet| sheet.segment.end <= from);
-        let mut earliest: Option<(Millis, usize)> = None;
-        for (index, sheet) in self.sheets.iter().enumerate().skip(first) {
-            let (width, origin) = (sheet.shape().pane, sheet.segment.start);
-            if origin > earliest.map_or(to, |(start, _)| start) {
-                break;
-            }
-            let start = from.max(origin).ceil(width);
-            if start + width <= to.min(sheet.end()) && earliest.is_none_or(|(best, _)| start < best)
-            {
-                earliest = Some((start, index));
-            }
-        }
-        earliest
-    }
-
-    fn sheet_of(&self, pane: usize) -> usize {
-        self.first_panes.partition_point(|&first| first <= pane) - 1
-    }
-
-    /// Those of the sheets that some of the links lie in, each with its index.
-    fn used_by<'a>(&self, links: impl Iterator<Item = &'a Link>) -> Vec<(usize, &SheetRef)> {
-        let mut is_used = vec![false; self.sheets.len()];
-        for link in links {
-            if let Link::Pane(pane) = link {
-                is_used[self.sheet_of(*pane)] = true;
-            }
-        }
-        self.sheets.iter().enumerate().filter(|&(index, _)| is_used[index]).collect()
-    }
-}
 
 impl Grids {
     pub(super) fn series_offer(
@@ -174,6 +101,7 @@ impl Grids {
             chains.map(|chain| held.grow(chain.capacity() * size_of::<Link>()).map(|()| chain));
         let chains = chains.collect::<Result<Vec<_>, _>>()?;
         let (used, mut cells) = (levels.used_by(chains.iter().flatten()), Vec::new());
+        SheetRef::fetch_all(used.iter().map(|(_, sheet)| *sheet));
         for &(index, sheet) in &used {
             held.grow(3 * sheet.entry().length as usize)?;
             match sheet.read().and_then(|read| SeriesCell::of(&read)) {

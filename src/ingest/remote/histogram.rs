@@ -104,7 +104,8 @@ impl From<&HistogramSample> for messages::Histogram {
     }
 }
 
-fn spans(buckets: &[Bucket]) -> Vec<BucketSpan> {
+/// The runs of consecutive indices.
+pub fn spans(buckets: &[Bucket]) -> Vec<BucketSpan> {
     let mut next = 0i32;
     let runs = buckets.chunk_by(|a, b| a.index.wrapping_add(1) == b.index);
     let span = |run: &[Bucket]| {

@@ -1,9 +1,11 @@
-//! Remote write's messages as `prost` types, for senders and tests. The server reads only
+//! The messages of remote write and read as `prost` types. Of a write, the server reads only
 //! histograms through them.
+//!
+//! Values are `required`, or -0 would be left out as if it were the default.
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct Sample {
-    #[prost(double, tag = "1")]
+    #[prost(double, required, tag = "1")]
     pub value: f64,
     #[prost(int64, tag = "2")]
     pub timestamp: i64,
@@ -17,7 +19,7 @@ pub struct Sample {
 pub struct Histogram {
     #[prost(oneof = "Count", tags = "1, 2")]
     pub count: Option<Count>,
-    #[prost(double, tag = "3")]
+    #[prost(double, required, tag = "3")]
     pub sum: f64,
     #[prost(sint32, tag = "4")]
     pub schema: i32,
@@ -116,7 +118,7 @@ pub mod v1 {
     pub struct Exemplar {
         #[prost(message, repeated, tag = "1")]
         pub labels: Vec<Label>,
-        #[prost(double, tag = "2")]
+        #[prost(double, required, tag = "2")]
         pub value: f64,
         #[prost(int64, tag = "3")]
         pub timestamp: i64,
@@ -165,7 +167,7 @@ pub mod v2 {
     pub struct Exemplar {
         #[prost(uint32, repeated, tag = "1")]
         pub labels_refs: Vec<u32>,
-        #[prost(double, tag = "2")]
+        #[prost(double, required, tag = "2")]
         pub value: f64,
         #[prost(int64, tag = "3")]
         pub timestamp: i64,
@@ -179,5 +181,91 @@ pub mod v2 {
         pub help_ref: u32,
         #[prost(uint32, tag = "4")]
         pub unit_ref: u32,
+    }
+}
+
+/// `prometheus.ReadRequest` and its answers.
+pub mod read {
+    use super::v1::{Label, Request};
+    use crate::model::{MatchOp, Matcher};
+
+    /// A [`ReadResponse`].
+    pub const SAMPLES: i32 = 0;
+    /// A stream of [`ChunkedResponse`].
+    pub const STREAMED_CHUNKS: i32 = 1;
+
+    #[derive(Clone, PartialEq, prost::Message)]
+    pub struct ReadRequest {
+        #[prost(message, repeated, tag = "1")]
+        pub queries: Vec<Query>,
+        /// The best first.
+        #[prost(int32, repeated, tag = "2")]
+        pub response_types: Vec<i32>,
+    }
+
+    #[derive(Clone, PartialEq, prost::Message)]
+    pub struct Query {
+        #[prost(int64, tag = "1")]
+        pub start: i64,
+        #[prost(int64, tag = "2")]
+        pub end: i64,
+        #[prost(message, repeated, tag = "3")]
+        pub matchers: Vec<LabelMatcher>,
+    }
+
+    #[derive(Clone, PartialEq, prost::Message)]
+    pub struct LabelMatcher {
+        /// A position in [`MATCH_OPS`].
+        #[prost(int32, tag = "1")]
+        pub op: i32,
+        #[prost(string, tag = "2")]
+        pub name: String,
+        #[prost(string, tag = "3")]
+        pub value: String,
+    }
+
+    pub const MATCH_OPS: [MatchOp; 4] =
+        [MatchOp::Equal, MatchOp::NotEqual, MatchOp::Regex, MatchOp::NotRegex];
+
+    impl From<&Matcher> for LabelMatcher {
+        fn from(matcher: &Matcher) -> Self {
+            let op = MATCH_OPS.iter().position(|&op| op == matcher.op()).unwrap_or(0) as i32;
+            Self { op, name: matcher.name().into(), value: matcher.value().into() }
+        }
+    }
+
+    #[derive(Clone, PartialEq, prost::Message)]
+    pub struct ReadResponse {
+        /// A query's result has just the form of a write.
+        #[prost(message, repeated, tag = "1")]
+        pub results: Vec<Request>,
+    }
+
+    #[derive(Clone, PartialEq, prost::Message)]
+    pub struct ChunkedResponse {
+        #[prost(message, repeated, tag = "1")]
+        pub series: Vec<ChunkedSeries>,
+        #[prost(int64, tag = "2")]
+        pub query: i64,
+    }
+
+    #[derive(Clone, PartialEq, prost::Message)]
+    pub struct ChunkedSeries {
+        #[prost(message, repeated, tag = "1")]
+        pub labels: Vec<Label>,
+        #[prost(message, repeated, tag = "2")]
+        pub chunks: Vec<Chunk>,
+    }
+
+    #[derive(Clone, PartialEq, prost::Message)]
+    pub struct Chunk {
+        #[prost(int64, tag = "1")]
+        pub first: i64,
+        #[prost(int64, tag = "2")]
+        pub last: i64,
+        #[prost(int32, tag = "3")]
+        pub encoding: i32,
+        #[prost(bytes = "vec", tag = "4")]
+        pub data: Vec<u8>,
     }
 }

@@ -7,6 +7,7 @@ pub(super) mod v1;
 pub(super) mod v2;
 
 pub use encoder::{Encoded, Encoder};
+pub use histogram::spans;
 
 use super::body::media_type;
 use super::intake::FloatSample;

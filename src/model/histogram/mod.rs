@@ -81,13 +81,18 @@ impl Histogram {
 
     /// Equality of the data, bit for bit, so NaN equals NaN. The hint does not count.
     pub fn same_as(&self, other: &Self) -> bool {
+        self.has_buckets_of(other)
+            && self.figures().map(f64::to_bits).eq(other.figures().map(f64::to_bits))
+    }
+
+    /// Whether both list the same buckets, whatever those count.
+    pub fn has_buckets_of(&self, other: &Self) -> bool {
         let same_indices = |own: &[Bucket], other: &[Bucket]| {
             own.iter().map(|bucket| bucket.index).eq(other.iter().map(|bucket| bucket.index))
         };
         self.has_layout_of(other)
             && same_indices(&self.positive, &other.positive)
             && same_indices(&self.negative, &other.negative)
-            && self.figures().map(f64::to_bits).eq(other.figures().map(f64::to_bits))
     }
 
     /// The count, the sum and every bucket's count.

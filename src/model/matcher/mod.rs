@@ -71,6 +71,11 @@ impl Matcher {
         Self(Arc::new(Compiled { written, language, weight: 0 }))
     }
 
+    /// Accepts exactly these values.
+    pub fn one_of<'a>(name: &str, values: impl Iterator<Item = &'a str>) -> Result<Self, BadRegex> {
+        Self::new(name, MatchOp::Regex, &Vec::from_iter(values.map(regex_syntax::escape)).join("|"))
+    }
+
     pub fn name(&self) -> &str {
         &self.0.written.name
     }

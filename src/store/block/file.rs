@@ -1,13 +1,17 @@
-//! A block's bytes, each checked the first time that it is read.
+//! A block's bytes, each checked the first time that it is read. Once a bucket has the block, those
+//! that fail are fetched.
 
 use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytemuck::{Pod, Zeroable};
 use memmap2::Mmap;
 
+use super::Wanted;
+use crate::bucket::{Mirror, Object};
 use crate::model::{Millis, TimeRange};
 use crate::store::codec::Packing;
 use crate::store::folder::format::{self, HEADER_BYTES, Magic};
@@ -18,23 +22,6 @@ const MAGIC: Magic = *b"PGRDBLOK";
 
 /// The bytes under one checksum: a page of memory, so that checking touches no other.
 const CHUNK: usize = 4096;
-
-/// Where a block's bytes come from. Nothing else knows that they are in a file.
-pub trait ByteRanges: Send + Sync {
-    fn size(&self) -> u64;
-    /// `range` lies within the size.
-    fn read(&self, range: Range<u64>) -> Result<&[u8], ReadError>;
-}
-
-impl ByteRanges for Mmap {
-    fn size(&self) -> u64 {
-        self.len() as u64
-    }
-
-    fn read(&self, range: Range<u64>) -> Result<&[u8], ReadError> {
-        Ok(&self[range.start as usize..range.end as usize])
-    }
-}
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -59,10 +46,12 @@ impl Footer {
 
 pub struct BlockFile {
     path: PathBuf,
-    source: Box<dyn ByteRanges>,
+    bytes: Mmap,
     footer: Footer,
     /// A bit for each chunk.
     checked: Box<[AtomicU64]>,
+    /// With the mapped file, open for writing.
+    mirror: OnceLock<(Mirror, File)>,
 }
 
 impl BlockFile {
@@ -71,27 +60,42 @@ impl BlockFile {
             Err(error) if error.is_not_found() => Err(Damage::new(path, 0, Damage::MISSING))?,
             opened => opened?,
         };
-        // SAFETY: a block is complete before it has its name, and is never written again.
-        let map = unsafe { Mmap::map(&file) }.map_err(DiskError::of("map", path))?;
-        Self::new(path, Box::new(map))
-    }
-
-    pub fn new(path: &Path, source: Box<dyn ByteRanges>) -> Result<Self, OpenError> {
-        let size = source.size();
-        format::check_header(path, source.read(0..size.min(HEADER_BYTES as u64))?, MAGIC)?;
-        let footer_start = size.saturating_sub(size_of::<Footer>() as u64);
+        // SAFETY: a block has its length before it has its name. It is written again only by
+        // `fetch`, which leaves every byte that has passed its checksum as it is.
+        let bytes = unsafe { Mmap::map(&file) }.map_err(DiskError::of("map", path))?;
+        format::check_header(path, &bytes, MAGIC)?;
+        let footer_start = bytes.len().saturating_sub(size_of::<Footer>()) as u64;
         let chunks = |footer: &Footer| footer.body_end.div_ceil(CHUNK as u64);
-        let footer = bytemuck::try_pod_read_unaligned::<Footer>(source.read(footer_start..size)?)
+        let footer = bytemuck::try_pod_read_unaligned::<Footer>(&bytes[footer_start as usize..])
             .ok()
             .filter(|footer| footer.checksum == footer.expected_checksum())
             .filter(|footer| footer_start.checked_sub(chunks(footer) * 4) == Some(footer.body_end))
             .ok_or_else(|| Damage::new(path, footer_start, "its footer is not valid"))?;
         let checked = (0..chunks(&footer).div_ceil(64)).map(|_| AtomicU64::new(0)).collect();
-        Ok(Self { path: path.to_owned(), source, footer, checked })
+        Ok(Self { path: path.to_owned(), bytes, footer, checked, mirror: OnceLock::new() })
+    }
+
+    /// Notes that a bucket has the block as `object`.
+    pub fn attach(&self, object: Object) -> Result<(), DiskError> {
+        let failed = DiskError::of("open", &self.path);
+        let file = File::options().write(true).open(&self.path).map_err(&failed)?;
+        let mirror = Mirror::new(object, &file.metadata().map_err(failed)?, self.footer.reach[1]);
+        self.mirror.get_or_init(|| (mirror, file));
+        Ok(())
+    }
+
+    pub fn mirror(&self) -> Option<&Mirror> {
+        self.mirror.get().map(|(mirror, _)| mirror)
+    }
+
+    /// What a hollow file in its place would save.
+    pub fn cached_bytes(&self) -> u64 {
+        let kept = skeleton(self.size()).map(|part| part.end - part.start + 2 * CHUNK as u64);
+        self.mirror().map_or(0, Mirror::resident).saturating_sub(kept.iter().sum())
     }
 
     pub fn size(&self) -> u64 {
-        self.source.size()
+        self.bytes.len() as u64
     }
 
     pub fn contents(&self) -> Contents {
@@ -114,36 +118,104 @@ impl BlockFile {
         if range.start > range.end || range.end > self.footer.body_end {
             return Err(self.malformed(range.start));
         }
-        for chunk in range.start / CHUNK as u64..range.end.div_ceil(CHUNK as u64) {
-            if self.checked[chunk as usize / 64].load(Relaxed) >> (chunk % 64) & 1 == 0 {
-                self.check(chunk)?;
-            }
+        if let Some(offset) = self.first_unsound(range.clone()) {
+            self.recover(offset..range.end)?;
         }
-        self.source.read(range)
+        Ok(self.read_again(range))
     }
 
     /// For a range that [`read`](Self::read) has passed before.
-    pub fn read_again(&self, range: Range<u64>) -> Result<&[u8], ReadError> {
-        self.source.read(range)
+    #[inline]
+    pub fn read_again(&self, range: Range<u64>) -> &[u8] {
+        &self.bytes[range.start as usize..range.end as usize]
     }
 
     /// The whole file, once all of it is checked.
     pub fn read_all(&self) -> Result<&[u8], ReadError> {
-        self.read(0..self.footer.body_end)?;
-        self.source.read(0..self.size())
+        self.read(0..self.footer.body_end).map(|_| &self.bytes[..])
+    }
+
+    /// Whether reading the range would fetch nothing.
+    #[inline]
+    pub fn has(&self, range: Range<u64>) -> bool {
+        range.end > self.footer.body_end || self.first_unsound(range).is_none()
+    }
+
+    pub fn chunks_around(&self, range: Range<u64>) -> Range<u64> {
+        let end = range.end.next_multiple_of(CHUNK as u64).min(self.footer.body_end);
+        range.start - range.start % CHUNK as u64..end
+    }
+
+    /// Fills whole chunks from the bucket.
+    pub fn fetch(&self, range: Range<u64>) -> Result<(), ReadError> {
+        let Some((mirror, file)) = self.mirror.get() else {
+            return Err(Damage::new(&self.path, range.start, Damage::CHECKSUM).into());
+        };
+        let bytes = mirror.object.read(range.clone())?;
+        let mut chunks = bytes.chunks(CHUNK).zip(range.start / CHUNK as u64..);
+        if !chunks.all(|(bytes, chunk)| self.is_sound(chunk, bytes)) {
+            return Err(mirror.object.damaged().into());
+        }
+        mirror.keep(file, range.start, &bytes)?;
+        let unsound = self.first_unsound(range);
+        unsound.map_or(Ok(()), |at| Err(Damage::new(&self.path, at, Damage::CHECKSUM).into()))
     }
 
     #[cold]
-    fn check(&self, chunk: u64) -> Result<(), ReadError> {
-        let (start, body_end) = (chunk * CHUNK as u64, self.footer.body_end);
-        let bytes = self.source.read(start..body_end.min(start + CHUNK as u64))?;
-        let stored = self.source.read(body_end + chunk * 4..body_end + chunk * 4 + 4)?;
-        if crc32fast::hash(bytes).to_le_bytes() != stored {
-            return Err(Damage::new(&self.path, start, Damage::CHECKSUM).into());
+    fn recover(&self, range: Range<u64>) -> Result<(), ReadError> {
+        if self.mirror().is_none() {
+            return self.fetch(range);
         }
-        self.checked[chunk as usize / 64].fetch_or(1 << (chunk % 64), Relaxed);
-        Ok(())
+        let mut wanted = Wanted::default();
+        wanted.add(self, vec![range]);
+        wanted.fetch()
     }
+
+    /// The start of the first chunk of the range that fails its checksum.
+    #[inline]
+    fn first_unsound(&self, range: Range<u64>) -> Option<u64> {
+        let is_checked =
+            |chunk: u64| self.checked[chunk as usize / 64].load(Relaxed) >> (chunk % 64) & 1 == 1;
+        let mut chunks = range.start / CHUNK as u64..range.end.div_ceil(CHUNK as u64);
+        chunks
+            .find(|&chunk| !is_checked(chunk) && !self.check(chunk))
+            .map(|chunk| chunk * CHUNK as u64)
+    }
+
+    #[cold]
+    fn check(&self, chunk: u64) -> bool {
+        let start = chunk * CHUNK as u64;
+        let is_sound = self.is_sound(chunk, self.read_again(self.chunks_around(start..start + 1)));
+        self.checked[chunk as usize / 64].fetch_or(u64::from(is_sound) << (chunk % 64), Relaxed);
+        is_sound
+    }
+
+    fn is_sound(&self, chunk: u64, bytes: &[u8]) -> bool {
+        let stored = self.footer.body_end + chunk * 4;
+        crc32fast::hash(bytes).to_le_bytes() == self.read_again(stored..stored + 4)
+    }
+}
+
+/// What a hollow file keeps of a block of this size: the header, and the checksums and the footer.
+fn skeleton(size: u64) -> [Range<u64>; 2] {
+    let tail = size.div_ceil(CHUNK as u64) * 4 + size_of::<Footer>() as u64;
+    let header = size.min(HEADER_BYTES as u64);
+    [0..header, size.saturating_sub(tail).max(header)..size]
+}
+
+/// Drafts a block's file with a hole in place of its samples and its index.
+pub fn write_hollow(
+    disk: &Disk,
+    path: &Path,
+    size: u64,
+    read: impl Fn(Range<u64>) -> Result<Vec<u8>, OpenError>,
+) -> Result<Draft, OpenError> {
+    let mut draft = disk.draft(path)?;
+    for range in skeleton(size) {
+        draft.skip_to(range.start);
+        draft.append(&read(range)?)?;
+    }
+    Ok(draft)
 }
 
 /// A block's bytes on their way to disk.

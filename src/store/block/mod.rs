@@ -1,5 +1,6 @@
 //! Immutable files of samples, each with its own index.
 
+mod fetch;
 mod file;
 mod record;
 mod write;
@@ -8,7 +9,8 @@ use std::sync::{Arc, OnceLock};
 
 use smallvec::{SmallVec, smallvec};
 
-pub use file::BlockFile;
+pub use fetch::Wanted;
+pub use file::{BlockFile, write_hollow};
 pub use record::Clock;
 pub use write::BlockWriter;
 
@@ -16,6 +18,7 @@ use self::record::Record;
 use super::folder::{BlockEntry, FileName, Folder, Tombstone};
 use super::index::{Filter, Index};
 use super::{Damage, OpenError, ReadError};
+use crate::bucket::{self, BucketError, ObjectId};
 use crate::model::{Exemplar, Millis, Samples, TimeRange};
 
 /// A block as one version of the manifest has it.
@@ -23,18 +26,31 @@ pub struct Block {
     pub entry: BlockEntry,
     /// A block that cannot be opened fails the reads that need it, and no others.
     file: Result<Arc<BlockFile>, ReadError>,
-    valid_index: OnceLock<Result<(), ReadError>>,
+    valid_index: OnceLock<bool>,
     /// For each tombstone, the sorted locators of the series that it covers.
-    buried: OnceLock<Result<Vec<Vec<u64>>, ReadError>>,
+    buried: OnceLock<Vec<Vec<u64>>>,
 }
 
 impl Block {
-    /// Reads the footer alone, and fails only for a newer format.
-    pub fn open(folder: &Folder, entry: BlockEntry) -> Result<Self, OpenError> {
+    /// Reads the footer alone, and fails only for a newer format. `object` is its copy in a bucket.
+    pub fn open(
+        folder: &Folder,
+        entry: BlockEntry,
+        object: Option<ObjectId>,
+    ) -> Result<Self, OpenError> {
         let path = folder.file(FileName::Block(entry.number));
         let file = match BlockFile::open(&path) {
             Ok(file) if (file.contents(), file.size()) == (entry.contents, entry.bytes) => {
-                Ok(Arc::new(file))
+                let attached = match (object, &folder.bucket) {
+                    (Some(id), Some(bucket)) => file.attach(bucket.object(id)).map_err(Into::into),
+                    (Some(_), None)
+                        if !path.metadata().is_ok_and(|file| bucket::is_whole(&file)) =>
+                    {
+                        Err(BucketError::NotConfigured.into())
+                    }
+                    _ => Ok(()),
+                };
+                attached.map(|()| Arc::new(file))
             }
             Ok(_) => {
                 Err(Damage::new(&path, 0, "it is not the block that the manifest lists").into())
@@ -61,16 +77,35 @@ impl Block {
         self.file.as_deref().map_err(Clone::clone)
     }
 
-    pub fn index(&self) -> Result<Index<'_>, ReadError> {
-        let file = self.file()?;
-        let range = file.index_range();
-        let validate =
-            || Index::validate(file.read(range.clone())?).map_err(|_| file.malformed(range.start));
-        self.valid_index.get_or_init(validate).clone()?;
-        Ok(Index::of_valid(file.read_again(range)?))
+    /// Its file, if some of that would have to be fetched.
+    #[inline]
+    pub fn hollow_file(&self) -> Option<&BlockFile> {
+        self.file.as_deref().ok().filter(|file| file.mirror().is_some_and(|own| !own.is_whole()))
     }
 
-    fn resolve_tombstones(&self) -> Result<Vec<Vec<u64>>, ReadError> {
+    pub fn has_index_at_hand(&self) -> bool {
+        self.valid_index.get().is_some()
+            || self.hollow_file().is_none_or(|file| file.has(file.index_range()))
+    }
+
+    pub fn index(&self) -> Result<Index<'_>, ReadError> {
+        let (file, range) = self.file().map(|file| (file, file.index_range()))?;
+        let is_valid = match self.valid_index.get() {
+            Some(is_valid) => is_valid,
+            None => {
+                let bytes = file.read(range.clone())?;
+                self.valid_index.get_or_init(|| Index::validate(bytes).is_ok())
+            }
+        };
+        is_valid
+            .then(|| Index::of_valid(file.read_again(range.clone())))
+            .ok_or_else(|| file.malformed(range.start))
+    }
+
+    fn buried(&self) -> Result<&[Vec<u64>], ReadError> {
+        if let Some(buried) = self.buried.get() {
+            return Ok(buried);
+        }
         let index = self.index()?;
         let locators = |tombstone: &Tombstone| {
             let (mut filter, mut locators) = (Filter::new(&index, &tombstone.matchers), Vec::new());
@@ -80,7 +115,7 @@ impl Block {
             locators.sort_unstable();
             locators
         };
-        Ok(self.entry.tombstones.iter().map(locators).collect())
+        Ok(self.buried.get_or_init(|| self.entry.tombstones.iter().map(locators).collect()))
     }
 
     /// The parts of `range` in which the series at `locator` is not deleted, rising.
@@ -94,10 +129,7 @@ impl Block {
         if self.entry.tombstones.is_empty() {
             return Ok(parts);
         }
-        let buried = self.buried.get_or_init(|| self.resolve_tombstones());
-        for (tombstone, locators) in
-            self.entry.tombstones.iter().zip(buried.as_ref().map_err(Clone::clone)?)
-        {
+        for (tombstone, locators) in self.entry.tombstones.iter().zip(self.buried()?) {
             if locators.binary_search(&locator).is_ok() {
                 parts = parts.iter().flat_map(|&part| without(part, tombstone.range)).collect();
             }

@@ -90,15 +90,21 @@ pub struct Record<'a> {
     exemplars: Input<'a>,
 }
 
-/// The bytes that follow their length at `offset`.
+/// What is read for a length. The index follows the last record, so there are always this many.
+pub const LENGTH_BYTES: u64 = 10;
+
+/// Where the bytes lie that follow their length at `offset`.
 #[inline]
-fn sized_at(file: &BlockFile, offset: u64) -> Result<Input<'_>, ReadError> {
-    // The index follows the last record, so there are always this many.
-    const LENGTH_BYTES: u64 = 10;
+pub fn sized_range(file: &BlockFile, offset: u64) -> Result<Range<u64>, ReadError> {
     let mut prefix = Input(file.read(offset..offset.saturating_add(LENGTH_BYTES))?);
     let length = prefix.unsigned().map_err(|_| file.malformed(offset))?;
     let start = offset + LENGTH_BYTES - prefix.0.len() as u64;
-    file.read(start..start.saturating_add(length)).map(Input)
+    Ok(start..start.saturating_add(length))
+}
+
+#[inline]
+fn sized_at(file: &BlockFile, offset: u64) -> Result<Input<'_>, ReadError> {
+    file.read(sized_range(file, offset)?).map(Input)
 }
 
 impl<'a> Record<'a> {
@@ -113,6 +119,11 @@ impl<'a> Record<'a> {
         let (floats, starts, histograms, exemplars) =
             (section()?, section()?, section()?, section()?);
         Ok(Self { block, file, offset, floats, starts, histograms, exemplars })
+    }
+
+    /// The offset of its floats' timestamps.
+    pub fn column(&self) -> Option<u64> {
+        { self.floats }.unsigned().ok()
     }
 
     /// Appends the samples in `range`.

@@ -149,6 +149,11 @@ impl Draft {
         Ok(())
     }
 
+    /// Leaves a hole up to `offset`.
+    pub fn skip_to(&mut self, offset: u64) {
+        self.length = offset;
+    }
+
     /// Gives the file its name, for good. After an error it may have that name or not.
     pub fn publish(mut self) -> Result<(), DiskError> {
         let OpenFile { disk, path: from, .. } = &self.file;

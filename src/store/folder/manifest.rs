@@ -1,10 +1,13 @@
 //! The one file that says which others count. Replacing it commits a flush, a compaction or a
 //! deletion.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::format::{Magic, read_document, write_document};
 use super::{FileName, Folder};
+use crate::bucket::ObjectId;
 use crate::model::{Matcher, TimeRange};
 use crate::store::codec::Packing;
 use crate::store::{DiskError, OpenError};
@@ -21,6 +24,18 @@ pub struct Manifest {
     pub blocks: Vec<BlockEntry>,
     /// Removals that the listener may not have heard of.
     pub unreported: Vec<Removal>,
+    pub tenure: Option<Tenure>,
+}
+
+/// What a folder that writes to a bucket knows of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tenure {
+    /// The name by which the bucket's lease knows this folder.
+    pub writer: u64,
+    /// No catalog that this folder has written is of a later one.
+    pub generation: u64,
+    /// By block number, the copies that the bucket's catalog lists.
+    pub objects: BTreeMap<u64, ObjectId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -79,6 +94,10 @@ impl Manifest {
 
     pub fn write(&self, folder: &Folder) -> Result<(), DiskError> {
         write_document(&folder.disk, &folder.file(FileName::Manifest), MAGIC, self)
+    }
+
+    pub fn object(&self, number: u64) -> Option<ObjectId> {
+        self.tenure.as_ref()?.objects.get(&number).copied()
     }
 
     pub fn has_block(&self, number: u64) -> bool {

@@ -7,11 +7,13 @@ mod manifest;
 use std::fmt;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub use disk::{Disk, DiskProxy, DiskStep, Draft, OpenFile, write_atomically};
-pub use manifest::{BlockEntry, Contents, Manifest, Removal, Tombstone};
+pub use manifest::{BlockEntry, Contents, Manifest, Removal, Tenure, Tombstone};
 
 use super::{Damage, DiskError, OpenError};
+use crate::bucket::Bucket;
 
 /// An entry of a data folder.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,11 +69,13 @@ impl FileName {
 pub struct Folder {
     pub path: PathBuf,
     pub disk: Disk,
+    /// Has what the files of uploaded blocks lack.
+    pub bucket: Option<Arc<Bucket>>,
 }
 
 impl Folder {
     pub fn at(path: &Path) -> Self {
-        Self { path: path.to_owned(), disk: Disk::default() }
+        Self { path: path.to_owned(), disk: Disk::default(), bucket: None }
     }
 
     pub fn file(&self, name: FileName) -> PathBuf {

@@ -37,7 +37,7 @@ impl View {
         selectors: &[Vec<Matcher>],
         range: TimeRange,
     ) -> Result<Vec<String>, ReadError> {
-        let (parts, mut names) = (self.parts(range), BTreeSet::new());
+        let (parts, mut names) = (self.indexed_parts(range)?, BTreeSet::new());
         // The labels of the index at hand that are among the names.
         let (mut at_hand, mut noted) = (None, Vec::new());
         scan_all(
@@ -73,7 +73,7 @@ impl View {
         range: TimeRange,
         limit: usize,
     ) -> Result<Vec<String>, ReadError> {
-        let (parts, mut values) = (self.parts(range), Vec::new());
+        let (parts, mut values) = (self.indexed_parts(range)?, Vec::new());
         for part in &parts {
             for index in part.indexes()? {
                 let Some(label) = index.names.code(name) else { continue };
@@ -99,7 +99,7 @@ impl View {
         limit: usize,
     ) -> Result<Vec<Labels>, ReadError> {
         let (parts, mut seen, mut found) =
-            (self.parts(range), foldhash::HashSet::default(), Vec::new());
+            (self.indexed_parts(range)?, foldhash::HashSet::default(), Vec::new());
         scan_all(&parts, selectors, |position, Candidate { index, table, filter, .. }| {
             for &row in filter.rows(&table) {
                 if found.len() == limit {

@@ -2,6 +2,7 @@
 
 mod cardinality;
 mod cursor;
+mod estimate;
 mod labels;
 mod part;
 mod selection;
@@ -10,10 +11,12 @@ use std::sync::Arc;
 
 pub use cardinality::{Cardinality, CardinalityCache};
 pub use cursor::{Cursor, Piece};
+pub use estimate::Estimate;
 pub use part::Part;
-pub use selection::{Estimate, Reader, Selection};
+pub use selection::{Reader, Selection};
 
-use super::block::Block;
+use super::ReadError;
+use super::block::{Block, Wanted};
 use super::head::Head;
 use crate::model::TimeRange;
 
@@ -39,6 +42,18 @@ impl View {
         let blocks = self.blocks.iter().filter(|block| block.entry.contents.range.overlaps(range));
         let heads = self.heads().filter(|head| head.range().overlaps(range));
         blocks.cloned().map(Part::Block).chain(heads.cloned().map(Part::Head)).collect()
+    }
+
+    /// [`parts`](Self::parts), with all their indexes at hand.
+    pub fn indexed_parts(&self, range: TimeRange) -> Result<Vec<Part>, ReadError> {
+        let (parts, mut wanted) = (self.parts(range), Wanted::default());
+        for part in &parts {
+            let Part::Block(block) = part else { continue };
+            block.file().ok().and_then(|file| file.mirror()).inspect(|mirror| mirror.touch());
+            wanted.add_index(block);
+        }
+        wanted.fetch()?;
+        Ok(parts)
     }
 
     pub fn range(&self) -> TimeRange {

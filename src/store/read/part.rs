@@ -47,6 +47,12 @@ impl Part {
         }
     }
 
+    /// The block, if some of it would have to be fetched.
+    pub fn hollow_block(&self) -> Option<&Block> {
+        let Self::Block(block) = self else { return None };
+        block.hollow_file().map(|_| &**block)
+    }
+
     pub fn indexes(&self) -> Result<SmallVec<[Index<'_>; 1]>, ReadError> {
         match self {
             Self::Block(block) => Ok(smallvec![block.index()?]),

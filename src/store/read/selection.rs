@@ -3,11 +3,15 @@
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use parking_lot::Mutex;
 
 use super::part::{Candidate, GO_ON};
 use super::{Cursor, Part, Piece, View};
-use crate::model::{ABSENT, Dictionary, LabelColumn, Labels, Matcher, Millis, Samples, TimeRange};
+use crate::model::{ABSENT, Dictionary, LabelColumn, Labels, Matcher, Samples, TimeRange};
 use crate::store::ReadError;
+use crate::store::block::Wanted;
 use crate::store::index::{self, Index, SeriesKey, join};
 
 /// Series numbered by row, in the order in which they are cheapest to read. That order depends on
@@ -18,6 +22,9 @@ pub struct Selection {
     tables: Vec<TableRef>,
     rows: Vec<Row>,
     pieces: Vec<Piece>,
+    /// The positions of the parts that have holes, each with whether its series have been fetched.
+    hollow: Vec<(u32, AtomicBool)>,
+    fetching: Mutex<()>,
 }
 
 #[derive(Clone, Copy)]
@@ -44,15 +51,9 @@ struct Hit {
     row: u32,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Estimate {
-    pub series: u64,
-    pub samples: u64,
-}
-
 impl View {
     pub fn select(&self, matchers: &[Matcher], range: TimeRange) -> Result<Selection, ReadError> {
-        let (parts, mut tables) = (self.parts(range), Vec::new());
+        let (parts, mut tables) = (self.indexed_parts(range)?, Vec::new());
         let lists = (parts.iter().zip(0..))
             .map(|(part, position)| find_hits(part, position, matchers, range, &mut tables))
             .collect::<Result<Vec<_>, _>>()?;
@@ -68,37 +69,9 @@ impl View {
                 rows.push(Row { table: hits[0].table, row: hits[0].row, pieces_end: pieces.len() });
                 Ok(())
             });
-        Ok(Selection { parts, tables, rows, pieces })
-    }
-
-    /// Takes samples to be spread evenly over a table's rows and time. A part that cannot be read
-    /// counts for nothing, and `select` reports it.
-    pub fn estimate(&self, matchers: &[Matcher], range: TimeRange) -> Estimate {
-        let mut estimate = Estimate::default();
-        for part in self.parts(range) {
-            let per_head_series = match &part {
-                Part::Head(head) => {
-                    Some(head.extent.lock().samples as f64 / head.series().max(1) as f64)
-                }
-                Part::Block(_) => None,
-            };
-            let (part_range, mut series, mut samples) = (part.range(), 0, 0.0);
-            let _unreadable = part.scan(matchers, |Candidate { table, filter, .. }| {
-                let held = table.range().intersection(part_range);
-                if held.overlaps(range) {
-                    let length = |range: TimeRange| (range.last - range.first + Millis(1)).0 as f64;
-                    let each =
-                        per_head_series.unwrap_or(table.samples as f64 / f64::from(table.rows()));
-                    let rows = filter.rows(&table).len();
-                    series += rows as u64;
-                    samples += rows as f64 * each * length(held.intersection(range)) / length(held);
-                }
-                GO_ON
-            });
-            estimate.series = estimate.series.max(series);
-            estimate.samples += samples.ceil() as u64;
-        }
-        estimate
+        let hollow = parts.iter().zip(0..).filter(|(part, _)| part.hollow_block().is_some());
+        let hollow = hollow.map(|(_, position)| (position, AtomicBool::new(false))).collect();
+        Ok(Selection { parts, tables, rows, pieces, hollow, fetching: Mutex::default() })
     }
 }
 
@@ -202,6 +175,35 @@ impl Selection {
         &self.pieces[start..self.rows[row].pieces_end]
     }
 
+    /// Brings all the rows' samples in the parts that overlap `range` from the bucket, which takes
+    /// a few rounds of requests where row after row would take thousands.
+    fn fetch(&self, range: TimeRange) -> Result<(), ReadError> {
+        let lacking = || {
+            self.hollow.iter().filter(|(part, is_fetched)| {
+                !is_fetched.load(Relaxed) && self.parts[*part as usize].range().overlaps(range)
+            })
+        };
+        if lacking().next().is_none() {
+            return Ok(());
+        }
+        let _alone = self.fetching.lock();
+        let mut locators = vec![Vec::new(); self.parts.len()];
+        self.pieces.iter().for_each(|piece| locators[piece.part as usize].push(piece.locator));
+        loop {
+            let mut wanted = Wanted::default();
+            for &(part, _) in lacking() {
+                if let Part::Block(block) = &self.parts[part as usize] {
+                    wanted.add_series(block, locators[part as usize].iter().copied())?;
+                }
+            }
+            if wanted.is_empty() {
+                lacking().for_each(|(_, is_fetched)| is_fetched.store(true, Relaxed));
+                return Ok(());
+            }
+            wanted.fetch()?;
+        }
+    }
+
     /// One thread's means of reading rows.
     pub fn reader(&self) -> Reader<'_> {
         Reader { selection: self, cursor: Cursor::default() }
@@ -248,6 +250,9 @@ impl Reader<'_> {
     /// Exactly the row's samples in `range`, which lies within the selection's.
     pub fn read(&mut self, row: usize, range: TimeRange) -> Result<&Samples, ReadError> {
         let selection = self.selection;
+        if !selection.hollow.is_empty() {
+            selection.fetch(range)?;
+        }
         let head_slot = |row: usize| {
             let piece = selection.pieces[selection.rows.get(row)?.pieces_end - 1];
             let Part::Head(head) = &selection.parts[piece.part as usize] else { return None };

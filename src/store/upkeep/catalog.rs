@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use crate::bucket::ObjectId;
 use crate::store::block::Block;
-use crate::store::folder::{FileName, Manifest, Removal};
+use crate::store::folder::{FileName, Manifest, Removal, Tenure};
 use crate::store::state::State;
 use crate::store::{Change, DiskError};
 
@@ -12,14 +13,15 @@ pub struct Catalog {
     first_wal: u64,
     next_block: u64,
     unreported: Vec<Removal>,
+    pub tenure: Option<Tenure>,
     /// [`MetadataTable::added`](crate::store::metadata::MetadataTable) of the table on disk.
     pub saved_metadata: u64,
 }
 
 impl Catalog {
     pub fn new(manifest: &Manifest, saved_metadata: u64) -> Self {
-        let Manifest { first_wal, next_block, unreported, .. } = manifest.clone();
-        Self { first_wal, next_block, unreported, saved_metadata }
+        let Manifest { first_wal, next_block, unreported, tenure, .. } = manifest.clone();
+        Self { first_wal, next_block, unreported, tenure, saved_metadata }
     }
 
     pub fn take_block_number(&mut self) -> u64 {
@@ -27,12 +29,18 @@ impl Catalog {
         self.next_block - 1
     }
 
-    fn manifest(&self, blocks: &[Arc<Block>]) -> Manifest {
+    /// The block's copy that the bucket's catalog lists.
+    pub fn object(&self, block: &Block) -> Option<ObjectId> {
+        self.tenure.as_ref()?.objects.get(&block.entry.number).copied()
+    }
+
+    pub fn manifest(&self, blocks: &[Arc<Block>]) -> Manifest {
         Manifest {
             first_wal: self.first_wal,
             next_block: self.next_block,
             blocks: blocks.iter().map(|block| block.entry.clone()).collect(),
             unreported: self.unreported.clone(),
+            tenure: self.tenure.clone(),
         }
     }
 }

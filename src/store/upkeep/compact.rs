@@ -51,6 +51,9 @@ impl State {
         let started = Instant::now();
         let mut inputs = self.view().blocks.clone();
         inputs.retain(|block| merge.blocks.contains(&block.entry.number));
+        for file in inputs.iter().filter_map(|block| block.hollow_file()) {
+            file.read_all()?;
+        }
         let parts = &Vec::from_iter(inputs.into_iter().map(Part::Block));
         let (folder, number) = (&self.folder, self.catalog.lock().take_block_number());
         let rewrite =

@@ -7,6 +7,7 @@ mod flush;
 mod plan;
 mod remove;
 mod rewrite;
+mod ship;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use parking_lot::Mutex;
 pub use catalog::Catalog;
 pub use chore::Chore;
 pub use rewrite::Rewrite;
+pub use ship::{Shipment, ShippedBlocks, ShippedMetadata};
 
 use super::state::State;
 use super::{CommitError, DiskError};

@@ -47,6 +47,8 @@ impl State {
     /// The head is flushed first, with writes held back, so that only blocks need tombstones and
     /// no replay can bring a deleted sample back.
     pub fn delete(&self, matchers: &[Matcher], range: TimeRange) -> Result<(), CommitError> {
+        // Writes must not wait for the bucket.
+        self.view().indexed_parts(range)?;
         let _turns = (self.compactor.take_over(), self.flusher.take_over());
         self.flush_frozen()?;
         let mut writer = self.writer.lock();

@@ -8,8 +8,8 @@ use crate::store::index::SeriesKey;
 use crate::store::read::{Part, View};
 use crate::store::samples::{clear, sort_floats};
 
-/// What lies behind the active head. A damaged block is taken to hold nothing: the sample is then
-/// stored again, and reads let the older one win.
+/// What lies behind the active head. A block that is damaged, or would have to be fetched, is taken
+/// to hold nothing: the sample is then stored again, and reads let the older one win.
 pub struct History<'a> {
     view: &'a View,
     /// Built when the first late sample comes.
@@ -28,6 +28,9 @@ pub enum Place {
 }
 
 fn locate(part: &Part, key: SeriesKey) -> Option<(u64, TimeRange)> {
+    if part.hollow_block().is_some() {
+        return None;
+    }
     let indexes = part.indexes().ok()?;
     let (table, row) = indexes.iter().find_map(|index| index.find(key))?;
     Some((table.locator(row), part.span(&table, row)))

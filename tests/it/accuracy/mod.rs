@@ -2,6 +2,7 @@
 
 mod faults;
 mod fleet;
+mod items;
 mod promise;
 mod upkeep;
 

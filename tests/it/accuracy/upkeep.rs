@@ -34,7 +34,8 @@ fn files(folder: &Path) -> Vec<PathBuf> {
     let paths = |folder: &Path| {
         Vec::from_iter(fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()))
     };
-    paths(&folder.join("grids")).iter().flat_map(|metric| paths(metric)).collect()
+    let files = paths(&folder.join("grids")).into_iter().flat_map(|metric| paths(&metric));
+    files.filter(|file| file.extension().is_some_and(|own| own == "grid")).collect()
 }
 
 #[test]

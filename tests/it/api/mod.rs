@@ -4,6 +4,7 @@ mod commands;
 mod lookup;
 mod overload;
 mod query;
+mod read;
 pub mod running;
 mod security;
 mod tls;

@@ -11,7 +11,8 @@ use promgrid::ingest::{Encoder, Version};
 use promgrid::model::Millis;
 use rustix::process::Signal;
 
-use super::running::{Home, Running, eventually, failure};
+use super::running::{Home, Running, failure};
+use crate::support::eventually;
 use crate::support::labels;
 
 /// Each of its windows must be walked whole, which makes a billion steps of arithmetic.

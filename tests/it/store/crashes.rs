@@ -236,6 +236,6 @@ fn writes_are_held_back_and_then_refused_while_flushes_cannot_keep_up() {
     assert!(rig.store.bytes() < 3 * head_bytes as u64);
 
     is_full.store(false, SeqCst);
-    crate::api::running::eventually("room", || fill(&rig.store, batch(refused)).commit().is_ok());
+    crate::support::eventually("room", || fill(&rig.store, batch(refused)).commit().is_ok());
     assert_same(&rig.restart().contents(), &(0..=refused).flat_map(batch).collect());
 }

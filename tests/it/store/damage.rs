@@ -182,7 +182,8 @@ fn a_block_that_is_missing_or_has_lost_its_ends_fails_only_queries_of_its_time()
 
 #[test]
 fn a_lost_manifest_or_metadata_file_costs_no_sample() {
-    let harms: [(&str, fn(&Path)); 3] = [
+    type Harm = fn(&Path);
+    let harms: [(&str, Harm); 3] = [
         ("manifest", |file| fs::remove_file(file).unwrap()),
         ("manifest", |file| flip_bit(file, |length| length / 2)),
         ("metadata", |file| flip_bit(file, |length| length / 2)),

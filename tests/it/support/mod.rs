@@ -1,6 +1,7 @@
 //! What the integration tests share: an engine in a temporary folder.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use promgrid::engine::{Answer, Engine, EngineOptions, Query, QueryError};
 use promgrid::exec::Value;
@@ -94,4 +95,15 @@ pub fn labels(text: &str) -> Labels {
     let pairs = rest.trim_end_matches('}').split(',').filter_map(|pair| pair.split_once('='));
     let pairs = pairs.map(|(name, value)| (name.trim(), value.trim_matches('"')));
     pairs.chain((!metric.is_empty()).then_some(("__name__", metric))).collect()
+}
+
+/// Only a failing test waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < PATIENCE, "waited in vain for {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
 }

@@ -2,6 +2,7 @@
 //! evaluated exactly and spliced in.
 
 mod groups;
+mod items;
 mod panel;
 mod series;
 
@@ -47,6 +48,9 @@ pub(super) fn run(
     let mut served = match question.statistic {
         Statistic::OverTime(_) | Statistic::SeriesChange(_) => {
             series::run(evaluator, &question, allowed, scope)?
+        }
+        Statistic::DistinctItems | Statistic::HeavyItems { .. } => {
+            items::run(evaluator, node, &question, scope)?
         }
         _ => groups::run(evaluator, node, &question, offer.kind, allowed, scope)?,
     };

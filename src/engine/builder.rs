@@ -1,0 +1,45 @@
+//! The thread that keeps the grids up with the store.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::background::Worker;
+use crate::grid::Grids;
+use crate::store::Store;
+
+/// Each round looks at every metric, so however many writes come, rounds are this far apart.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+/// The raw data, and the budget with it, shrinks in compactions, which are no events.
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// Below writes and queries.
+#[cfg(target_os = "linux")]
+const NICENESS: i32 = 10;
+
+/// Stops when it is dropped.
+pub(super) struct Builder {
+    grids: Arc<Grids>,
+    worker: Worker,
+}
+
+impl Builder {
+    pub fn start(grids: Arc<Grids>, store: Arc<Store>) -> std::io::Result<Self> {
+        let (own_grids, mut next) = (grids.clone(), Some(Instant::now()));
+        let worker = Worker::start("grids", move |stop| {
+            // Only on Linux does a thread have a priority of its own. Without one, it still works.
+            #[cfg(target_os = "linux")]
+            let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), NICENESS);
+            let until_next = next.map(|next| next.saturating_duration_since(Instant::now()));
+            own_grids.wait(until_next.unwrap_or(LONGEST_PAUSE).min(LONGEST_PAUSE), stop);
+            next = own_grids.work(&store, stop);
+            SHORTEST_PAUSE
+        })?;
+        Ok(Self { grids, worker })
+    }
+}
+
+impl Drop for Builder {
+    fn drop(&mut self) {
+        self.worker.cancel();
+        self.grids.wake();
+    }
+}

@@ -1,0 +1,83 @@
+//! Pinned grids of items: distinct counts within their bound, and tops that are exact.
+
+use promgrid::grid::PinnedGrid;
+use promgrid::model::{Millis, STALE_MARKER, Steps, SummaryKind};
+use rand::prelude::*;
+
+use super::{START, checked, minutes, steps};
+use crate::support::{Fixture, labels};
+
+const TOP: &str = "topk(5, sum by (client) (increase(c_total[4h])))";
+const DISTINCT: &str = "count(count by (client) (count_over_time(c_total[4h])))";
+
+/// Six hours of clients with Zipf-weighted traffic, each on one gateway or two, for up to an hour.
+fn clients() -> Fixture {
+    let kinds = vec![SummaryKind::SpaceSaving, SummaryKind::Hll];
+    let pinned = PinnedGrid { metric: "c_total".into(), labels: vec!["client".into()], kinds };
+    let fixture = Fixture::with(|options| options.grids.pinned = vec![pinned]);
+    let (mut random, mut series) = (StdRng::seed_from_u64(1), Vec::new());
+    for rank in 1..=6000 {
+        for gateway in 0..random.random_range(1..=2) {
+            let born = START + Millis(random.random_range(0..Millis::hours(5).0));
+            let (scrapes, mut value) = (random.random_range(1..=12_i64), 0.0);
+            let mut sample = |scrape| {
+                value = if random.random_bool(0.05) { 0.0 } else { value }
+                    + (1e6 / f64::from(rank)).round();
+                (
+                    born + Millis::minutes(5) * scrape,
+                    if scrape == scrapes { STALE_MARKER } else { value },
+                )
+            };
+            let name = labels(&format!(r#"c_total{{client="10.{rank}|x", gateway="{gateway}"}}"#));
+            series.push((name, Vec::from_iter((0..=scrapes).map(&mut sample))));
+        }
+    }
+    fixture.write_all(
+        series.iter().flat_map(|(name, own)| own.iter().map(move |&(t, v)| (name, t, v))),
+    );
+    fixture.engine.settle();
+    fixture
+}
+
+#[test]
+fn tops_are_exact_and_distinct_counts_keep_their_bound() {
+    let fixture = clients();
+    let off_boundary = Steps::instant(minutes(301) + Millis(7321));
+    for steps in [off_boundary, steps(240, 360, 1700)] {
+        for top in [TOP, "approx_top_k(12, sum by (client) (rate(c_total[3h] offset 7m)))"] {
+            let report = checked(&fixture, top, steps, "exact").report;
+            assert_eq!(report.kinds, [SummaryKind::SpaceSaving], "{top}");
+            assert!(report.summarised > 0.5, "{top}: {report:?}");
+        }
+        let report = checked(&fixture, DISTINCT, steps, "0.02").report;
+        assert_eq!(report.kinds, [SummaryKind::Hll]);
+        assert!(report.summarised > 0.5 && report.confidence >= 0.99, "{report:?}");
+    }
+    assert_eq!(checked(&fixture, DISTINCT, off_boundary, "0.001").report.bound, Some(0.0));
+}
+
+#[test]
+fn a_client_that_only_extrapolation_lifts_into_the_top_is_found() {
+    let (fixture, end) = (clients(), Steps::instant(minutes(300)));
+    let greatest = checked(&fixture, TOP, end, "exact")
+        .points
+        .values()
+        .map(|own| own[0].1)
+        .fold(0.0, f64::max);
+    // Two samples, each a gap from its end of the window: the increase is three times their step.
+    let late = [(minutes(140), 1e-3), (minutes(220), 1e-3 + greatest / 1.9)];
+    fixture.write(r#"c_total{client="sparse"}"#, late);
+    fixture.engine.settle();
+    let reply = checked(&fixture, TOP, end, "exact");
+    assert!(reply.points[&labels(r#"{client="sparse"}"#)][0].1 > greatest);
+    assert_eq!(reply.report.kinds, [SummaryKind::SpaceSaving]);
+}
+
+#[test]
+fn a_pane_with_a_value_that_is_no_count_is_left_to_raw_samples() {
+    let fixture = clients();
+    fixture.write(r#"c_total{client="odd"}"#, [(minutes(140), -1e9), (minutes(141), 0.0)]);
+    fixture.engine.settle();
+    let reply = checked(&fixture, TOP, Steps::instant(minutes(300)), "exact");
+    assert!(reply.points.contains_key(&labels(r#"{client="odd"}"#)));
+}
