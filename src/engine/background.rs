@@ -46,3 +46,9 @@ impl Drop for Worker {
         }
     }
 }
+
+/// Puts the calling thread below writes and queries. Only on Linux has it a priority of its own.
+pub(super) fn give_way() {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 10);
+}

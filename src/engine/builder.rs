@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::background::Worker;
+use super::background::{Worker, give_way};
 use crate::grid::Grids;
 use crate::store::Store;
 
@@ -11,9 +11,6 @@ use crate::store::Store;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 /// The raw data, and the budget with it, shrinks in compactions, which are no events.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-/// Below writes and queries.
-#[cfg(target_os = "linux")]
-const NICENESS: i32 = 10;
 
 /// Stops when it is dropped.
 pub(super) struct Builder {
@@ -25,9 +22,7 @@ impl Builder {
     pub fn start(grids: Arc<Grids>, store: Arc<Store>) -> std::io::Result<Self> {
         let (own_grids, mut next) = (grids.clone(), Some(Instant::now()));
         let worker = Worker::start("grids", move |stop| {
-            // Only on Linux does a thread have a priority of its own. Without one, it still works.
-            #[cfg(target_os = "linux")]
-            let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), NICENESS);
+            give_way();
             let until_next = next.map(|next| next.saturating_duration_since(Instant::now()));
             own_grids.wait(until_next.unwrap_or(LONGEST_PAUSE).min(LONGEST_PAUSE), stop);
             next = own_grids.work(&store, stop);

@@ -3,6 +3,7 @@
 mod advise;
 mod background;
 mod builder;
+mod follow;
 mod query;
 mod ship;
 
@@ -20,6 +21,7 @@ use crate::ingest::{IngestOptions, Ingester};
 use crate::model::Budget;
 use crate::store::{CommitError, DiskError, OpenError, Store, StoreOptions};
 use builder::Builder;
+use follow::Follower;
 use ship::Shipper;
 
 #[derive(Clone, Debug, Default)]
@@ -43,11 +45,9 @@ impl EngineOptions {
 pub struct Engine {
     builder: Mutex<Option<Builder>>,
     shipper: Option<Shipper>,
-    store: Arc<Store>,
+    follower: Follower,
     ingester: Ingester,
-    grids: Arc<Grids>,
-    budget: Budget,
-    options: QueryOptions,
+    querier: Arc<Querier>,
 }
 
 impl Engine {
@@ -73,20 +73,16 @@ impl Engine {
             None => (Arc::new(open()?), None),
         };
         grids.pin(options.grids.pinned);
-        let builder = Builder::start(grids.clone(), store.clone()).map_err(no_thread)?;
-        Ok(Self {
-            builder: Mutex::new(Some(builder)),
-            shipper,
-            ingester: Ingester::new(store.clone(), options.ingest),
-            store,
-            grids,
-            budget: Budget::new(options.query.max_memory),
-            options: options.query,
-        })
+        let builder = Builder::start(grids.clone(), store.clone()).map_err(&no_thread)?;
+        let (ingester, budget) =
+            (Ingester::new(store.clone(), options.ingest), Budget::new(options.query.max_memory));
+        let querier = Arc::new(Querier { store, grids, budget, options: options.query });
+        let follower = Follower::start(querier.clone()).map_err(no_thread)?;
+        Ok(Self { builder: Mutex::new(Some(builder)), shipper, follower, ingester, querier })
     }
 
     pub fn store(&self) -> &Store {
-        &self.store
+        &self.querier.store
     }
 
     /// Takes writes.
@@ -95,21 +91,21 @@ impl Engine {
     }
 
     pub fn grids(&self) -> &Grids {
-        &self.grids
+        &self.querier.grids
     }
 
     /// The memory that running queries share.
     pub fn budget(&self) -> &Budget {
-        &self.budget
+        &self.querier.budget
     }
 
     pub fn options(&self) -> &QueryOptions {
-        &self.options
+        &self.querier.options
     }
 
     /// Builds every grid that the data written so far allows, and waits for that.
     pub fn settle(&self) {
-        self.grids.settle(&self.store);
+        self.grids().settle(self.store());
     }
 
     /// Brings the bucket, if there is one, up to the blocks and grids so far, and waits for that.
@@ -118,17 +114,18 @@ impl Engine {
     }
 
     pub fn register_metrics(&self, registry: &mut Registry) {
-        self.store.register_metrics(registry);
+        self.store().register_metrics(registry);
         self.ingester.register_metrics(registry);
-        self.grids.register_metrics(registry);
+        self.querier.grids.register_metrics(registry);
         self.shipper.iter().for_each(|shipper| shipper.register_metrics(registry));
     }
 
     /// Stops background work and leaves the folder quick to open.
     pub fn close(&self) -> Result<(), CommitError> {
+        self.follower.stop();
         drop(self.builder.lock().take());
-        self.store.close()?;
-        self.grids.trim(&self.store);
+        self.store().close()?;
+        self.grids().trim(self.store());
         if let Some(Err(error)) = self.shipper.as_ref().map(Shipper::finish) {
             tracing::error!(%error, "the newest blocks are on local disk alone until the next start");
         }

@@ -1,6 +1,7 @@
 //! One query's way from text to answer.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -8,10 +9,12 @@ use serde::Serialize;
 use super::Engine;
 use crate::exec::summary::Report;
 use crate::exec::{self, Environment, ExecError, Value};
+use crate::grid::Grids;
 use crate::ir::Dag;
-use crate::model::{Accuracy, Cancel, Features, Millis, Steps, Summaries};
+use crate::model::{Accuracy, Budget, Cancel, Features, Millis, Steps, Summaries};
 use crate::plan::{self, Catalog, Explanation, Plan, Target};
 use crate::promql::{self, ParseError};
+use crate::store::Store;
 
 #[derive(Clone, Debug)]
 pub struct QueryOptions {
@@ -112,8 +115,7 @@ impl fmt::Display for AccuracyReport {
 /// A query that is planned and has not run yet, so that a caller can queue it by its cost.
 pub struct Prepared {
     pub plan: Plan,
-    summaries: Summaries,
-    is_range: bool,
+    pub(super) query: Query,
     reports_accuracy: bool,
 }
 
@@ -123,31 +125,14 @@ impl Engine {
     }
 
     pub fn prepare(&self, query: &Query) -> Result<Prepared, ParseError> {
-        let (dag, target) = self.lower(query)?;
-        let reports_accuracy = target.accuracy.is_some() && !query.from_alert
-            || query.accuracy.is_some()
-            || query.summaries != Summaries::Auto;
-        let plan = plan::plan(dag, query.steps, target, self.catalog());
-        Ok(Prepared {
-            plan,
-            summaries: query.summaries,
-            is_range: query.is_range,
-            reports_accuracy,
-        })
+        self.querier.prepare(query)
     }
 
     pub fn run(&self, prepared: &Prepared, cancel: &Cancel) -> Result<Answer, ExecError> {
-        let environment = Environment {
-            store: &self.store,
-            grids: &self.grids,
-            budget: &self.budget,
-            cancel: &cancel.within(self.options.timeout),
-            features: self.options.features,
-            is_range: prepared.is_range,
-        };
         let exec::Outcome { value, warnings, mut infos, samples_read, summaries: achieved } =
-            exec::run(&prepared.plan, environment)?;
-        super::advise::advise(&self.grids, &prepared.plan, prepared.summaries);
+            self.querier.run(prepared, cancel)?;
+        super::advise::advise(self.grids(), &prepared.plan, prepared.query.summaries);
+        self.follower.note(prepared, achieved.summarised);
         let report = AccuracyReport { requested: prepared.plan.accuracy().to_string(), achieved };
         let is_approximate = report.achieved.bound != Some(0.0);
         infos.extend(is_approximate.then(|| report.to_string()));
@@ -156,8 +141,39 @@ impl Engine {
     }
 
     pub fn explain(&self, query: &Query) -> Result<Explanation, ParseError> {
+        let (dag, target) = self.querier.lower(query)?;
+        Ok(plan::explain(dag, query.steps, target, self.querier.catalog()))
+    }
+}
+
+/// All that it takes to answer a query, for a client or in the background.
+pub(super) struct Querier {
+    pub store: Arc<Store>,
+    pub grids: Arc<Grids>,
+    pub budget: Budget,
+    pub options: QueryOptions,
+}
+
+impl Querier {
+    pub fn prepare(&self, query: &Query) -> Result<Prepared, ParseError> {
         let (dag, target) = self.lower(query)?;
-        Ok(plan::explain(dag, query.steps, target, self.catalog()))
+        let reports_accuracy = target.accuracy.is_some() && !query.from_alert
+            || query.accuracy.is_some()
+            || query.summaries != Summaries::Auto;
+        let plan = plan::plan(dag, query.steps, target, self.catalog());
+        Ok(Prepared { plan, query: query.clone(), reports_accuracy })
+    }
+
+    pub fn run(&self, prepared: &Prepared, cancel: &Cancel) -> Result<exec::Outcome, ExecError> {
+        let environment = Environment {
+            store: &self.store,
+            grids: &self.grids,
+            budget: &self.budget,
+            cancel: &cancel.within(self.options.timeout),
+            features: self.options.features,
+            is_range: prepared.query.is_range,
+        };
+        exec::run(&prepared.plan, environment)
     }
 
     fn lower(&self, query: &Query) -> Result<(Dag, Target), ParseError> {

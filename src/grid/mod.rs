@@ -116,6 +116,11 @@ impl Grids {
         self.waking.1.wait_while_for(&mut self.waking.0.lock(), is_calm, patience);
     }
 
+    /// When the store last changed.
+    pub fn last_write(&self) -> Instant {
+        *self.last_write.lock()
+    }
+
     /// Ends a [`wait`](Self::wait).
     pub fn wake(&self) {
         let _waiting = self.waking.0.lock();

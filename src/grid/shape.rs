@@ -120,11 +120,14 @@ impl Shape {
 
     /// Its panes in a segment that was built from `start` to `end`.
     pub fn panes(&self, start: Millis, end: Millis) -> Panes {
-        let origin = match self.measure.family() {
-            Family::Counter | Family::Histogram => start - HORIZON,
-            Family::Instant | Family::Series | Family::Items => start,
-        };
-        Panes { origin, width: self.pane, count: ((end - origin).0 / self.pane.0) as usize }
+        let is_summed = matches!(self.measure.family(), Family::Counter | Family::Histogram);
+        let origin = if is_summed { start - HORIZON } else { start };
+        let even = Panes::even(origin, self.pane, ((end - origin).0 / self.pane.0) as usize);
+        if is_summed && !self.is_fine() {
+            Panes { is_split: true, count: 2 * even.count, ..even }
+        } else {
+            even
+        }
     }
 }
 
@@ -143,18 +146,44 @@ pub(super) struct Panes {
     pub origin: Millis,
     pub width: Millis,
     pub count: usize,
+    /// Whether the last [`FINEST_PANE`] of each `width` is a pane of its own. Grafana's rate window
+    /// is its step and one scrape more, and so starts there.
+    is_split: bool,
 }
 
 impl Panes {
+    pub fn even(origin: Millis, width: Millis, count: usize) -> Self {
+        Self { origin, width, count, is_split: false }
+    }
+
     /// The start of the pane with this index, and the end of the one before.
     pub fn boundary(self, index: usize) -> Millis {
-        self.origin + self.width * index as i64
+        match self.is_split {
+            true => {
+                self.origin + self.width * index.div_ceil(2) as i64
+                    - FINEST_PANE * (index % 2) as i64
+            }
+            false => self.origin + self.width * index as i64,
+        }
+    }
+
+    /// What all boundaries are multiples of.
+    pub fn grain(self) -> Millis {
+        if self.is_split { FINEST_PANE } else { self.width }
+    }
+
+    /// Whether all these windows are made of whole panes.
+    pub fn tile(self, ends: Steps, width: Millis) -> bool {
+        let rest = Millis(width.0 % self.width.0);
+        is_aligned(ends, self.width)
+            && (rest == Millis::ZERO || self.is_split && rest == FINEST_PANE)
     }
 
     pub fn end(self) -> Millis {
         self.boundary(self.count)
     }
 
+    /// Of panes that are not split.
     pub fn ends(self) -> Steps {
         Steps { start: self.boundary(1), interval: self.width, count: self.count }
     }
@@ -172,7 +201,18 @@ impl Panes {
     /// How many panes end at or before `time`.
     #[inline]
     pub fn ended_by(self, time: Millis) -> usize {
-        ((time - self.origin).0 / self.width.0) as usize
+        let since = (time - self.origin).0;
+        let (widths, rest) = ((since / self.width.0) as usize, Millis(since % self.width.0));
+        if self.is_split {
+            2 * widths + usize::from(rest >= self.width - FINEST_PANE)
+        } else {
+            widths
+        }
+    }
+
+    /// How many panes start before `time`.
+    pub fn begun_by(self, time: Millis) -> usize {
+        if time > self.origin { self.index(time) + 1 } else { 0 }
     }
 }
 

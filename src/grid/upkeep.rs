@@ -96,7 +96,7 @@ impl Grids {
     }
 
     fn clocks(&self, is_settling: bool) -> Clocks {
-        let (last_write, lookback) = (*self.last_write.lock(), self.options.lookback);
+        let (last_write, lookback) = (self.last_write(), self.options.lookback);
         Clocks { now: Instant::now(), wall: Millis::now(), last_write, lookback, is_settling }
     }
 

@@ -24,7 +24,7 @@ const PATIENCE: Duration = Duration::from_secs(90);
 #[derive(clap::Args)]
 pub struct Args {
     /// They run side by side
-    #[arg(value_enum, default_values = ["remote-write", "otlp", "sdk", "ha"])]
+    #[arg(value_enum, default_values = ["remote-write", "sdk", "ha"])]
     checks: Vec<Check>,
     /// A Python that has opentelemetry-sdk and opentelemetry-exporter-otlp-proto-http
     #[arg(long, default_value = "python3")]
@@ -38,7 +38,7 @@ pub struct Args {
 enum Check {
     /// Prometheus with 1.0 and 2.0, and vmagent, through a crash of promgrid
     RemoteWrite,
-    /// One payload with every type of metric
+    /// One payload with every type of metric. Debian's Prometheus lacks OTLP, so use upstream's
     Otlp,
     /// The OpenTelemetry SDK for Python
     Sdk,
@@ -69,11 +69,10 @@ pub fn run(args: Args) -> Result<()> {
     Ok(())
 }
 
-/// A Prometheus that takes every kind of write.
+/// A Prometheus that takes remote write.
 pub fn prometheus() -> Launch {
     Launch::new(Program::Prometheus).args([
         "--web.enable-remote-write-receiver",
-        "--web.enable-otlp-receiver",
         "--storage.tsdb.retention.time=100y",
         "--storage.remote.flush-deadline=1s",
         "--enable-feature=native-histograms,exemplar-storage,metadata-wal-records",

@@ -15,7 +15,7 @@ const FEWEST_SERIES_PER_CELL: usize = 2;
 /// Labels go into the common grid for as long as its cells keep this many series.
 const SERIES_PER_COMMON_CELL: usize = 16;
 /// Each set of labels costs a little for every sample written.
-const MOST_LABEL_SETS: usize = 6;
+const MOST_LABEL_SETS: usize = 7;
 /// How many series are looked at to tell counters from gauges.
 const SAMPLED_SERIES: usize = 16;
 
@@ -57,6 +57,8 @@ pub(super) struct Choice {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Nature {
+    /// Settings, limits and `_info` metrics, which dashboards count or join on.
+    Constant,
     Gauge,
     Counter,
     ClassicHistogram,
@@ -71,11 +73,14 @@ impl Nature {
         const UNLIKELY: f64 = 1e-4;
         match (self, measure) {
             (Self::NativeHistogram, BucketShares) => 1.0,
-            (Self::NativeHistogram, _) | (Self::Gauge | Self::Counter, BucketShares) => 0.0,
+            (Self::NativeHistogram, _)
+            | (Self::Constant | Self::Gauge | Self::Counter, BucketShares) => 0.0,
             (_, Kll | TDigest | DistinctItems | HeavyItems) => 0.0,
-            (Self::Gauge, Sums | DdSketch) | (Self::Counter, Increments) | (_, BucketShares) => 1.0,
-            (Self::Gauge, Extremes) | (Self::ClassicHistogram, Increments) => 0.5,
-            (Self::Gauge, SeriesStatistics | SeriesQuantiles) => 0.5,
+            // A quantile takes the longest from raw samples.
+            (Self::Gauge, DdSketch) => 3.0,
+            (Self::Gauge, Sums) | (Self::Counter, Increments) | (_, BucketShares) => 1.0,
+            (Self::Gauge, Extremes | SeriesStatistics | SeriesQuantiles) => 0.5,
+            (Self::ClassicHistogram, Increments) | (Self::Constant, Sums) => 0.1,
             (Self::Gauge, Moments) | (Self::Counter, SeriesIncrease) => 0.25,
             _ => UNLIKELY,
         }
@@ -148,14 +153,15 @@ fn levels(
         Family::Series => (Vec::new(), Rc::new(columns.partition([]))),
         _ => (columns.names_in(partition), partition.clone()),
     };
-    let levels = measure.levels().into_iter().zip([appeal, appeal / 4.0]);
+    let coarse = if measure.family() == Family::Series { appeal } else { appeal / 4.0 };
+    let levels = measure.levels().into_iter().zip([appeal, coarse]);
     levels.filter(|&(_, appeal)| appeal > 0.0).map(move |(pane, appeal)| {
         let shape = Shape { labels: labels.clone(), measure, pane };
         Choice { shape, partition: partition.clone(), appeal, origin }
     })
 }
 
-/// One for each label, and one of all labels with few values, less those that another makes idle.
+/// One for each label, and some of several labels with few values, less those that another makes idle.
 fn label_sets(columns: &LabelColumns, bucket: Option<usize>, is_ample: bool) -> Vec<Rc<Partition>> {
     let values = |label: usize| columns.columns[label].dictionary.size() - 1;
     let series = columns.rows / bucket.map_or(1, values).max(1);
@@ -166,14 +172,22 @@ fn label_sets(columns: &LabelColumns, bucket: Option<usize>, is_ample: bool) -> 
 
     let whole = columns.partition([]);
     let mut sets = Vec::from_iter(labels.iter().map(|&label| columns.split(&whole, label)));
-    let commons = [SERIES_PER_COMMON_CELL, FEWEST_SERIES_PER_CELL].map(|per_cell| {
+    let common = |labels: &[usize], per_cell: usize| {
         labels.iter().fold(whole.clone(), |common, &label| {
             let finer = columns.split(&common, label);
             if finer.cells() * per_cell <= series { finer } else { common }
         })
-    });
+    };
+    // The labels that the exporter sets, such as a route and a status, have few cells together.
+    let targets =
+        columns.partition(["job", "instance"].iter().filter_map(|name| columns.index(name)));
+    let own =
+        Vec::from_iter(labels.iter().copied().filter(|label| !targets.labels.contains(label)));
+    let with_job = Vec::from_iter(columns.index("job").into_iter().chain(own.iter().copied()));
+    let commons = [&own, &with_job, &labels].map(|labels| common(labels, SERIES_PER_COMMON_CELL));
+    let ample = is_ample.then(|| common(&labels, FEWEST_SERIES_PER_CELL));
     let after_job = sets.len().min(1);
-    sets.splice(after_job..after_job, commons.into_iter().take(if is_ample { 2 } else { 1 }));
+    sets.splice(after_job..after_job, commons.into_iter().chain(ample));
     sets.retain(|set| set.cells() * FEWEST_SERIES_PER_CELL <= series);
 
     let mut kept: Vec<Partition> = Vec::new();
@@ -210,7 +224,7 @@ fn nature(
         _ if falls * 10 > rises => Nature::Gauge,
         Some(_) => Nature::ClassicHistogram,
         None if rises > 0 || is_named_as_counter => Nature::Counter,
-        None => Nature::Gauge,
+        None => Nature::Constant,
     })
 }
 
@@ -254,9 +268,10 @@ fn estimated_bytes(
     let sketch =
         |values: f64| if values <= 8.0 { 8.0 * values } else { (20.0 + values).min(450.0) };
     let series = columns.rows as f64;
-    let buckets =
-        columns.index(BUCKET_LABEL).map_or(NATIVE_BUCKETS, |label| columns.columns[label].dictionary.size());
-    let track = if shape.is_fine() { 5.0 } else { 9.0 };
+    let buckets = columns
+        .index(BUCKET_LABEL)
+        .map_or(NATIVE_BUCKETS, |label| columns.columns[label].dictionary.size());
+    let track = if shape.is_fine() { 4.5 } else { 9.0 };
     let per_cell = |bytes: f64| cells * (40.0 + panes * bytes);
     let per_series = |bytes: f64| series * (10.0 + panes * bytes);
     match shape.measure {

@@ -11,7 +11,7 @@ use super::{BuildError, Order};
 use crate::grid::advisor::Origin;
 use crate::grid::cell::buckets::Shares;
 use crate::grid::cell::increments::{Contribution, Counter, Layout, Timing, Tracks};
-use crate::grid::cell::series::{Identified, SeriesCellBuilder, fingerprint, is_tame};
+use crate::grid::cell::series::{Identified, SeriesCellBuilder, is_tame};
 use crate::grid::cell::{CellBuilder, instant, items};
 use crate::grid::question::BUCKET_LABEL;
 use crate::grid::segment::{Cell, Draft, Sheet, SheetEntry};
@@ -88,7 +88,7 @@ impl Pass<'_> {
         let Order { start, lookback, .. } = *self.order;
         let mut fillings = self.open(chosen);
         let finest = fillings.iter().map(|filling| filling.panes).min_by_key(|panes| panes.width);
-        let finest = finest.unwrap_or(Panes { origin: start, width: FINEST_PANE, count: 0 });
+        let finest = finest.unwrap_or(Panes::even(start, FINEST_PANE, 0));
         let mut slider = Slider::new(finest.ends(), lookback);
         let (mut latest, mut thinned) = (vec![0.0; finest.count], Vec::new());
         for row in by.rows() {
@@ -204,7 +204,7 @@ impl Pass<'_> {
         let mut fillings = self.open::<SeriesCellBuilder>(chosen);
         let mut buffer = Samples::default();
         for row in 0..if fillings.is_empty() { 0 } else { self.columns.rows } {
-            let fingerprint = fingerprint(&self.selection.labels(row));
+            let fingerprint = self.selection.fingerprint(row);
             let (samples, count) = self.read(row, Millis::ZERO)?;
             let series = Series::from(samples).without_stale_markers(&mut buffer);
             let is_plain = samples.histograms.is_empty() && is_tame(series.values);

@@ -13,12 +13,8 @@ use crate::grid::question::{Fold, Statistic};
 use crate::grid::segment::{Sheet, Unusable, require};
 use crate::grid::shape::{Measure, Panes};
 use crate::kernel::{Accumulator, Extrapolation, Max, Min, Moments, Series, Sum, reduce};
-use crate::model::{Labels, Millis};
+use crate::model::Millis;
 use crate::sketch::{DdSketch, Estimate};
-
-pub(in crate::grid) fn fingerprint(labels: &Labels) -> u64 {
-    xxhash_rust::xxh3::xxh3_64(labels.as_bytes())
-}
 
 /// Whether no sum of these values or their squares can overflow.
 pub(in crate::grid) fn is_tame(values: &[f64]) -> bool {

@@ -10,7 +10,7 @@ use crate::grid::Grids;
 use crate::grid::cell::{UNKNOWN, buckets, increments, instant};
 use crate::grid::question::{Question, Statistic};
 use crate::grid::segment::{Cell, Sheet, SheetRef, Unusable};
-use crate::grid::shape::{FINEST_PANE, Family, Measure, is_aligned};
+use crate::grid::shape::{FINEST_PANE, Family, Measure, Panes, is_aligned};
 use crate::kernel::MISSING;
 use crate::model::{
     Budget, Cancel, Labels, Millis, OverBudget, Reservation, Steps, SummaryKind, TimeRange,
@@ -69,16 +69,18 @@ impl Question<'_> {
             Family::Series => self.window.width >= measure.levels()[1],
             // These are pinned, never learned.
             Family::Items => false,
-            _ => self.edge_error(ends, measure.levels()[0], lookback).is_some(),
+            _ => self
+                .edge_error(ends, Panes::even(Millis::ZERO, measure.levels()[0], 0), lookback)
+                .is_some(),
         }
     }
 
-    /// What it costs that windows cut through panes of this width, if they can be answered.
-    fn edge_error(&self, ends: Steps, pane: Millis, lookback: Millis) -> Option<f64> {
-        let width = self.window.width;
+    /// What it costs that windows cut through such panes, if they can be answered.
+    fn edge_error(&self, ends: Steps, panes: Panes, lookback: Millis) -> Option<f64> {
+        let (width, pane) = (self.window.width, panes.width);
         if let Statistic::AcrossSeries(_) = self.statistic {
             (width == lookback && is_aligned(ends, pane)).then_some(0.0)
-        } else if is_aligned(ends, pane) && width.0 % pane.0 == 0 {
+        } else if panes.tile(ends, width) {
             Some(0.0)
         } else {
             Some((pane + FINEST_PANE).0 as f64 / width.0 as f64)
@@ -168,8 +170,7 @@ impl Grids {
         let segments = self.sheets(question, measure, TimeRange::new(ends.start, ends.last()));
         let legs = segments.into_iter().flat_map(|(_, segments)| segments).filter_map(|sheets| {
             let legs = sheets.into_iter().filter_map(|sheet| {
-                let edge_error =
-                    question.edge_error(ends, sheet.shape().pane, self.options.lookback)?;
+                let edge_error = question.edge_error(ends, sheet.panes(), self.options.lookback)?;
                 let steps =
                     ends.within(TimeRange::new(sheet.segment.start + Millis(1), sheet.end()));
                 (!steps.is_empty()).then_some(Leg { sheet, steps, edge_error })

@@ -131,7 +131,7 @@ impl Grids {
                     let selection = store.select(question.matchers, seen)?;
                     let _held = budget.reserve(selection.len() * BYTES_PER_SERIES)?;
                     let origin = range.first - Millis(1);
-                    let edge = Panes { origin, width: range.last - origin, count: 1 };
+                    let edge = Panes::even(origin, range.last - origin, 1);
                     summarise::<GridReadError>(&selection, names, measure, edge, cancel)?.pop()
                 }
             };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::chain::{Levels, Link};
 use super::{GridReadError, Offer, fit, opening_cost, promise};
 use crate::grid::Grids;
-use crate::grid::cell::series::{self, PaneSummary, SeriesCell, fingerprint, is_tame};
+use crate::grid::cell::series::{self, PaneSummary, SeriesCell, is_tame};
 use crate::grid::question::{Question, Statistic};
 use crate::grid::segment::SheetRef;
 use crate::grid::shape::{FINEST_PANE, Measure};
@@ -198,7 +198,7 @@ impl SeriesReader<'_> {
         values: &mut [f64],
     ) -> Result<Option<Tally>, ReadError> {
         let SeriesReading { selection, statistic, ends, width, chains, cells, .. } = self.reading;
-        let series = fingerprint(&selection.labels(row));
+        let series = selection.fingerprint(row);
         for (panes, cell) in cells {
             if !matches!(cell.find(series, &mut self.panes[panes.clone()]), Ok(true)) {
                 return Ok(None);

@@ -8,7 +8,7 @@ pub mod floats;
 pub mod histograms;
 pub mod integers;
 
-pub use bits::{load_word, mask, storable_width};
+pub use bits::{load_word, mask, storable_width, unpack};
 pub use bytes::{Input, Malformed, Output};
 
 /// The trade between speed and size.

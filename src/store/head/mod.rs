@@ -87,6 +87,14 @@ impl Head {
         }
     }
 
+    /// [`prefetch_tail`](Self::prefetch_tail), with all else that reading them needs.
+    #[inline]
+    pub fn prefetch_recent(&self, slot: u32) {
+        if let Some(run) = self.run(slot).try_lock() {
+            [run.tail(), run.tail().wrapping_sub(64), run.rest()].into_iter().for_each(prefetch);
+        }
+    }
+
     pub fn set_run(&mut self, slot: u32, run: Run) {
         while self.chunks.len() <= slot as usize / CHUNK_SLOTS {
             self.chunks.push(Arc::new(std::array::from_fn(|_| Mutex::default())));

@@ -5,9 +5,11 @@
 //! anew, wider. A constant series that is scraped on time takes no bits at all. Reading starts at
 //! the newest sample and goes back, so the last few minutes cost only their own samples.
 
+use multiversion::multiversion;
+
 use crate::model::{Millis, Samples, TimeRange};
 use crate::store::codec::decimal::Scale;
-use crate::store::codec::{load_word, mask, storable_width};
+use crate::store::codec::{load_word, mask, storable_width, unpack};
 use crate::store::samples::note_starts;
 
 const CAPACITY: usize = u8::MAX as usize;
@@ -57,9 +59,10 @@ impl Field {
         Some((value as u64).wrapping_add(self.bias())).filter(|&biased| biased <= self.mask())
     }
 
+    /// The number in the lowest bits of `word`.
     #[inline]
-    fn load(self, bits: &[u8], position: usize) -> i64 {
-        (load_word(bits, position) & self.mask()).wrapping_sub(self.bias()) as i64
+    fn decode(self, word: u64) -> i64 {
+        (word & self.mask()).wrapping_sub(self.bias()) as i64
     }
 }
 
@@ -149,7 +152,8 @@ impl Page {
     fn repack(&mut self, time: Millis, value: f64) {
         let count = usize::from(self.count);
         let (mut times, mut values) = ([time; CAPACITY], [value; CAPACITY]);
-        self.fill(self.newest(), &mut times[..count], &mut values[..count]);
+        self.fill(0, &mut times[..count], bytemuck::cast_slice_mut(&mut values[..count]));
+        self.scale.restore(bytemuck::cast_slice_mut(&mut values[..count]));
         let scale = scale_for(&values[..=count], self.scale);
         let integers: &mut [i64] = bytemuck::cast_slice_mut(&mut values[..=count]);
         for bits in integers.iter_mut() {
@@ -172,46 +176,56 @@ impl Page {
         }
     }
 
-    fn newest(&self) -> Place {
-        Place { index: usize::from(self.count) - 1, time: self.last.0, value: self.value }
-    }
-
+    /// The index of a sample before which none is at or after `time`, and whose successor's fields
+    /// start on a byte.
     #[inline]
-    fn before(&self, place: Place) -> Place {
-        let position = self.position(place.index);
-        let gap = i64::from(self.interval) + self.jitter.load(&self.bits, position);
-        let step = self.step.load(&self.bits, position + usize::from(self.jitter.0));
-        Place {
-            index: place.index - 1,
-            time: place.time - gap,
-            value: place.value.wrapping_sub(step),
+    fn start_for(&self, time: Millis) -> usize {
+        let shortest_gap = i64::from(self.interval).saturating_sub_unsigned(self.jitter.bias());
+        if time <= self.first || shortest_gap <= 0 {
+            return 0;
         }
+        let later = ((self.last - time).0 / shortest_gap) as usize;
+        (usize::from(self.count) - 1).saturating_sub(later) / 8 * 8
     }
 
-    /// The newest sample at or before `time`, which must not be before the first.
+    /// Fills the slices with the times and the scaled values from a [start](Self::start_for) on.
     #[inline]
-    fn seek(&self, mut place: Place, time: Millis) -> Place {
-        while place.time > time.0 {
-            place = self.before(place);
+    fn fill(&self, from: usize, times: &mut [Millis], values: &mut [i64]) {
+        let (jitter, step, interval) = (self.jitter, self.step, i64::from(self.interval));
+        let (width, fields) = (usize::from(jitter.0 + step.0), values.len() - 1);
+        let bits = self.bits.get(from * width / 8..).unwrap_or_default();
+        let (mut time, mut value) = (self.last.0, self.value);
+        (times[fields], values[fields]) = (self.last, value);
+        // Each place first holds the fields that lead from it to the next.
+        let (times, values) = (&mut times[..fields], &mut values[..fields]);
+        let is_one_word = storable_width(width as u32) as usize == width;
+        if is_one_word {
+            unpack(bits, width as u32, values);
         }
-        place
-    }
-
-    /// Fills the slices, which are equally long, with the samples that end at `place`.
-    fn fill(&self, mut place: Place, times: &mut [Millis], values: &mut [f64]) {
-        let integers: &mut [i64] = bytemuck::cast_slice_mut(values);
-        for (time, integer) in times.iter_mut().zip(integers.iter_mut()).rev() {
-            (*time, *integer) = (Millis(place.time), place.value);
-            if place.index > 0 {
-                place = self.before(place);
+        if jitter.0 == 0 {
+            for own in values.iter_mut().rev() {
+                value = value.wrapping_sub(own.wrapping_sub(step.bias() as i64));
+                *own = value;
             }
+            return line(times, time - interval * fields as i64, interval);
         }
-        self.scale.restore(integers);
+        for (index, (own_time, own)) in times.iter_mut().zip(values).enumerate().rev() {
+            let words = match is_one_word {
+                true => [*own as u64, *own as u64 >> jitter.0],
+                false => [0, jitter.0].map(|at| load_word(bits, index * width + usize::from(at))),
+            };
+            time -= interval + jitter.decode(words[0]);
+            value = value.wrapping_sub(step.decode(words[1]));
+            (*own_time, *own) = (Millis(time), value);
+        }
     }
 
     pub fn get(&self, time: Millis) -> Option<f64> {
-        let place = self.span().contains(time).then(|| self.seek(self.newest(), time))?;
-        (place.time == time.0).then(|| self.scale.float(place.value))
+        let from = self.span().contains(time).then(|| self.start_for(time))?;
+        let (mut times, mut values) = ([time; CAPACITY], [0; CAPACITY]);
+        let count = usize::from(self.count) - from;
+        self.fill(from, &mut times[..count], &mut values[..count]);
+        Some(self.scale.float(values[times[..count].binary_search(&time).ok()?]))
     }
 
     /// Appends the samples in `range`.
@@ -219,25 +233,34 @@ impl Page {
         if !self.span().overlaps(range) {
             return;
         }
-        let end = self.seek(self.newest(), range.last);
-        let count = match range.first <= self.first {
-            true => end.index + 1,
-            false => end.index - self.seek(end, range.first - Millis(1)).index,
+        let (from, known) = (self.start_for(range.first), out.times.len());
+        out.times.resize(known + usize::from(self.count) - from, Millis::ZERO);
+        out.values.resize(out.times.len(), 0.0);
+        let (times, values) =
+            (&mut out.times[known..], bytemuck::cast_slice_mut(&mut out.values[known..]));
+        self.fill(from, times, values);
+        let start = times.iter().take_while(|&&time| time < range.first).count();
+        let end = match range.last < self.last {
+            true => times.partition_point(|&time| time <= range.last),
+            false => times.len(),
         };
-        let known = out.times.len();
-        out.times.resize(known + count, Millis::ZERO);
-        out.values.resize(known + count, 0.0);
-        self.fill(end, &mut out.times[known..], &mut out.values[known..]);
+        self.scale.restore(&mut values[start..end]);
+        if start > 0 {
+            times.copy_within(start..end, 0);
+            values.copy_within(start..end, 0);
+        }
+        out.times.truncate(known + end - start);
+        out.values.truncate(known + end - start);
         note_starts(out, known, self.start);
     }
 }
 
-/// A sample in a page.
-#[derive(Clone, Copy)]
-struct Place {
-    index: usize,
-    time: i64,
-    value: i64,
+#[multiversion(targets("x86_64+avx2"))]
+fn line(times: &mut [Millis], mut time: i64, interval: i64) {
+    for own in times {
+        *own = Millis(time);
+        time = time.wrapping_add(interval);
+    }
 }
 
 /// The first scale from `least` on at which all `values` are exact.

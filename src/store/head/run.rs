@@ -62,6 +62,18 @@ impl Run {
         self.open.tail()
     }
 
+    /// Where the things lie that most series do without, or null.
+    #[inline]
+    pub fn rest(&self) -> *const u8 {
+        self.rest.as_deref().map_or(std::ptr::null(), std::ptr::from_ref).cast()
+    }
+
+    /// Whether its [`span`](Self::span) overlaps `range`. The open page mostly tells.
+    #[inline]
+    pub fn overlaps(&self, range: TimeRange) -> bool {
+        self.open.span().overlaps(range) || self.span().overlaps(range)
+    }
+
     /// From the first sample to the last.
     #[inline]
     pub fn span(&self) -> TimeRange {
@@ -126,8 +138,13 @@ impl Run {
     /// Appends the samples in `range`, which is not empty.
     pub fn read(&self, range: TimeRange, out: &mut Samples) {
         let known = out.times.len();
-        let pages = self.pages_from(range.first).take_while(|page| page.span().first <= range.last);
-        pages.for_each(|page| page.read(range, out));
+        if self.open.span().first <= range.first {
+            self.open.read(range, out);
+        } else {
+            let pages =
+                self.pages_from(range.first).take_while(|page| page.span().first <= range.last);
+            pages.for_each(|page| page.read(range, out));
+        }
         let Some(rest) = self.rest.as_ref().filter(|rest| !rest.side.is_empty()) else { return };
         let paged = out.times.len();
         for (&time, &(start, ref value)) in rest.side.range(range.first..=range.last) {

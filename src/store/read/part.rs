@@ -101,12 +101,13 @@ impl Part {
         row: u32,
         range: TimeRange,
     ) -> Result<bool, ReadError> {
-        let shared = self.span(table, row).intersection(range);
         match self {
-            Self::Block(block) if !shared.is_empty() && !block.entry.tombstones.is_empty() => {
-                survives(block, table.locator(row), shared)
-            }
-            _ => Ok(!shared.is_empty()),
+            Self::Head(head) => Ok(head.run(table.locator(row) as u32).lock().overlaps(range)),
+            Self::Block(block) => match table.span(row).intersection(range) {
+                shared if shared.is_empty() => Ok(false),
+                _ if block.entry.tombstones.is_empty() => Ok(true),
+                shared => survives(block, table.locator(row), shared),
+            },
         }
     }
 

@@ -41,6 +41,7 @@ struct Row {
     row: u32,
     /// Where its pieces end, and those of the next row start.
     pieces_end: usize,
+    fingerprint: u64,
 }
 
 /// A series in one part.
@@ -60,13 +61,14 @@ impl View {
         let mut rows = Vec::with_capacity(lists.iter().map(Vec::len).max().unwrap_or(0));
         let mut pieces = Vec::with_capacity(lists.iter().map(Vec::len).sum());
         let Ok(()) =
-            join::<_, Infallible>(lists.iter().map(|list| list.iter().copied()), |_, hits| {
+            join::<_, Infallible>(lists.iter().map(|list| list.iter().copied()), |key, hits| {
                 let piece = |hit: &Hit| Piece {
                     locator: hit.locator,
                     part: tables[hit.table as usize].part,
                 };
                 pieces.extend(hits.iter().map(piece));
-                rows.push(Row { table: hits[0].table, row: hits[0].row, pieces_end: pieces.len() });
+                let (Hit { table, row, .. }, fingerprint) = (hits[0], key.0 as u64);
+                rows.push(Row { table, row, pieces_end: pieces.len(), fingerprint });
                 Ok(())
             });
         let hollow = parts.iter().zip(0..).filter(|(part, _)| part.hollow_block().is_some());
@@ -91,7 +93,10 @@ fn find_hits(
         let (rows, all_present, known) =
             (filter.rows(&table), part.all_present(&table, range), hits.len());
         hits.reserve(rows.len());
-        for &row in rows {
+        for (at, &row) in rows.iter().enumerate() {
+            if let (Part::Head(head), Some(&later)) = (part, rows.get(at + 4 * LOOKAHEAD)) {
+                head.prefetch_run(table.locator(later) as u32);
+            }
             if all_present || part.is_present(&table, row, range)? {
                 let hit = Hit { locator: table.locator(row), table: tables.len() as u32, row };
                 hits.push((table.key(row), hit));
@@ -167,6 +172,11 @@ impl Selection {
         let table = self.tables[table as usize];
         let index = self.index(table);
         index.labels(&index.table(table.number), row)
+    }
+
+    /// A hash of the row's labels, which is the same in every run.
+    pub fn fingerprint(&self, row: usize) -> u64 {
+        self.rows[row].fingerprint
     }
 
     #[inline]
@@ -262,7 +272,7 @@ impl Reader<'_> {
             head.prefetch_run(slot);
         }
         if let Some((head, slot)) = head_slot(row + LOOKAHEAD) {
-            head.prefetch_tail(slot);
+            head.prefetch_recent(slot);
         }
         self.cursor.read(&selection.parts, selection.pieces(row), range)
     }

@@ -1,5 +1,7 @@
 //! When a series was scraped, as far as its extrapolation depends on that.
 
+use std::ops::Range;
+
 use crate::grid::shape::Panes;
 use crate::model::Millis;
 
@@ -32,6 +34,33 @@ pub(in crate::grid) struct Timing {
     pub(super) panes: Vec<u32>,
     /// The samples that are next to a missing one.
     pub(super) breaks: Vec<usize>,
+    pub(super) stretches: Vec<Stretch>,
+}
+
+/// Consecutive increments that go into one column of a track.
+#[derive(Debug)]
+pub(super) struct Stretch {
+    /// The samples at which they end.
+    pub samples: Range<usize>,
+    /// Where the first ends, and how many panes before that it starts.
+    pub pane: u32,
+    pub span: u32,
+}
+
+impl Stretch {
+    /// Increments within a pane share it. Those into the next pane follow one another.
+    fn all(panes: &[u32]) -> Vec<Self> {
+        let mut stretches: Vec<Self> = Vec::new();
+        for (pair, sample) in panes.windows(2).zip(1..) {
+            match (stretches.last_mut(), pair[1] - pair[0]) {
+                (Some(last), span @ ..=1) if last.span == span => last.samples.end += 1,
+                (_, span) => {
+                    stretches.push(Self { samples: sample..sample + 1, pane: pair[1], span })
+                }
+            }
+        }
+        stretches
+    }
 }
 
 impl Timing {
@@ -40,7 +69,7 @@ impl Timing {
         let gaps = || times.windows(2).map(|pair| pair[1] - pair[0]);
         let interval = usual_interval(times);
         let is_break = |gap: Millis| gap * 2 > interval * 3;
-        let (cadence, spread, longest) = match steady(times, interval, panes.width) {
+        let (cadence, spread, longest) = match steady(times, interval, panes.grain()) {
             Some((phase, jitter)) => (Cadence::Steady { interval, phase }, jitter, interval),
             None => {
                 let longest = gaps().filter(|&gap| !is_break(gap)).max().unwrap_or(interval);
@@ -54,8 +83,8 @@ impl Timing {
             breaks.extend([before, before + 1]);
         }
         breaks.extend((panes.end() - times[last] >= longest).then_some(last));
-        let panes = times.iter().map(|&time| panes.index(time) as u32).collect();
-        Self { cadence, spread, panes, breaks }
+        let panes = Vec::from_iter(times.iter().map(|&time| panes.index(time) as u32));
+        Self { cadence, spread, stretches: Stretch::all(&panes), panes, breaks }
     }
 }
 
@@ -101,7 +130,7 @@ mod tests {
     use super::*;
 
     fn timing(times: &[i64]) -> Timing {
-        let panes = Panes { origin: Millis::ZERO, width: Millis::seconds(15), count: 8 };
+        let panes = Panes::even(Millis::ZERO, Millis::seconds(15), 8);
         Timing::of(bytemuck::cast_slice(times), panes)
     }
 

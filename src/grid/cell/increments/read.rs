@@ -9,7 +9,7 @@ use super::REACH;
 use super::track::{Layout, NO_INCREMENT, Spell, StoredTracks, Track};
 use crate::grid::cell::UNKNOWN;
 use crate::grid::segment::{Cell, Unusable, require};
-use crate::grid::shape::{Panes, is_aligned};
+use crate::grid::shape::Panes;
 use crate::model::{Millis, Steps, TimeRange};
 use crate::sketch::Estimate;
 
@@ -94,27 +94,31 @@ struct Windows {
 
 impl Windows {
     fn new(panes: Panes, ends: Steps, width: Millis) -> Self {
-        let begun_by = |time: Millis| panes.ended_by(time.ceil(panes.width));
-        let inner = ends.times().map(|end| begun_by(end - width)..panes.ended_by(end)).collect();
-        let is_whole = is_aligned(ends, panes.width) && width.0 % panes.width.0 == 0;
-        let touched = |end| panes.ended_by(end - width)..begun_by(end);
-        let outer = (!is_whole).then(|| ends.times().map(touched).collect());
+        let inner =
+            ends.times().map(|end| panes.begun_by(end - width)..panes.ended_by(end)).collect();
+        let touched = |end| panes.ended_by(end - width)..panes.begun_by(end);
+        let outer = (!panes.tile(ends, width)).then(|| ends.times().map(touched).collect());
         Self { panes, ends, width, inner, outer }
     }
 
     fn add(&self, track: &Track, totals: &mut [Bounds]) {
-        let (pane, one) = (self.panes.width, Millis(1));
+        let (boundary, one) = (|index| self.panes.boundary(index), Millis(1));
         let mut inner = sum_columns(track, &self.inner);
-        self.spread(&track.strays, &mut inner, |start, end| (end, start + self.width));
+        self.spread(&track.strays, &mut inner, |first, last| {
+            (boundary(last + 1), boundary(first) + self.width)
+        });
         let outer = self.outer.as_ref().map(|windows| {
             let mut outer = sum_columns(track, windows);
-            let touching_both = |start, end| (end - pane + one, start + pane + self.width - one);
+            let touching_both =
+                |first, last| (boundary(last) + one, boundary(first + 1) + self.width - one);
             self.spread(&track.strays, &mut outer, touching_both);
             outer
         });
         let [peaks, doubts] = [&track.disturbances, &track.doubts].map(|spells| {
             let mut sums = vec![0.0; totals.len()];
-            self.spread(spells, &mut sums, |start, end| (start + one, end + self.width - one));
+            let touching =
+                |first, last| (boundary(first) + one, boundary(last + 1) + self.width - one);
+            self.spread(spells, &mut sums, touching);
             sums
         });
         let repeats = track.interval == 0 || self.ends.interval.0 % track.interval == 0;
@@ -134,16 +138,15 @@ impl Windows {
     }
 
     /// Adds each spell to the windows whose ends lie between the two times that `reached` makes
-    /// of its start and its end.
+    /// of its first and its last pane.
     fn spread(
         &self,
         spells: &[Spell],
         sums: &mut [f64],
-        reached: impl Fn(Millis, Millis) -> (Millis, Millis),
+        reached: impl Fn(usize, usize) -> (Millis, Millis),
     ) {
         for &Spell { first, last, amount } in spells {
-            let boundary = |index| self.panes.boundary(index);
-            let (from, to) = reached(boundary(first as usize), boundary(last as usize + 1));
+            let (from, to) = reached(first as usize, last as usize);
             let steps = self.ends.within(TimeRange::new(from, to));
             sums[steps].iter_mut().for_each(|sum| *sum += f64::from(amount));
         }

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use prost::Message;
 
-use super::cadence::Cadence;
+use super::cadence::{Cadence, Stretch};
 use super::{Counter, Timing};
 use crate::grid::cell::CellBuilder;
 use crate::model::Millis;
@@ -172,17 +172,22 @@ impl CellBuilder<Contribution<'_>> for Tracks {
         });
         let track = self.tracks.entry((layout, series.slot, series.timing.cadence)).or_default();
         track.spread = track.spread.max(series.timing.spread);
-        for (pair, &increment) in
-            series.timing.panes.windows(2).zip(series.increments.iter().skip(1))
-        {
-            match track.columns.get_mut((pair[1] - pair[0]) as usize) {
-                Some(column) => {
-                    if column.is_empty() {
-                        column.resize(self.panes, NO_INCREMENT);
-                    }
-                    column[pair[1] as usize] += increment.abs();
-                }
-                None => *track.strays.entry((pair[0], pair[1])).or_default() += increment,
+        for &Stretch { ref samples, pane, span } in &series.timing.stretches {
+            let increments = series.increments.get(samples.clone()).unwrap_or_default();
+            let Some(column) = track.columns.get_mut(span as usize) else {
+                increments
+                    .iter()
+                    .for_each(|own| *track.strays.entry((pane - span, pane)).or_default() += own);
+                continue;
+            };
+            if column.is_empty() {
+                column.resize(self.panes, NO_INCREMENT);
+            }
+            let sums = &mut column[pane as usize..];
+            if span == 0 {
+                sums[0] += increments.iter().fold(NO_INCREMENT, |sum, own| sum + own.abs());
+            } else {
+                sums.iter_mut().zip(increments).for_each(|(sum, own)| *sum += own.abs());
             }
         }
         for (sums, spells) in
