@@ -2,6 +2,7 @@
 
 mod faults;
 mod fleet;
+mod fuzz;
 mod items;
 mod promise;
 mod upkeep;

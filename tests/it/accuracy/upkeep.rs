@@ -30,7 +30,7 @@ fn sum_at_fifty(fixture: &Fixture) -> (f64, f64) {
     (reply.points[&Labels::default()][49].1, reply.report.summarised)
 }
 
-fn files(folder: &Path) -> Vec<PathBuf> {
+pub fn files(folder: &Path) -> Vec<PathBuf> {
     let paths = |folder: &Path| {
         Vec::from_iter(fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()))
     };
