@@ -13,7 +13,7 @@ use regex::Regex;
 const SAME_LABELS: &str = "vector cannot contain metrics with the same labelset";
 
 /// Why two answers differ, with the release and the pull request that made the change.
-pub fn answers(query: &str, difference: &Difference) -> Option<&'static str> {
+pub fn answers(query: &str, ours: &Reply, difference: &Difference) -> Option<&'static str> {
     Some(match difference {
         Difference::Values { reference, .. }
             if query.starts_with("histogram_fraction(") && reference.float()?.is_nan() =>
@@ -39,8 +39,27 @@ pub fn answers(query: &str, difference: &Difference) -> Option<&'static str> {
         {
             "a comparison checks its matching for series that it filters out too (3.9, #17668)"
         }
-        _ => return None,
+        _ if ours.warnings.iter().any(|note| note.contains("resets during histogram addition")) => {
+            "adding histograms across a reset warns, and gives no value (3.7, #17051)"
+        }
+        _ => return upstream_fault(query),
     })
+}
+
+/// What 3.14 still does, against its own documentation, and promgrid does not.
+fn upstream_fault(query: &str) -> Option<&'static str> {
+    static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        [
+            r"timestamp\([^()]* @ (\w+\(\)|[\d.]+) offset",
+            r"(top|bottom)k [^,]*(\([^()]*\) )?\(scalar\(.* @ ",
+        ]
+        .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
+    });
+    let faults = [
+        "upstream fault: timestamp() ignores an offset that follows @",
+        "upstream fault: k is taken from the first step if the input is pinned with @",
+    ];
+    PATTERNS.iter().zip(faults).find(|(pattern, _)| pattern.is_match(query)).map(|(_, fault)| fault)
 }
 
 fn has_filter(query: &str) -> bool {

@@ -124,7 +124,7 @@ impl Pair<'_> {
 fn judge(query: &str, reference: &Reply, ours: &Reply) -> Verdict {
     let tolerance = Tolerance { absolute: ABSOLUTE_TOLERANCE, ..Tolerance::of(query, 0.0) };
     let (known, description) = match compare(reference, ours, &tolerance) {
-        Err(difference) => (known::answers(query, &difference), difference.to_string()),
+        Err(difference) => (known::answers(query, ours, &difference), difference.to_string()),
         Ok(agreement) => {
             let [theirs, own] = [reference, ours].map(|reply| known::notes(query, reply));
             if theirs == own || reference.outcome.is_err() {

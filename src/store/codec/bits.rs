@@ -52,61 +52,35 @@ pub fn pack(values: &[i64], width: u32, out: &mut Vec<u8>) {
     out.truncate(end);
 }
 
-/// Fills `out` from the start of `bytes`. It is faster when `bytes` goes on past the last field.
+/// Fills `out` from the start of `bytes`. Bits past their end are zero.
+#[inline]
 pub fn unpack(bytes: &[u8], width: u32, out: &mut [i64]) {
-    let done = unpack_vectors(bytes, width, out);
-    for (index, value) in out.iter_mut().enumerate().skip(done) {
-        *value = (load_word(bytes, index * width as usize) & mask(width)) as i64;
-    }
-}
-
-/// Unpacks as many values as vector instructions can, and returns how many.
-fn unpack_vectors(bytes: &[u8], width: u32, out: &mut [i64]) -> usize {
     if width == 0 {
-        out.fill(0);
-        return out.len();
+        return out.fill(0);
     }
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") {
         // SAFETY: the processor has just been seen to have AVX2.
-        return unsafe { unpack_avx2(bytes, width as usize, out) };
+        return unsafe { super::avx2::unpack(bytes, width, out) };
     }
-    let _ = bytes;
-    0
+    for (index, value) in out.iter_mut().enumerate() {
+        *value = (load_word(bytes, index * width as usize) & mask(width)) as i64;
+    }
 }
 
-/// Eight values take `width` bytes. Each pair of them is loaded into one half of a vector, where
-/// a shuffle gives each value its own 8 bytes and a shift aligns it.
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2")]
-fn unpack_avx2(bytes: &[u8], width: usize, out: &mut [i64]) -> usize {
-    use std::arch::x86_64::*;
-
-    let pair_at = |pair: usize| 2 * pair * width / 8;
-    let shuffle = |value: usize| {
-        let skipped = (value * width / 8 - pair_at(value / 2)) as i64;
-        0x0706_0504_0302_0100 + skipped * 0x0101_0101_0101_0101
-    };
-    let shift = |value: usize| (value * width % 8) as i64;
-    let shuffles: [__m256i; 2] = bytemuck::cast(std::array::from_fn::<_, 8, _>(shuffle));
-    let shifts: [__m256i; 2] = bytemuck::cast(std::array::from_fn::<_, 8, _>(shift));
-    let keep = _mm256_set1_epi64x(mask(width as u32) as i64);
-
-    let mut done = 0;
-    for eight in out.as_chunks_mut::<8>().0 {
-        let start = done / 8 * width;
-        let Some(window) = bytes.get(start..start + pair_at(3) + 16) else { break };
-        let halves = [0, 1].map(|half| {
-            let pair = |pair| window[pair_at(2 * half + pair)..].as_ptr().cast();
-            // SAFETY: the window ends 16 bytes after the start of its last pair.
-            let loaded = unsafe { _mm256_loadu2_m128i(pair(1), pair(0)) };
-            let spread = _mm256_shuffle_epi8(loaded, shuffles[half]);
-            _mm256_and_si256(_mm256_srlv_epi64(spread, shifts[half]), keep)
-        });
-        *eight = bytemuck::cast(halves);
-        done += 8;
+/// Replaces each field by the sum of `value`, and of the fields up to it with `step` added to each.
+#[inline]
+pub fn add_up(mut fields: &mut [i64], mut value: i64, step: i64) {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        let (fours, rest) = fields.as_chunks_mut();
+        // SAFETY: the processor has just been seen to have AVX2.
+        (value, fields) = (unsafe { super::avx2::add_up(fours, value, step) }, rest);
     }
-    done
+    for field in fields {
+        value = value.wrapping_add(field.wrapping_add(step));
+        *field = value;
+    }
 }
 
 #[cfg(test)]
@@ -118,6 +92,16 @@ mod tests {
         let mut bytes = Vec::new();
         pack(&[0b101, 0b011, 0b110], 3, &mut bytes);
         assert_eq!(bytes, [0b1001_1101, 0b1]);
+    }
+
+    #[test]
+    fn steps_add_up_and_wrap() {
+        let mut fields = [1, 2, 3, 4, 5, 6, 7, 8, i64::MAX, 0];
+        add_up(&mut fields, 100, -1);
+        assert_eq!(
+            fields,
+            [100, 101, 103, 106, 110, 115, 121, 128, i64::MIN + 126, i64::MIN + 125]
+        );
     }
 
     #[test]

@@ -47,7 +47,16 @@ impl<'a> Input<'a> {
 
     #[inline]
     pub fn unsigned(&mut self) -> Result<u64, Malformed> {
-        self.varint()
+        // Most are lengths and steps of one byte or two.
+        let (value, rest) = match *self.0 {
+            [low @ ..0x80, ref rest @ ..] => (low.into(), rest),
+            [low, high @ ..0x80, ref rest @ ..] => {
+                (u64::from(low & 0x7f) | u64::from(high) << 7, rest)
+            }
+            _ => return self.varint(),
+        };
+        self.0 = rest;
+        Ok(value)
     }
 
     #[inline]

@@ -6,7 +6,7 @@
 use multiversion::multiversion;
 use pco::{ChunkConfig, DeltaSpec, ModeSpec};
 
-use super::bits::{mask, pack, packed_length, storable_width, unpack};
+use super::bits::{add_up, mask, pack, packed_length, storable_width, unpack};
 use super::{Input, Malformed, Output, Packing};
 
 /// `x[i] = base`
@@ -254,11 +254,7 @@ fn read_fields(
     if header & KIND == LINE {
         add_line(out, base, step);
     } else {
-        let mut value = base;
-        for field in out {
-            value = value.wrapping_add(field.wrapping_add(step));
-            *field = value;
-        }
+        add_up(out, base, step);
     }
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! Samples to bytes and back. Every decoder takes any bytes without panicking.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
 mod bits;
 mod bytes;
 pub mod decimal;
@@ -8,7 +10,7 @@ pub mod floats;
 pub mod histograms;
 pub mod integers;
 
-pub use bits::{load_word, mask, storable_width, unpack};
+pub use bits::{add_up, load_word, mask, storable_width, unpack};
 pub use bytes::{Input, Malformed, Output};
 
 /// The trade between speed and size.

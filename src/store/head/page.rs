@@ -9,7 +9,7 @@ use multiversion::multiversion;
 
 use crate::model::{Millis, Samples, TimeRange};
 use crate::store::codec::decimal::Scale;
-use crate::store::codec::{load_word, mask, storable_width, unpack};
+use crate::store::codec::{add_up, load_word, mask, storable_width, unpack};
 use crate::store::samples::note_starts;
 
 const CAPACITY: usize = u8::MAX as usize;
@@ -195,19 +195,21 @@ impl Page {
         let (width, fields) = (usize::from(jitter.0 + step.0), values.len() - 1);
         let bits = self.bits.get(from * width / 8..).unwrap_or_default();
         let (mut time, mut value) = (self.last.0, self.value);
+        let is_one_word = storable_width(width as u32) as usize == width;
+        if jitter.0 == 0 {
+            let (first, steps) = values.split_at_mut(1);
+            let bias = (step.bias() as i64).wrapping_neg();
+            unpack(bits, width as u32, steps);
+            first[0] =
+                value.wrapping_sub(total(steps)).wrapping_sub(bias.wrapping_mul(fields as i64));
+            add_up(steps, first[0], bias);
+            return line(times, time - interval * fields as i64, interval);
+        }
         (times[fields], values[fields]) = (self.last, value);
         // Each place first holds the fields that lead from it to the next.
         let (times, values) = (&mut times[..fields], &mut values[..fields]);
-        let is_one_word = storable_width(width as u32) as usize == width;
         if is_one_word {
             unpack(bits, width as u32, values);
-        }
-        if jitter.0 == 0 {
-            for own in values.iter_mut().rev() {
-                value = value.wrapping_sub(own.wrapping_sub(step.bias() as i64));
-                *own = value;
-            }
-            return line(times, time - interval * fields as i64, interval);
         }
         for (index, (own_time, own)) in times.iter_mut().zip(values).enumerate().rev() {
             let words = match is_one_word {
@@ -253,6 +255,11 @@ impl Page {
         out.values.truncate(known + end - start);
         note_starts(out, known, self.start);
     }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn total(steps: &[i64]) -> i64 {
+    steps.iter().fold(0, |sum, step| sum.wrapping_add(*step))
 }
 
 #[multiversion(targets("x86_64+avx2"))]

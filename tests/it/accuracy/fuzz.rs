@@ -35,7 +35,8 @@ fn mutate(file: &Path, original: &[u8], random: &mut StdRng) {
     let mut directory: Value = serde_json::from_slice(&original[16..16 + length]).unwrap();
     let mut sheets = original[16 + length..].to_vec();
     for entry in directory["sheets"].as_array_mut().unwrap() {
-        let [offset, length] = ["offset", "length"].map(|key| entry[key].as_u64().unwrap() as usize);
+        let [offset, length] =
+            ["offset", "length"].map(|key| entry[key].as_u64().unwrap() as usize);
         let sheet = &mut sheets[offset..][..length];
         for _ in 0..random.random_range(1..4) {
             // Headers and lengths lie near the start.
@@ -53,8 +54,15 @@ fn mutate(file: &Path, original: &[u8], random: &mut StdRng) {
 #[test]
 fn no_bytes_in_a_sheet_make_a_query_panic_or_fail() {
     use SummaryKind::*;
-    let pin = |metric: &str, label: &str, kinds| PinnedGrid { metric: metric.into(), labels: vec![label.into()], kinds };
-    let pinned = vec![pin("requests", "pod", vec![Hll, SpaceSaving]), pin("load", "job", vec![Kll, TDigest])];
+    let pin = |metric: &str, label: &str, kinds| PinnedGrid {
+        metric: metric.into(),
+        labels: vec![label.into()],
+        kinds,
+    };
+    let pinned = vec![
+        pin("requests", "pod", vec![Hll, SpaceSaving]),
+        pin("load", "job", vec![Kll, TDigest]),
+    ];
     let mut fixture = Fixture::with(|options| options.grids.pinned = pinned);
     send(&fixture, &Fleet { seed: 1, pods: 2, length: Millis::hours(2), mishaps: 0.005 }.scrapes());
     fixture.engine.settle();
@@ -64,12 +72,18 @@ fn no_bytes_in_a_sheet_make_a_query_panic_or_fail() {
     let (mut random, mut served) = (StdRng::seed_from_u64(1), 0);
     let rounds = 25 * std::env::var("PROMGRID_TEST_SCALE").map_or(1, |text| text.parse().unwrap());
     for _ in 0..rounds {
-        fixture = fixture.restart_after(|_| originals.iter().for_each(|(bytes, file)| mutate(file, bytes, &mut random)));
-        let kinds = [Summaries::Prefer, Summaries::Prefer, Summaries::Kind(Kll), Summaries::Kind(TDigest)];
+        fixture = fixture.restart_after(|_| {
+            originals.iter().for_each(|(bytes, file)| mutate(file, bytes, &mut random))
+        });
+        let kinds =
+            [Summaries::Prefer, Summaries::Prefer, Summaries::Kind(Kll), Summaries::Kind(TDigest)];
         for text in QUERIES.sample(&mut random, 8).collect::<Vec<_>>() {
-            let (accuracy, summaries) = (Some(Accuracy::BestEffort), *kinds.choose(&mut random).unwrap());
+            let (accuracy, summaries) =
+                (Some(Accuracy::BestEffort), *kinds.choose(&mut random).unwrap());
             let query = Query { accuracy, summaries, ..Query::range(text, steps(90, 120, 600)) };
-            served += usize::from(fixture.query(&query).unwrap().accuracy.unwrap().achieved.summarised > 0.0);
+            served += usize::from(
+                fixture.query(&query).unwrap().accuracy.unwrap().achieved.summarised > 0.0,
+            );
         }
     }
     assert!(served > rounds / 2, "only {served} queries got past the decoders");

@@ -221,7 +221,7 @@ fn rank_errors(
 #[test]
 fn on_closed_aligned_panes_every_kind_of_query_comes_from_grids() {
     let fixture = pinning_kll();
-    send(&fixture, &Fleet { seed: 1, pods: 6, length: Millis::hours(2), mishaps: 0.0 }.scrapes());
+    send(&fixture, &Fleet { seed: 1, pods: 12, length: Millis::hours(2), mishaps: 0.0 }.scrapes());
     fixture.engine.settle();
     let rate = r#"sum by (job) (rate(requests{job=~"a.*|db"}[5m]))"#;
     for (text, accuracy, interval) in [
@@ -236,7 +236,7 @@ fn on_closed_aligned_panes_every_kind_of_query_comes_from_grids() {
             30,
         ),
         (r#"histogram_quantile(0.9, sum by (zone) (rate(size{job="api"}[5m])))"#, "0.01", 30),
-        (r#"quantile by (zone) (0.9, load{job!="odd"})"#, "0.01", 30),
+        (r#"quantile by (job) (0.9, load{job!="odd"})"#, "0.01", 30),
         ("avg_over_time(load[1h])", "exact", 600),
         ("increase(requests[1h])", "exact", 600),
         (r#"quantile_over_time(0.9, load{job="api"}[1h])"#, "0.01", 600),

@@ -4,6 +4,7 @@ mod backup;
 mod crashes;
 mod damage;
 mod disk;
+mod format;
 mod harness;
 mod kill;
 mod lookups;

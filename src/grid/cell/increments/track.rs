@@ -97,6 +97,8 @@ pub(in crate::grid) struct Contribution<'a> {
     slot: i64,
     timing: &'a Timing,
     increments: &'a [f64],
+    /// For each of the timing's stretches that lies within one pane, its sum.
+    within_panes: Vec<f64>,
     disturbances: Spells,
     doubts: Spells,
 }
@@ -110,12 +112,17 @@ impl<'a> Contribution<'a> {
         };
         let marked = timing.breaks.iter().chain(&counter.near_zero).copied();
         let disturbed = runs(marked.filter(|&index| index < samples).collect());
+        let within_panes = timing.stretches.iter().filter(|stretch| stretch.span == 0);
+        let sum = |increments: &[f64]| increments.iter().map(|own| own.abs()).sum::<f64>();
         let doubts = counter.doubts.iter().filter(|(run, _)| *run.start() < samples);
         Self {
             layout,
             slot,
             timing,
             increments: &counter.increments[..samples],
+            within_panes: within_panes
+                .map(|own| sum(&counter.increments[own.samples.clone()]))
+                .collect(),
             disturbances: disturbed
                 .into_iter()
                 .map(|run| (panes(&run), counter.peak(run)))
@@ -128,7 +135,8 @@ impl<'a> Contribution<'a> {
     pub fn unknown(layout: &'a Layout, timing: &'a Timing) -> Self {
         let ends = timing.panes.first().copied().zip(timing.panes.last().copied());
         let doubts = Vec::from_iter(ends.map(|ends| (ends, f64::INFINITY)));
-        Self { layout, slot: 0, timing, increments: &[], disturbances: Vec::new(), doubts }
+        let (within_panes, disturbances) = Default::default();
+        Self { layout, slot: 0, timing, increments: &[], within_panes, disturbances, doubts }
     }
 }
 
@@ -172,6 +180,7 @@ impl CellBuilder<Contribution<'_>> for Tracks {
         });
         let track = self.tracks.entry((layout, series.slot, series.timing.cadence)).or_default();
         track.spread = track.spread.max(series.timing.spread);
+        let mut within_panes = series.within_panes.iter();
         for &Stretch { ref samples, pane, span } in &series.timing.stretches {
             let increments = series.increments.get(samples.clone()).unwrap_or_default();
             let Some(column) = track.columns.get_mut(span as usize) else {
@@ -185,7 +194,7 @@ impl CellBuilder<Contribution<'_>> for Tracks {
             }
             let sums = &mut column[pane as usize..];
             if span == 0 {
-                sums[0] += increments.iter().fold(NO_INCREMENT, |sum, own| sum + own.abs());
+                sums[0] += within_panes.next().unwrap_or(&NO_INCREMENT);
             } else {
                 sums.iter_mut().zip(increments).for_each(|(sum, own)| *sum += own.abs());
             }

@@ -1,0 +1,107 @@
+//! `format-1` is a data folder as the first release writes it, which every later one must open.
+//! It has a dense block with a tombstone, a fast block, a WAL, metadata and grids.
+
+use std::fs;
+use std::path::Path;
+
+use promgrid::model::histogram::Bucket;
+use promgrid::model::*;
+use promgrid::store;
+
+use super::harness::{Contents, Sample, Value, assert_same, float, metric, read};
+use crate::support::{Fixture, labels};
+
+const OLD: Millis = Millis::days(20_000);
+/// The day on which it was written.
+const NEW: Millis = Millis::days(20_820);
+
+/// So many scrapes from `start` on, of every kind of sample.
+fn scrapes(start: Millis, count: i64) -> impl Iterator<Item = Sample> {
+    (0..count).flat_map(move |scrape| {
+        let (time, value) = (start + Millis::seconds(15 * scrape), scrape as f64);
+        let positive =
+            vec![Bucket { index: -1, count: value + 1.0 }, Bucket { index: 3, count: 2.0 }];
+        let histogram = Histogram {
+            count: value + 3.0,
+            sum: value / 4.0,
+            positive,
+            integer: true,
+            ..Histogram::default()
+        };
+        let odd = [-0.0, f64::INFINITY, STALE_MARKER, 5e-324, 1e18, 0.001][scrape as usize % 6];
+        let queue = move |pod: i64| {
+            let length = (scrape * scrape * pod % 1009).pow(2) / 5000;
+            float(
+                &format!(r#"queue{{job="é", pod="{pod}"}}"#),
+                time + Millis(pod),
+                length as f64 / 10.0,
+            )
+        };
+        let counter = (
+            (labels("requests_total"), time),
+            (start, Value::Float((3.0 * (value % 200.0)).to_bits())),
+        );
+        let native = ((labels("size"), time), (Millis::ZERO, Value::Histogram(histogram)));
+        (1..=4).map(queue).chain([counter, native, float("odd", time, odd)])
+    })
+}
+
+fn exemplar(time: Millis) -> Exemplar {
+    Exemplar { labels: labels(r#"{trace="1"}"#), time, value: 0.5 }
+}
+
+fn metadata() -> Metadata {
+    Metadata { kind: MetricKind::Gauge, help: "Waiting.".into(), unit: "jobs".into() }
+}
+
+fn copy(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        let (from, to) = (entry.path(), to.join(entry.file_name()));
+        if from.is_dir() { copy(&from, &to) } else { fs::copy(from, to).map(drop).unwrap() }
+    }
+}
+
+#[test]
+fn a_folder_of_format_1_opens_whole() {
+    let saved = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/store/format-1"));
+    assert!(store::check(saved).unwrap().faults.is_empty());
+    let fixture = Fixture::with(|options| copy(saved, &options.folder));
+    let store = fixture.engine.store();
+
+    let mut expected: Contents = scrapes(OLD, 480).chain(scrapes(NEW, 60)).collect();
+    expected.retain(|(series, time), _| series.get("pod") != "4" || *time > OLD + Millis::hours(1));
+    assert_same(&read(store, &[], TimeRange::ALL).unwrap(), &expected);
+    let exemplars = store.exemplars(&[metric("requests_total")], TimeRange::ALL).unwrap();
+    assert_eq!(exemplars[0].1, [OLD, NEW, NEW + Millis::minutes(10)].map(exemplar));
+    assert_eq!(store.metadata(None)["queue"], [metadata()]);
+    let counts =
+        [30, 90].map(|minutes| fixture.instant("count(queue)", OLD + Millis::minutes(minutes)));
+    assert_eq!(counts.map(|count| count[&Labels::default()][0].1), [3.0, 4.0]);
+}
+// GENERATE
+#[test]
+fn generate_fixture() {
+    let Ok(to) = std::env::var("GENERATE") else { return };
+    let fixture = Fixture::new();
+    let store = fixture.engine.store();
+    let write = |samples: Vec<Sample>, at| {
+        let mut batch = super::harness::fill(store, samples);
+        let series = super::harness::series_in(&mut batch, &labels("requests_total"));
+        batch.push_exemplar(series, exemplar(at));
+        batch.push_metadata("queue", metadata());
+        batch.commit().unwrap();
+    };
+    write(scrapes(OLD, 480).collect(), OLD);
+    store.flush().unwrap();
+    store.wait_until_idle();
+    store
+        .delete(&[Matcher::equal("pod", "4")], TimeRange::new(OLD, OLD + Millis::hours(1)))
+        .unwrap();
+    write(scrapes(NEW, 40).collect(), NEW);
+    store.flush().unwrap();
+    write(scrapes(NEW, 60).skip(40 * 7).collect(), NEW + Millis::minutes(10));
+    store.wait_until_idle();
+    fixture.engine.settle();
+    fixture.restart_after(|folder| copy(folder, Path::new(&to)));
+}
