@@ -56,6 +56,11 @@ pub fn read(
             batcher.reach(format_args!("the end of {name}"));
             break;
         }
+        // A label's value may hold a CR, so it cannot end lines. After a `#`, all would be lost.
+        ensure!(
+            number > 1 || line.ends_with(b"\n") || !line.trim_ascii().contains(&b'\r'),
+            "the lines of {name} end in CR alone; save it with LF or CRLF"
+        );
         let outcome = match str::from_utf8(line.trim_ascii()).map(without_byte_order_mark) {
             Ok(line) if json::is_object(line) => json::read(line, clock, batcher, &position)?,
             Ok(line) => text.read(line, batcher),

@@ -87,6 +87,12 @@ fn a_file_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn lines_that_end_in_cr_alone_are_not_taken_for_one_comment() {
+    let (db, run) = run(Fixture::new(), &["import"], OPENMETRICS.replace('\n', "\r").as_bytes());
+    assert!(!run.ok && run.stderr.contains("CR alone") && stored(&db).is_empty(), "{run:?}");
+}
+
+#[test]
 fn a_timestamps_unit_is_never_guessed() {
     let text = b"m 1 1700000000123\nm\t2\n";
     assert_eq!(lines(&imported(&["--time=5"], text)), ["m{} 2 @5000", "m{} 1 @1700000000123"]);
