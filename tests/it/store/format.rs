@@ -79,29 +79,3 @@ fn a_folder_of_format_1_opens_whole() {
         [30, 90].map(|minutes| fixture.instant("count(queue)", OLD + Millis::minutes(minutes)));
     assert_eq!(counts.map(|count| count[&Labels::default()][0].1), [3.0, 4.0]);
 }
-// GENERATE
-#[test]
-fn generate_fixture() {
-    let Ok(to) = std::env::var("GENERATE") else { return };
-    let fixture = Fixture::new();
-    let store = fixture.engine.store();
-    let write = |samples: Vec<Sample>, at| {
-        let mut batch = super::harness::fill(store, samples);
-        let series = super::harness::series_in(&mut batch, &labels("requests_total"));
-        batch.push_exemplar(series, exemplar(at));
-        batch.push_metadata("queue", metadata());
-        batch.commit().unwrap();
-    };
-    write(scrapes(OLD, 480).collect(), OLD);
-    store.flush().unwrap();
-    store.wait_until_idle();
-    store
-        .delete(&[Matcher::equal("pod", "4")], TimeRange::new(OLD, OLD + Millis::hours(1)))
-        .unwrap();
-    write(scrapes(NEW, 40).collect(), NEW);
-    store.flush().unwrap();
-    write(scrapes(NEW, 60).skip(40 * 7).collect(), NEW + Millis::minutes(10));
-    store.wait_until_idle();
-    fixture.engine.settle();
-    fixture.restart_after(|folder| copy(folder, Path::new(&to)));
-}
