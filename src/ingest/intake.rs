@@ -7,7 +7,7 @@ use super::{Limits, Malformed};
 use crate::model::{
     Exemplar, Histogram, HistogramSample, Labels, Metadata, Millis, STALE_MARKER, is_stale_marker,
 };
-use crate::store::{Batch, CommitError, Committed, SeriesRef};
+use crate::store::{Batch, CommitError, Committed, HashedKey, SeriesRef};
 
 /// Two bytes can stand for a whole histogram, or for a symbol of 64 KiB. So what a request becomes
 /// in memory is limited too, to this many times the limit on its size.
@@ -159,14 +159,29 @@ impl<'a> Intake<'a> {
         key: &[u8],
         pairs: impl Fn() -> P,
     ) -> Result<(), Malformed> {
+        self.end_hashed_series(self.hash(key), pairs)
+    }
+
+    /// Done a few series ahead, this hides the cache miss of finding one.
+    #[inline]
+    pub fn hash<'k>(&self, key: &'k [u8]) -> HashedKey<'k> {
+        self.batch.hash(key)
+    }
+
+    #[inline]
+    pub fn end_hashed_series<'p, P: Pairs<'p>>(
+        &mut self,
+        key: HashedKey<'_>,
+        pairs: impl Fn() -> P,
+    ) -> Result<(), Malformed> {
         if self.router.is_none()
             && self.faulty_points.is_empty()
-            && let Some(series) = self.batch.find(key)
+            && let Some(series) = self.batch.find_hashed(key)
         {
             self.push_points(series);
             return Ok(());
         }
-        self.end_series_with_labels(key, pairs())
+        self.end_series_with_labels(key.bytes, pairs())
     }
 
     #[inline(never)]

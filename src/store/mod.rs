@@ -35,7 +35,7 @@ pub use options::*;
 pub use outcome::*;
 pub use read::{Cardinality, Estimate, Reader, Selection};
 pub use upkeep::{Shipment, ShippedBlocks, ShippedMetadata};
-pub use write::{Batch, FURTHEST_AHEAD, SeriesRef};
+pub use write::{Batch, FURTHEST_AHEAD, HashedKey, SeriesRef};
 
 use self::folder::{Disk, Folder};
 use self::state::State;

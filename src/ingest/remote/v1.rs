@@ -1,33 +1,54 @@
 //! Remote write 1.0. A series is found by its label fields just as they lie in the request.
 
+use std::collections::VecDeque;
+
 use super::{Version, exemplar_point, float_sample, histogram, metadata};
 use crate::ingest::Malformed;
 use crate::ingest::intake::Intake;
 use crate::ingest::labels::{Pair, Pairs};
 use crate::ingest::protobuf::{BadProtobuf, Fields};
+use crate::store::HashedKey;
+
+/// How many series ahead a key is hashed.
+const LOOKAHEAD: usize = 4;
 
 pub fn decode(message: &[u8], intake: &mut Intake<'_>) -> Result<(), Malformed> {
+    let mut begun = VecDeque::with_capacity(LOOKAHEAD + 1);
     for field in Fields::new(message) {
         match field? {
-            (1, value) => series(value.bytes()?, intake)?,
+            (1, value) => begun.push_back(begin_series(value.bytes()?, intake)),
             (3, value) => family(value.bytes()?, intake)?,
             (4 | 5, _) => return Err(Malformed::OtherVersion { expected: "1.0", found: "2.0" }),
             _ => {}
         }
+        if begun.len() > LOOKAHEAD
+            && let Some(series) = begun.pop_front()
+        {
+            finish_series(series, intake)?;
+        }
     }
-    Ok(())
+    begun.into_iter().try_for_each(|series| finish_series(series, intake))
 }
 
+/// A series' message, and the labels that it starts with.
+type Begun<'a> = (&'a [u8], HashedKey<'a>);
+
 #[inline]
-fn series(message: &[u8], intake: &mut Intake<'_>) -> Result<(), Malformed> {
+fn begin_series<'a>(message: &'a [u8], intake: &Intake<'_>) -> Begun<'a> {
     let mut fields = Fields::new(message);
     fields.skip_run(1);
-    let mut after_labels = fields.rest().len();
+    (message, intake.hash(&message[..message.len() - fields.rest().len()]))
+}
+
+#[inline(always)]
+fn finish_series((message, mut key): Begun<'_>, intake: &mut Intake<'_>) -> Result<(), Malformed> {
+    let mut labels_end = key.bytes.len();
+    let mut fields = Fields::new(&message[labels_end..]);
     while let Some(field) = fields.next() {
         match field? {
             (1, label) => {
                 label.bytes()?;
-                after_labels = fields.rest().len();
+                labels_end = message.len() - fields.rest().len();
             }
             (2, sample) => intake.float(float_sample(sample.bytes()?, Version::V1)?)?,
             (3, exemplar) => {
@@ -40,8 +61,10 @@ fn series(message: &[u8], intake: &mut Intake<'_>) -> Result<(), Malformed> {
         }
     }
     // Senders write the labels first. If one does not, the key holds more, and is still right.
-    let key = &message[..message.len() - after_labels];
-    intake.end_series(key, || pairs(key))
+    if labels_end > key.bytes.len() {
+        key = intake.hash(&message[..labels_end]);
+    }
+    intake.end_hashed_series(key, || pairs(key.bytes))
 }
 
 fn pairs(message: &[u8]) -> impl Pairs<'_> {

@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use xxhash_rust::xxh3::xxh3_128_with_secret;
 
 use super::roster::Retired;
+use crate::store::head::prefetch;
 
 /// 95 bits of a keyed hash, which leaves room for a slot in a 16-byte entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -49,10 +50,21 @@ impl Aliases {
         self.entries.len() / 4 * 3
     }
 
+    /// The entry at which the search for an alias starts.
+    #[inline]
+    fn home(&self, alias: Alias) -> usize {
+        ((u128::from(alias.low) * self.entries.len() as u128) >> 64) as usize
+    }
+
+    #[inline]
+    pub fn prefetch(&self, alias: Alias) {
+        prefetch(self.entries[self.home(alias)].as_ptr().cast());
+    }
+
     /// The slot of an alias, or else the free entry where it belongs.
     #[inline]
     fn probe(&self, alias: Alias) -> Result<u32, &[AtomicU64; 2]> {
-        let mut at = ((u128::from(alias.low) * self.entries.len() as u128) >> 64) as usize;
+        let mut at = self.home(alias);
         loop {
             let entry @ [low, rest] = &self.entries[at];
             match (low.load(Acquire), rest.load(Relaxed)) {

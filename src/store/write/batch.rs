@@ -18,6 +18,12 @@ pub const FURTHEST_AHEAD: Millis = Millis::minutes(10);
 #[derive(Clone, Copy, Debug)]
 pub struct SeriesRef(u32);
 
+#[derive(Clone, Copy)]
+pub struct HashedKey<'k> {
+    pub bytes: &'k [u8],
+    alias: Alias,
+}
+
 /// Marks a position in [`Pending::newcomers`], as opposed to a slot.
 pub const NEWCOMER: u32 = 1 << 31;
 
@@ -79,8 +85,20 @@ impl<'a> Batch<'a> {
     /// Finds the series that `key` stood for before. A key is any bytes that determine the labels,
     /// such as their wire form; the store compares a keyed hash, and may forget it.
     #[inline]
-    pub fn find(&mut self, key: &[u8]) -> Option<SeriesRef> {
+    pub fn find(&self, key: &[u8]) -> Option<SeriesRef> {
+        self.find_hashed(self.hash(key))
+    }
+
+    /// The first half of [`find`](Self::find). It starts loading what the second half reads.
+    #[inline]
+    pub fn hash<'k>(&self, key: &'k [u8]) -> HashedKey<'k> {
         let alias = self.state.secret.alias(key);
+        self.pending.aliases.prefetch(alias);
+        HashedKey { bytes: key, alias }
+    }
+
+    #[inline]
+    pub fn find_hashed(&self, HashedKey { alias, .. }: HashedKey<'_>) -> Option<SeriesRef> {
         let known = self.pending.aliases.find(alias).map(SeriesRef);
         known.or_else(|| self.registered.get(&alias).copied())
     }

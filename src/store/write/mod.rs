@@ -16,7 +16,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 pub use aliases::{Aliases, Secret};
-pub use batch::{Batch, FURTHEST_AHEAD, Pending, SeriesRef};
+pub use batch::{Batch, FURTHEST_AHEAD, HashedKey, Pending, SeriesRef};
 pub use queue::GroupQueue;
 pub use replay::Replay;
 pub use roster::Roster;
