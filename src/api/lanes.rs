@@ -140,8 +140,8 @@ impl Lanes {
         Ok(Place { _permit: permit, _running: Counted::new(running) })
     }
 
-    /// Waits for a place and runs `job` on another thread, all within `timeout`. Dropping the
-    /// future, as happens when the client leaves, cancels the job.
+    /// Waits for a place and runs `job`, all within `timeout`. Dropping the future, as happens
+    /// when the client leaves, cancels any job but a lookup.
     pub async fn run<T: Send + 'static>(
         &self,
         lane: Lane,
@@ -151,6 +151,10 @@ impl Lanes {
         let cancel = Cancel::default().within(timeout);
         let _cancel_on_drop = CancelOnDrop(cancel.clone());
         let place = self.enter(lane, timeout).await?;
+        if lane == Lane::Lookup {
+            // Most take less time than waking another thread does.
+            return tokio::task::block_in_place(|| contain(|| job(&cancel)));
+        }
         let (send, done) = oneshot::channel();
         let job = move || {
             let outcome = contain(|| job(&cancel));

@@ -68,7 +68,7 @@ pub fn routes() -> impl Iterator<Item = Route> {
         read("/api/v1/series", GET_OR_POST, Queued(Lookup, lookup::series)),
         read("/api/v1/query_exemplars", GET_OR_POST, Queued(Lookup, lookup::exemplars)),
         read("/api/v1/metadata", GET, Queued(Lookup, lookup::metadata)),
-        read("/federate", GET, Queued(Lookup, federate::federate)),
+        read("/federate", GET, Queued(Cheap, federate::federate)),
         read("/api/v1/status/tsdb", GET, Queued(Lookup, status::cardinality)),
         read("/api/v1/grids", GET, Queued(Status, status::grids)),
         read("/metrics", GET, Queued(Status, status::metrics)),

@@ -1,6 +1,6 @@
 //! Integers as distances from their least, in 0, 1, 2, 4 or 8 bytes each.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use crate::store::codec::{Input, Malformed, Output};
 
@@ -74,8 +74,8 @@ impl<'a> Column<'a> {
         self.get(row) as u32
     }
 
-    /// Appends at least those of the first `rows` rows whose codes lie in `codes`.
-    pub fn find(&self, codes: RangeInclusive<u32>, rows: u32, found: &mut Vec<u32>) {
+    /// Appends at least those of `rows` whose codes lie in `codes`.
+    pub fn find(&self, codes: RangeInclusive<u32>, rows: Range<u32>, found: &mut Vec<u32>) {
         let low = i64::from(*codes.start()).max(self.least);
         let high = i64::from(*codes.end()).min(self.most());
         if low > high {
@@ -83,10 +83,10 @@ impl<'a> Column<'a> {
         }
         let (low, high) = (low.wrapping_sub(self.least), high.wrapping_sub(self.least));
         match self.width {
-            1 => scan(self.bytes, u8::from_le_bytes, low as u8..=high as u8, found),
-            2 => scan(self.bytes, u16::from_le_bytes, low as u16..=high as u16, found),
-            4 => scan(self.bytes, u32::from_le_bytes, low as u32..=high as u32, found),
-            _ => found.extend(0..rows),
+            1 => scan(self.bytes, rows, u8::from_le_bytes, low as u8..=high as u8, found),
+            2 => scan(self.bytes, rows, u16::from_le_bytes, low as u16..=high as u16, found),
+            4 => scan(self.bytes, rows, u32::from_le_bytes, low as u32..=high as u32, found),
+            _ => found.extend(rows),
         }
     }
 }
@@ -95,6 +95,7 @@ impl<'a> Column<'a> {
 /// 20 rows a nanosecond, that leaves little for postings lists to gain.
 fn scan<const N: usize, T: Copy + Ord>(
     bytes: &[u8],
+    rows: Range<u32>,
     read: impl Fn([u8; N]) -> T,
     wanted: RangeInclusive<T>,
     found: &mut Vec<u32>,
@@ -102,7 +103,8 @@ fn scan<const N: usize, T: Copy + Ord>(
     const STRETCH: usize = 128;
     let (low, high) = wanted.into_inner();
     let is_wanted = |field: &[u8; N]| (read(*field) >= low) & (read(*field) <= high);
-    for (fields, first) in bytes.as_chunks().0.chunks(STRETCH).zip((0..).step_by(STRETCH)) {
+    let fields = &bytes.as_chunks().0[rows.start as usize..rows.end as usize];
+    for (fields, first) in fields.chunks(STRETCH).zip(rows.step_by(STRETCH)) {
         if fields.iter().fold(false, |any, field| any | is_wanted(field)) {
             let hits = fields.iter().zip(first..).filter(|(field, _)| is_wanted(field));
             found.extend(hits.map(|(_, row): (_, u32)| row));

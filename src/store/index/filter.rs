@@ -1,6 +1,7 @@
 //! Finds the rows of an index that matchers accept.
 
 use std::cmp::Reverse;
+use std::ops::{ControlFlow, Range};
 
 use super::{Column, Dictionary, Index, SeriesKey, Table};
 use crate::model::{METRIC_NAME, Matcher};
@@ -23,6 +24,8 @@ struct Test<'a> {
     /// Otherwise, what it said of each code that it was shown.
     verdicts: Vec<Verdict>,
 }
+
+const FIRST_STRETCH: u32 = 64;
 
 type Verdict = u8;
 const UNTRIED: Verdict = 0;
@@ -105,6 +108,38 @@ impl<'a> Filter<'a> {
 
     /// The table's accepted rows, rising.
     pub fn rows(&mut self, table: &Table<'_>) -> &[u32] {
+        self.rows_among(table, 0..table.rows())
+    }
+
+    /// How many [`rows`](Self::rows) there are.
+    pub fn count(&mut self, table: &Table<'_>) -> usize {
+        let varies =
+            |test: &Test<'_>| table.codes(test.label).is_some_and(|own| !own.is_constant());
+        match self.tests.iter().any(varies) {
+            true => self.rows(table).len(),
+            false => self.rows_among(table, 0..1).len() * table.rows() as usize,
+        }
+    }
+
+    /// Visits [`rows`](Self::rows) until `visit` breaks, and tests few beyond that one.
+    pub fn visit_rows<E>(
+        &mut self,
+        table: &Table<'_>,
+        mut visit: impl FnMut(u32) -> Result<ControlFlow<()>, E>,
+    ) -> Result<ControlFlow<()>, E> {
+        let mut stretch = 0..table.rows().min(FIRST_STRETCH);
+        while !stretch.is_empty() {
+            for &row in self.rows_among(table, stretch.clone()) {
+                if visit(row)?.is_break() {
+                    return Ok(ControlFlow::Break(()));
+                }
+            }
+            stretch = stretch.end..table.rows().min(stretch.end.saturating_mul(4));
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    fn rows_among(&mut self, table: &Table<'_>, among: Range<u32>) -> &[u32] {
         self.rows.clear();
         let mut varying = smallvec::SmallVec::<[_; 8]>::new();
         for test in &mut self.tests {
@@ -118,9 +153,9 @@ impl<'a> Filter<'a> {
         match varying.first().and_then(|(test, codes)| Some((test.named()?, codes))) {
             Some(([], _)) => {}
             Some((named, codes)) => {
-                codes.find(named[0]..=named[named.len() - 1], table.rows(), &mut self.rows);
+                codes.find(named[0]..=named[named.len() - 1], among, &mut self.rows);
             }
-            None => self.rows.extend(0..table.rows()),
+            None => self.rows.extend(among),
         }
         for (test, codes) in varying {
             test.narrow(codes, &mut self.rows);

@@ -53,7 +53,7 @@ fn count(part: &Part, matchers: &[Matcher], range: TimeRange) -> (u64, f64) {
         let held = table.range().intersection(part_range);
         if held.overlaps(range) {
             let each = per_head_series.unwrap_or(table.samples as f64 / f64::from(table.rows()));
-            let rows = filter.rows(&table).len();
+            let rows = filter.count(&table);
             series += rows as u64;
             samples += rows as f64 * each * share_within(held, range);
         }

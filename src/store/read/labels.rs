@@ -15,6 +15,10 @@ fn or_all(selectors: &[Vec<Matcher>]) -> &[Vec<Matcher>] {
     if selectors.is_empty() { ALL } else { selectors }
 }
 
+fn stop_if(is_done: bool) -> ControlFlow<()> {
+    if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+}
+
 /// Visits the tables of all parts for each selector in turn.
 fn scan_all<'a>(
     parts: &'a [Part],
@@ -51,14 +55,12 @@ impl View {
                 if table.labels.iter().all(|(label, _)| noted[*label as usize]) {
                     return GO_ON;
                 }
-                for &row in filter.rows(&table) {
-                    if parts[position].is_present(&table, row, range)? {
-                        for &(label, _) in &table.labels {
-                            noted[label as usize] = true;
-                            names.insert(index.names.get(label));
-                        }
-                        break;
-                    }
+                let found = filter.visit_rows(&table, |row| {
+                    parts[position].is_present(&table, row, range).map(stop_if)
+                })?;
+                for &(label, _) in table.labels.iter().filter(|_| found.is_break()) {
+                    noted[label as usize] = true;
+                    names.insert(index.names.get(label));
                 }
                 GO_ON
             },
@@ -101,15 +103,16 @@ impl View {
         let (parts, mut seen, mut found) =
             (self.indexed_parts(range)?, foldhash::HashSet::default(), Vec::new());
         scan_all(&parts, selectors, |position, Candidate { index, table, filter, .. }| {
-            for &row in filter.rows(&table) {
-                if found.len() == limit {
-                    return Ok(ControlFlow::Break(()));
-                }
-                if parts[position].is_present(&table, row, range)? && seen.insert(table.key(row)) {
+            filter.visit_rows(&table, |row| {
+                let has_room = found.len() < limit;
+                if has_room
+                    && parts[position].is_present(&table, row, range)?
+                    && seen.insert(table.key(row))
+                {
                     found.push(index.labels(&table, row));
                 }
-            }
-            GO_ON
+                Ok(stop_if(!has_room))
+            })
         })?;
         found.sort_unstable();
         Ok(found)
@@ -159,15 +162,13 @@ fn used_codes(
                 continue;
             };
             let all_present = part.all_present(&table, range);
-            for &row in filter.rows(&table) {
-                let Some(used @ false) = used.get_mut(codes.code(row) as usize) else { continue };
-                if all_present || part.is_present(&table, row, range)? {
+            let _ = filter.visit_rows(&table, |row| {
+                let Some(used) = used.get_mut(codes.code(row) as usize) else { return GO_ON };
+                if !*used && (all_present || part.is_present(&table, row, range)?) {
                     (*used, unused) = (true, unused - 1);
-                    if unused == 0 || codes.is_constant() {
-                        break;
-                    }
                 }
-            }
+                Ok(stop_if(unused == 0 || *used && codes.is_constant()))
+            })?;
             if unused == 0 {
                 return Ok(used);
             }
