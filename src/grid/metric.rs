@@ -48,7 +48,7 @@ pub(super) struct State {
 
 impl Metric {
     /// A name may hold any text, and be longer than a file's.
-    fn folder(root: &Path, name: &str) -> PathBuf {
+    pub fn folder(root: &Path, name: &str) -> PathBuf {
         root.join(format!("{:032x}", xxhash_rust::xxh3::xxh3_128(name.as_bytes())))
     }
 

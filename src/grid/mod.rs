@@ -143,6 +143,13 @@ impl Grids {
         })
     }
 
+    /// A query may come before the folders have been loaded.
+    fn metric_with_grids(&self, name: &str) -> Option<Arc<Metric>> {
+        let is_unloaded = !self.folders_loaded.is_completed()
+            && Metric::folder(&self.options.folder, name).exists();
+        if is_unloaded { Some(self.metric_or_new(name)) } else { self.metric(name) }
+    }
+
     /// Makes the metrics known that have grids on disk.
     fn load_folders(&self) {
         self.folders_loaded.call_once(|| {

@@ -106,7 +106,7 @@ impl Grids {
         {
             return None;
         }
-        let (metric, wish) = (self.metric(question.metric)?, question.wish(measure));
+        let (metric, wish) = (self.metric_with_grids(question.metric)?, question.wish(measure));
         let segments = metric.segments(range);
         Segment::fetch_directories(&segments);
         let sheets = segments.into_iter().filter_map(|segment| {
