@@ -265,8 +265,11 @@ fn estimated_bytes(
     let (shape, cells) = (&choice.shape, choice.partition.cells() as f64);
     let panes = shape.panes(order.start, order.end).count as f64;
     let scrapes = ((order.end - order.start).0 / FINEST_PANE.0) as f64;
-    let sketch =
-        |values: f64| if values <= 8.0 { 8.0 * values } else { (20.0 + values).min(450.0) };
+    // Erring low is the lesser fault: what is built too large is trimmed by its real size.
+    let sketch = |values: f64| match values <= 8.0 {
+        true => 8.0 * values,
+        false => (10.0 + 8.0 * values.sqrt()).min(300.0),
+    };
     let series = columns.rows as f64;
     let buckets = columns
         .index(BUCKET_LABEL)

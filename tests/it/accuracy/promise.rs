@@ -221,7 +221,7 @@ fn rank_errors(
 #[test]
 fn on_closed_aligned_panes_every_kind_of_query_comes_from_grids() {
     let fixture = pinning_kll();
-    send(&fixture, &Fleet { seed: 1, pods: 12, length: Millis::hours(2), mishaps: 0.0 }.scrapes());
+    send(&fixture, &Fleet { seed: 1, pods: 24, length: Millis::hours(2), mishaps: 0.0 }.scrapes());
     fixture.engine.settle();
     let rate = r#"sum by (job) (rate(requests{job=~"a.*|db"}[5m]))"#;
     for (text, accuracy, interval) in [
@@ -271,4 +271,37 @@ fn the_bound_on_a_summed_rate_is_no_more_than_twice_what_jitter_can_do() {
         "{worst} {:?}",
         reply.report
     );
+}
+
+/// Young pods whose counters take from one scrape to hours to leave zero.
+#[test]
+fn counters_near_zero_keep_the_promise_and_still_come_from_grids() {
+    let (fixture, mut random) = (Fixture::new(), StdRng::seed_from_u64(7));
+    for pod in 0..120 {
+        let chance = [0.002, 0.02, 0.2, 0.9][pod % 4];
+        let (phase, restart) = (random.random_range(1..15_000), random.random_range(0..2000));
+        let (mut counts, mut scrapes) = ([0.0; 3], Vec::new());
+        for scrape in 0..480 {
+            counts = if scrape == restart { [0.0; 3] } else { counts };
+            for (bucket, weight) in [1.0, 5.0, 2.0].into_iter().enumerate() {
+                let rise = if random.random_bool(chance) { weight } else { 0.0 };
+                counts[bucket..].iter_mut().for_each(|count| *count += rise);
+            }
+            scrapes.push((START + Millis(15_000 * scrape + phase), counts));
+        }
+        for (bucket, bound) in ["1", "2", "+Inf"].into_iter().enumerate() {
+            let samples = scrapes.iter().map(|(time, counts)| (*time, counts[bucket]));
+            let job = pod % 8;
+            fixture
+                .write(&format!(r#"d_bucket{{job="{job}", pod="{pod}", le="{bound}"}}"#), samples);
+        }
+    }
+    fixture.engine.settle();
+    for (window, accuracy) in [("1m", "0.2"), ("5m", "0.05"), ("315s", "0.05"), ("30m", "0.01")] {
+        let rates = format!("sum by (job, le) (rate(d_bucket[{window}]))");
+        for text in [format!("histogram_quantile(0.5, {rates})"), rates] {
+            let report = checked(&fixture, &text, steps(40, 120, 15), accuracy).report;
+            assert!(report.summarised > 0.5 && report.bound > Some(0.0), "{text}: {report:?}");
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::grid::shape::Panes;
+use crate::grid::shape::{HORIZON, Panes};
 use crate::model::Millis;
 
 /// Up to a 21st of the interval, Prometheus extrapolates a steady series to both ends of a window.
@@ -32,6 +32,8 @@ pub(in crate::grid) struct Timing {
     pub(super) spread: Millis,
     /// The pane of each sample.
     pub(super) panes: Vec<u32>,
+    /// The most panes by which two samples of one window are apart.
+    pub(super) horizon: u32,
     /// The samples that are next to a missing one.
     pub(super) breaks: Vec<usize>,
     pub(super) stretches: Vec<Stretch>,
@@ -83,8 +85,9 @@ impl Timing {
             breaks.extend([before, before + 1]);
         }
         breaks.extend((panes.end() - times[last] >= longest).then_some(last));
+        let horizon = panes.ended_by(panes.origin + HORIZON) as u32;
         let panes = Vec::from_iter(times.iter().map(|&time| panes.index(time) as u32));
-        Self { cadence, spread, stretches: Stretch::all(&panes), panes, breaks }
+        Self { cadence, spread, stretches: Stretch::all(&panes), panes, horizon, breaks }
     }
 }
 

@@ -18,6 +18,8 @@ pub(in crate::grid) struct Counter {
     /// By how much more the increase of a window that holds one of these samples may be off.
     /// Infinite where nothing can be said.
     pub doubts: Vec<(RangeInclusive<usize>, f64)>,
+    /// By how much it may be higher in a window that starts with one of these samples.
+    pub gains: Vec<(RangeInclusive<usize>, f64)>,
 }
 
 impl Counter {
@@ -80,13 +82,14 @@ impl Counter {
             increments: difference(&self.increments, &lower.increments),
             near_zero: [&self.near_zero[..], &lower.near_zero].concat(),
             doubts: [&self.doubts[..], &lower.doubts].concat(),
+            gains: Vec::new(),
         };
         if !lower.near_zero.is_empty() {
             let most = REACH * greatest(&self.increments);
             // A window has one first sample, so of neighbours only the greatest gain counts.
             for run in lower.near_zero.chunk_by(|a, b| a.abs_diff(*b) == 1) {
                 let gain = run.iter().map(|&index| own_values[index]).fold(0.0, f64::max);
-                share.doubts.push((run[run.len() - 1]..=run[0], gain.min(most)));
+                share.gains.push((run[run.len() - 1]..=run[0], gain.min(most)));
             }
         }
         share.set_aside_the_unstorable(&own_values);

@@ -4,13 +4,14 @@
 //! window, times a factor that depends on where its samples lie. Series with one [`Cadence`] share
 //! that factor, up to their jitter, so a *track* holds just their summed increments by pane.
 //!
-//! A window that holds a birth, a death, a gap or a value near zero is extrapolated otherwise, but
-//! by no less than nothing and no more than 1.1 mean increments at each end. So a track also lists
-//! these *disturbances*, each with the greatest mean increment that a window around it can have.
-//! That makes every sum an interval, with no need to know the series. `docs/accuracy.md` has more.
+//! A window that holds a birth, a death or a gap, or that starts near zero, is extrapolated
+//! otherwise, but by no less than nothing and no more than 1.1 mean increments at each end. So a
+//! track also lists these *exceptions*, each with how much it can matter. That makes every sum an
+//! interval, with no need to know the series. `docs/accuracy.md` has more.
 
 mod cadence;
 mod counter;
+mod exceptions;
 mod read;
 mod track;
 

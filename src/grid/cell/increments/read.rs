@@ -92,6 +92,15 @@ struct Windows {
     outer: Option<Vec<Range<usize>>>,
 }
 
+/// Which windows a spell of panes matters to.
+#[derive(Clone, Copy)]
+enum Reach {
+    Holding,
+    TouchingBothEnds,
+    Touching,
+    StartingIn,
+}
+
 impl Windows {
     fn new(panes: Panes, ends: Steps, width: Millis) -> Self {
         let inner =
@@ -102,23 +111,23 @@ impl Windows {
     }
 
     fn add(&self, track: &Track, totals: &mut [Bounds]) {
-        let (boundary, one) = (|index| self.panes.boundary(index), Millis(1));
         let mut inner = sum_columns(track, &self.inner);
-        self.spread(&track.strays, &mut inner, |first, last| {
-            (boundary(last + 1), boundary(first) + self.width)
-        });
+        self.spread(&track.strays, Reach::Holding, &mut inner);
         let outer = self.outer.as_ref().map(|windows| {
             let mut outer = sum_columns(track, windows);
-            let touching_both =
-                |first, last| (boundary(last) + one, boundary(first + 1) + self.width - one);
-            self.spread(&track.strays, &mut outer, touching_both);
+            self.spread(&track.strays, Reach::TouchingBothEnds, &mut outer);
             outer
         });
-        let [peaks, doubts] = [&track.disturbances, &track.doubts].map(|spells| {
+        let exceptions = [
+            (&track.disturbances, Reach::Touching),
+            (&track.doubts, Reach::Touching),
+            (&track.near_zero, Reach::StartingIn),
+            (&track.rare_rises, Reach::Holding),
+            (&track.gains, Reach::StartingIn),
+        ];
+        let [peaks, doubts, near_zero, rare_rises, gains] = exceptions.map(|(spells, reach)| {
             let mut sums = vec![0.0; totals.len()];
-            let touching =
-                |first, last| (boundary(first) + one, boundary(last + 1) + self.width - one);
-            self.spread(spells, &mut sums, touching);
+            self.spread(spells, reach, &mut sums);
             sums
         });
         let repeats = track.interval == 0 || self.ends.interval.0 % track.interval == 0;
@@ -127,26 +136,29 @@ impl Windows {
             let factors = if repeats { usual } else { self.factors(track, self.ends.time(step)) };
             let (least, peak, doubt) = (inner[step], peaks[step], doubts[step]);
             let most = outer.as_ref().map_or(least, |outer| outer[step]);
-            let undisturbed = (least - factors.increments * peak).max(0.0);
+            let disturbed = factors.increments * (peak + near_zero[step]) + rare_rises[step];
+            let undisturbed = (least - disturbed).max(0.0);
+            let excess = 2.0 * REACH * peak.min(most) + gains[step];
             total.likely += least.midpoint(most) * factors.likely;
             total.low += (least + undisturbed * (factors.low - 1.0)) * (1.0 - ROUNDING) - doubt;
-            total.high += (most * factors.high + 2.0 * REACH * peak.min(most)) * (1.0 + ROUNDING);
-            total.high += doubt;
+            total.high += (most * factors.high + excess) * (1.0 + ROUNDING) + doubt;
             total.is_present |= least.is_sign_positive();
             total.may_be_present |= most.is_sign_positive() || doubt == f64::INFINITY;
         }
     }
 
-    /// Adds each spell to the windows whose ends lie between the two times that `reached` makes
-    /// of its first and its last pane.
-    fn spread(
-        &self,
-        spells: &[Spell],
-        sums: &mut [f64],
-        reached: impl Fn(usize, usize) -> (Millis, Millis),
-    ) {
+    /// Adds each spell to the windows that it reaches.
+    fn spread(&self, spells: &[Spell], reach: Reach, sums: &mut [f64]) {
+        let (width, one) = (self.width, Millis(1));
         for &Spell { first, last, amount } in spells {
-            let (from, to) = reached(first as usize, last as usize);
+            let start = |pane: u32| self.panes.boundary(pane as usize);
+            let end = |pane: u32| self.panes.boundary(pane as usize + 1);
+            let (from, to) = match reach {
+                Reach::Holding => (end(last), start(first) + width),
+                Reach::TouchingBothEnds => (start(last) + one, end(first) + width - one),
+                Reach::Touching => (start(first) + one, end(last) + width - one),
+                Reach::StartingIn => (start(first) + width + one, end(last) + width - one),
+            };
             let steps = self.ends.within(TimeRange::new(from, to));
             sums[steps].iter_mut().for_each(|sum| *sum += f64::from(amount));
         }

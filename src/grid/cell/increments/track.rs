@@ -1,11 +1,11 @@
 //! Tracks: how they are filled and stored.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 
 use prost::Message;
 
 use super::cadence::{Cadence, Stretch};
+use super::exceptions::{self, Exception, Kind};
 use super::{Counter, Timing};
 use crate::grid::cell::CellBuilder;
 use crate::model::Millis;
@@ -16,10 +16,6 @@ pub(super) const NO_INCREMENT: f64 = -0.0;
 
 /// Increments across more panes than this, and those that few panes have, are listed one by one.
 const LONGEST_COLUMN_SPAN: usize = 8;
-/// Marked samples this close together make one disturbance, so that a series counts once.
-const NEARBY_SAMPLES: usize = 4;
-/// Past so many disturbances in a series, it is one from the first to the last: each takes a pass.
-const MOST_DISTURBANCES: usize = 16;
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct StoredTracks {
@@ -62,10 +58,17 @@ pub(super) struct Track {
     /// The increments that no column holds.
     #[prost(message, repeated, tag = "7")]
     pub strays: Vec<Spell>,
+    /// These and the rest are the [`Kind`]s of exceptions.
     #[prost(message, repeated, tag = "8")]
     pub disturbances: Vec<Spell>,
     #[prost(message, repeated, tag = "9")]
     pub doubts: Vec<Spell>,
+    #[prost(message, repeated, tag = "10")]
+    pub near_zero: Vec<Spell>,
+    #[prost(message, repeated, tag = "11")]
+    pub rare_rises: Vec<Spell>,
+    #[prost(message, repeated, tag = "12")]
+    pub gains: Vec<Spell>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -89,8 +92,6 @@ pub(super) struct Spell {
     pub amount: f32,
 }
 
-type Spells = Vec<((u32, u32), f64)>;
-
 /// What one counter adds to a track, worked out once for all the grids that it is in.
 pub(in crate::grid) struct Contribution<'a> {
     layout: &'a Layout,
@@ -99,53 +100,33 @@ pub(in crate::grid) struct Contribution<'a> {
     increments: &'a [f64],
     /// For each of the timing's stretches that lies within one pane, its sum.
     within_panes: Vec<f64>,
-    disturbances: Spells,
-    doubts: Spells,
+    exceptions: Vec<Exception>,
 }
 
 impl<'a> Contribution<'a> {
     /// The counter may go on past the timing's last sample.
     pub fn new(layout: &'a Layout, slot: i64, timing: &'a Timing, counter: &'a Counter) -> Self {
-        let samples = timing.panes.len();
-        let panes = |run: &RangeInclusive<usize>| {
-            (timing.panes[*run.start()], timing.panes[(*run.end()).min(samples - 1)])
-        };
-        let marked = timing.breaks.iter().chain(&counter.near_zero).copied();
-        let disturbed = runs(marked.filter(|&index| index < samples).collect());
         let within_panes = timing.stretches.iter().filter(|stretch| stretch.span == 0);
         let sum = |increments: &[f64]| increments.iter().map(|own| own.abs()).sum::<f64>();
-        let doubts = counter.doubts.iter().filter(|(run, _)| *run.start() < samples);
         Self {
             layout,
             slot,
             timing,
-            increments: &counter.increments[..samples],
+            increments: &counter.increments[..timing.panes.len()],
             within_panes: within_panes
                 .map(|own| sum(&counter.increments[own.samples.clone()]))
                 .collect(),
-            disturbances: disturbed
-                .into_iter()
-                .map(|run| (panes(&run), counter.peak(run)))
-                .collect(),
-            doubts: doubts.map(|(run, doubt)| (panes(run), *doubt)).collect(),
+            exceptions: exceptions::find(timing, counter),
         }
     }
 
     /// Says that nothing is known of any window that touches the timing's panes.
     pub fn unknown(layout: &'a Layout, timing: &'a Timing) -> Self {
         let ends = timing.panes.first().copied().zip(timing.panes.last().copied());
-        let doubts = Vec::from_iter(ends.map(|ends| (ends, f64::INFINITY)));
-        let (within_panes, disturbances) = Default::default();
-        Self { layout, slot: 0, timing, increments: &[], within_panes, disturbances, doubts }
+        let doubt = |(first, last)| ((Kind::Doubt, first, last), f64::INFINITY);
+        let exceptions = Vec::from_iter(ends.map(doubt));
+        Self { layout, slot: 0, timing, increments: &[], within_panes: Vec::new(), exceptions }
     }
-}
-
-/// Joins nearby samples into runs.
-fn runs(mut samples: Vec<usize>) -> Vec<RangeInclusive<usize>> {
-    samples.sort_unstable();
-    let ends = |run: &[usize]| run[0]..=run[run.len() - 1];
-    let runs = Vec::from_iter(samples.chunk_by(|a, b| b - a <= NEARBY_SAMPLES).map(ends));
-    if runs.len() > MOST_DISTURBANCES { vec![ends(&samples)] } else { runs }
 }
 
 /// A cell's tracks while they are filled.
@@ -161,8 +142,7 @@ struct OpenTrack {
     /// By span; empty until an increment has that span.
     columns: [Vec<f64>; LONGEST_COLUMN_SPAN + 1],
     strays: BTreeMap<(u32, u32), f64>,
-    disturbances: BTreeMap<(u32, u32), f64>,
-    doubts: BTreeMap<(u32, u32), f64>,
+    exceptions: BTreeMap<(Kind, u32, u32), f64>,
 }
 
 impl Tracks {
@@ -199,12 +179,8 @@ impl CellBuilder<Contribution<'_>> for Tracks {
                 sums.iter_mut().zip(increments).for_each(|(sum, own)| *sum += own.abs());
             }
         }
-        for (sums, spells) in
-            [(&mut track.disturbances, &series.disturbances), (&mut track.doubts, &series.doubts)]
-        {
-            for &(panes, amount) in spells.iter().filter(|(_, amount)| *amount > 0.0) {
-                *sums.entry(panes).or_default() += amount;
-            }
+        for &(place, amount) in &series.exceptions {
+            *track.exceptions.entry(place).or_default() += amount;
         }
     }
 
@@ -232,17 +208,19 @@ impl OpenTrack {
                 self.strays.extend(filled.map(|(last, &sum)| ((last - span, last), sum)));
             }
         }
-        let spells = |sums: BTreeMap<(u32, u32), f64>| {
-            let spell = |((first, last), amount)| Spell { first, last, amount: amount as f32 };
-            sums.into_iter().map(spell).collect()
-        };
-        Track {
-            spread: self.spread.0,
-            columns,
-            strays: spells(self.strays),
-            disturbances: spells(self.disturbances),
-            doubts: spells(self.doubts),
-            ..Track::default()
+        let spell = |((first, last), amount)| Spell { first, last, amount: amount as f32 };
+        let strays = self.strays.into_iter().map(spell).collect();
+        let mut track = Track { spread: self.spread.0, columns, strays, ..Track::default() };
+        for ((kind, first, last), amount) in self.exceptions {
+            let spells = match kind {
+                Kind::Disturbance => &mut track.disturbances,
+                Kind::Doubt => &mut track.doubts,
+                Kind::NearZero => &mut track.near_zero,
+                Kind::RareRise => &mut track.rare_rises,
+                Kind::Gain => &mut track.gains,
+            };
+            spells.push(spell(((first, last), amount)));
         }
+        track
     }
 }
