@@ -31,7 +31,7 @@ pub(super) fn run(
     }
 
     let exact = panel::evaluate(evaluator, node, &is_exact, scope)?;
-    let mut refined: Vec<Part> = Vec::new();
+    let mut narrowed = Vec::new();
     let mut share_refined = vec![0.0; steps.count];
     let (groups, is_exact) = (reading.rows.len() as f64, &exact.is_answered);
     for row in &mut reading.rows {
@@ -39,11 +39,13 @@ pub(super) fn run(
         let own =
             Vec::from_iter(row.labels.iter().map(|(name, value)| Matcher::equal(name, value)));
         for run in runs(row.missed.iter().copied().filter(|&step| !is_exact[step]), steps) {
-            let scope = scope.exact().narrowed(&own).at(steps.slice(run.clone()));
-            refined.push((scope.steps, evaluator.rows(node, &scope)?.materialised(&scope)?));
+            narrowed.push(scope.exact().narrowed(&own).at(steps.slice(run.clone())));
             share_refined[run].iter_mut().for_each(|share| *share += 1.0 / groups);
         }
     }
+    let refined: Vec<Part> = scope.run_all(narrowed, |scope| {
+        Ok((scope.steps, evaluator.rows(node, &scope)?.materialised(&scope)?))
+    })?;
 
     let (mut bound, mut samples) = (0.0_f64, 0.0);
     for step in (0..steps.count).filter(|&step| !is_exact[step]) {
