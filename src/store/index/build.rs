@@ -170,7 +170,9 @@ pub fn merge<E>(
         let recoder = |label| Recoder { from: index.values(label), known: Vec::new() };
         Vec::from_iter((0..index.names.size()).map(recoder))
     }));
-    let mut builder = Builder::default();
+    // Growing would hold two copies for a moment, when memory is at its peak.
+    let largest = indexes.iter().map(|index| index.bytes.len()).max().unwrap_or(0);
+    let mut builder = Builder { bytes: Vec::with_capacity(2 * largest), ..Builder::default() };
     for (shape, numbers) in tables_by_shape(indexes) {
         let tables: Vec<(usize, Table<'_>)> =
             numbers.iter().map(|&(index, number)| (index, indexes[index].table(number))).collect();
