@@ -55,6 +55,15 @@ pub(super) struct Choice {
     pub origin: Origin,
 }
 
+impl Choice {
+    /// What it saves for each byte. Panes before the segment's start count as if their samples
+    /// were its own, or the open segment, which is the most read, would have the poorest grids.
+    pub fn worth(&self, samples: f64, bytes: f64, order: &Order<'_>) -> f64 {
+        let reach = order.end - self.shape.panes(order.start, order.end).origin;
+        self.appeal * samples * (reach.0 as f64 / (order.end - order.start).0 as f64) / bytes
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Nature {
     /// Settings, limits and `_info` metrics, which dashboards count or join on.
@@ -238,7 +247,7 @@ fn admit(
     let Room { limit, free, floor, is_ample, now } = order.room;
     let mut rated = Vec::from_iter(choices.into_iter().map(|choice| {
         let bytes = estimated_bytes(&choice, columns, samples, order);
-        let worth = choice.appeal * choice.origin.weight() * samples / bytes;
+        let worth = choice.worth(samples, bytes, order) * choice.origin.weight();
         (faded(worth, &choice.shape, order.end, now), bytes, choice)
     }));
     rated.sort_by(|a, b| b.0.total_cmp(&a.0));

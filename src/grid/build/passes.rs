@@ -81,7 +81,9 @@ impl Pass<'_> {
     }
 
     fn close<B: ?Sized>(&mut self, fillings: Vec<Filling<B>>) {
-        fillings.into_iter().for_each(|filling| filling.close(self.columns, self.draft));
+        fillings
+            .into_iter()
+            .for_each(|filling| filling.close(self.columns, self.order, self.draft));
     }
 
     fn instants(&mut self, chosen: Vec<Choice>, by: &Partition) -> Result<(), BuildError> {
@@ -231,7 +233,11 @@ impl Pass<'_> {
             panes,
             self.cancel,
         )?;
-        choice.store(panes.into_iter().map(items::Pane::into_cell).collect(), self.draft);
+        choice.store(
+            panes.into_iter().map(items::Pane::into_cell).collect(),
+            self.order,
+            self.draft,
+        );
         Ok(())
     }
 }
@@ -284,24 +290,24 @@ impl<B: ?Sized> Filling<B> {
         }
     }
 
-    fn close(mut self, columns: &LabelColumns, draft: &mut Draft) {
+    fn close(mut self, columns: &LabelColumns, order: &Order<'_>, draft: &mut Draft) {
         if self.choice.shape.measure.family() != Family::Series {
             for (index, cell) in self.cells.iter_mut().enumerate() {
                 cell.values = columns.values_in(&self.choice.partition, index);
             }
         }
-        self.choice.store(self.cells, draft);
+        self.choice.store(self.cells, order, draft);
     }
 }
 
 impl Choice {
-    fn store(self, cells: Vec<Cell>, draft: &mut Draft) {
+    fn store(self, cells: Vec<Cell>, order: &Order<'_>, draft: &mut Draft) {
         let samples = cells.iter().map(|cell| cell.samples).sum::<u64>();
         if samples == 0 {
             return;
         }
         let (cells, sheet) = (cells.len(), Sheet { cells }.encode_to_vec());
-        let worth = self.appeal * samples as f64 / sheet.len().max(1) as f64;
+        let worth = self.worth(samples as f64, sheet.len().max(1) as f64, order);
         let (shape, is_default) = (self.shape, self.origin == Origin::Default);
         draft.push(
             SheetEntry { shape, cells, worth, is_default, offset: 0, length: 0, checksum: 0 },
