@@ -12,6 +12,7 @@ pub const METRIC_NAME: &str = "__name__";
 /// needs no validation when it is read.
 const LENGTH_BITS: u32 = 6;
 const LENGTH_CONTINUES: u8 = 1 << LENGTH_BITS;
+const USUAL_BYTES: usize = 192;
 
 /// A label set in Prometheus's normal form: sorted by name, names unique, no empty value.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -20,7 +21,7 @@ pub struct Labels(Box<str>);
 impl Labels {
     /// Packs pairs that are already sorted by unique names. Empty values are dropped.
     pub fn from_sorted<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
-        let mut packed = String::new();
+        let mut packed = String::with_capacity(USUAL_BYTES);
         for (name, value) in pairs.into_iter().filter(|(_, value)| !value.is_empty()) {
             push_text(&mut packed, name);
             push_text(&mut packed, value);
@@ -65,7 +66,7 @@ fn push_text(packed: &mut String, text: &str) {
     packed.push_str(text);
 }
 
-#[inline]
+#[inline(always)]
 fn pop_text<'a>(packed: &mut &'a str) -> Option<&'a str> {
     let mut length = 0;
     for (index, byte) in packed.bytes().enumerate() {
@@ -99,7 +100,19 @@ impl<'a, const N: usize> From<[(&'a str, &'a str); N]> for Labels {
 /// Prometheus's order: pair by pair, name before value.
 impl Ord for Labels {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.iter().cmp(other.iter())
+        // Only the first name or value that differs has to be compared.
+        let (own, theirs) = (self.as_bytes(), other.as_bytes());
+        let words = own.as_chunks::<8>().0.iter().zip(theirs.as_chunks::<8>().0);
+        let mut same = 8 * words.take_while(|(a, b)| a == b).count();
+        same += own[same..].iter().zip(&theirs[same..]).take_while(|(a, b)| a == b).count();
+        let mut rest = &*self.0;
+        loop {
+            let start = own.len() - rest.len();
+            let text = pop_text(&mut rest);
+            if text.is_none() || own.len() - rest.len() > same {
+                return text.cmp(&pop_text(&mut &other.0[start..]));
+            }
+        }
     }
 }
 
@@ -174,5 +187,17 @@ mod tests {
     fn order_is_by_text_not_by_length() {
         assert!(Labels::from([("a", "10")]) < Labels::from([("a", "9")]));
         assert!(Labels::from([("a", "1")]) < Labels::from([("a", "1"), ("b", "1")]));
+    }
+
+    #[test]
+    fn order_is_that_of_the_pairs() {
+        let values =
+            ["", "1", "é", "ê", "12345678", "123456789", &"x".repeat(70), &"x".repeat(134)];
+        let pairs = |a, b| [[("a", a), ("b", b)], [("a", a), ("bb", b)]].map(Labels::from);
+        let all =
+            Vec::from_iter(values.iter().flat_map(|&a| values.map(|b| pairs(a, b))).flatten());
+        for (a, b) in all.iter().flat_map(|a| all.iter().map(move |b| (a, b))) {
+            assert_eq!(a.cmp(b), a.iter().cmp(b.iter()), "{a} and {b}");
+        }
     }
 }

@@ -32,6 +32,10 @@ impl Formatter for GoStyle {
         out: &mut W,
         text: &str,
     ) -> io::Result<()> {
+        // 0xe2 starts the last two.
+        if !text.bytes().fold(false, |any, byte| any | matches!(byte, b'<' | b'>' | b'&' | 0xe2)) {
+            return out.write_all(text.as_bytes());
+        }
         let mut written = 0;
         for (at, special) in text.char_indices() {
             if matches!(special, '<' | '>' | '&' | '\u{2028}' | '\u{2029}') {

@@ -4,7 +4,7 @@ use std::ops::{Range, RangeInclusive};
 
 use crate::store::codec::{Input, Malformed, Output};
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Column<'a> {
     least: i64,
     spread: u64,

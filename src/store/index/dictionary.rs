@@ -7,7 +7,7 @@ use hashbrown::HashTable;
 use super::column::{Column, write_column};
 use crate::store::codec::{Input, Malformed, Output};
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Dictionary<'a> {
     size: u32,
     ends: Column<'a>,

@@ -144,10 +144,20 @@ impl<'a> Index<'a> {
         self.names.code(METRIC_NAME).and_then(value).unwrap_or_default()
     }
 
-    pub fn labels(&self, table: &Table<'_>, row: u32) -> Labels {
-        Labels::from_sorted(table.labels.iter().map(|&(label, codes)| {
-            (self.names.get(label), self.values(label).get(codes.code(row)))
-        }))
+    pub fn labels(&self, table: &Table<'a>, row: u32) -> Labels {
+        self.labels_by_row(table)(row)
+    }
+
+    /// [`labels`](Self::labels) for many rows of one table.
+    pub fn labels_by_row(&self, table: &Table<'a>) -> impl Fn(u32) -> Labels + use<'a> {
+        let resolve = |&(label, codes)| (self.names.get(label), self.values(label), codes);
+        let columns: SmallVec<[(_, _, Column<'a>); 12]> =
+            table.labels.iter().map(resolve).collect();
+        move |row| {
+            let pairs =
+                columns.iter().map(|(name, values, codes)| (*name, values.get(codes.code(row))));
+            Labels::from_sorted(pairs)
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use super::part::{Candidate, GO_ON, Scanned};
 use super::{Cursor, Part, Piece, View};
 use crate::model::{Exemplar, Labels, Matcher, TimeRange};
 use crate::store::ReadError;
-use crate::store::index::{Filter, Index};
+use crate::store::index::{Dictionary, Filter, Index};
 
 /// No selector stands for all series.
 fn or_all(selectors: &[Vec<Matcher>]) -> &[Vec<Matcher>] {
@@ -75,16 +75,27 @@ impl View {
         range: TimeRange,
         limit: usize,
     ) -> Result<Vec<String>, ReadError> {
-        let (parts, mut values) = (self.indexed_parts(range)?, Vec::new());
+        let parts = self.indexed_parts(range)?;
+        // Without churn, one part after another has the same dictionary.
+        let mut found = Vec::<(Dictionary<'_>, Vec<bool>)>::new();
         for part in &parts {
             for index in part.indexes()? {
                 let Some(label) = index.names.code(name) else { continue };
-                let used = used_codes(part, &index, label, or_all(selectors), range)?;
                 let dictionary = index.values(label);
-                let codes = dictionary
-                    .sorted_codes()
-                    .filter(|&code| used.get(code as usize) == Some(&true));
-                values.extend(codes.take(limit).map(|code| dictionary.get(code)));
+                let same = found.pop_if(|(known, _)| *known == dictionary);
+                let mut used =
+                    same.map_or_else(|| vec![false; dictionary.size() as usize], |own| own.1);
+                mark_used(part, &index, label, or_all(selectors), range, &mut used)?;
+                found.push((dictionary, used));
+            }
+        }
+        let mut values = Vec::new();
+        for (dictionary, used) in found {
+            let is_first = values.is_empty();
+            let codes =
+                dictionary.sorted_codes().filter(|&code| used.get(code as usize) == Some(&true));
+            values.extend(codes.take(limit).map(|code| dictionary.get(code)));
+            if !is_first {
                 // Two sorted runs, which a stable sort merges in one pass.
                 values.sort();
                 values.dedup();
@@ -103,13 +114,14 @@ impl View {
         let (parts, mut seen, mut found) =
             (self.indexed_parts(range)?, foldhash::HashSet::default(), Vec::new());
         scan_all(&parts, selectors, |position, Candidate { index, table, filter, .. }| {
+            let labels = index.labels_by_row(&table);
             filter.visit_rows(&table, |row| {
                 let has_room = found.len() < limit;
                 if has_room
                     && parts[position].is_present(&table, row, range)?
                     && seen.insert(table.key(row))
                 {
-                    found.push(index.labels(&table, row));
+                    found.push(labels(row));
                 }
                 Ok(stop_if(!has_room))
             })
@@ -145,16 +157,16 @@ impl View {
     }
 }
 
-/// For each code of a label, whether an accepted series that is present in `range` has it.
-fn used_codes(
+/// Marks each code of a label that an accepted series has which is present in `range`.
+fn mark_used(
     part: &Part,
     index: &Index<'_>,
     label: u32,
     selectors: &[Vec<Matcher>],
     range: TimeRange,
-) -> Result<Vec<bool>, ReadError> {
-    let mut used = vec![false; index.values(label).size() as usize];
-    let mut unused = used.len();
+    used: &mut [bool],
+) -> Result<(), ReadError> {
+    let mut unused = used.iter().filter(|used| !**used).count();
     for matchers in selectors {
         let mut filter = Filter::new(index, matchers);
         for table in filter.take_tables().into_iter().map(|number| index.table(number)) {
@@ -170,9 +182,9 @@ fn used_codes(
                 Ok(stop_if(unused == 0 || *used && codes.is_constant()))
             })?;
             if unused == 0 {
-                return Ok(used);
+                return Ok(());
             }
         }
     }
-    Ok(used)
+    Ok(())
 }
