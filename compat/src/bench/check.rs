@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use promgrid::cli::client::{Data, Reply, Response, Series, Shape, When};
+use promgrid::cli::client::{Data, Point, Reply, Response, Series, Shape, When};
 use promgrid::cli::verify::{Tolerance, compare_data};
 use promgrid::model::TimeRange;
 use serde::{Deserialize, Serialize};
@@ -71,7 +71,7 @@ impl Reference {
         let bodies = self.bodies.get(&query.name).context("Prometheus was not asked")?;
         let parts: Vec<Data> = bodies.iter().map(|body| read(body)).collect::<Result<_>>()?;
         for Answer { round, error, response, .. } in answers {
-            let expected = match round {
+            let mut expected = match round {
                 0 => parts[0].clone(),
                 _ => cut(&parts, query.when(workload, *round)),
             };
@@ -80,6 +80,9 @@ impl Reference {
             // The bound that a reply states is a promise too.
             let bound = reply.accuracy.as_ref().and_then(|achieved| achieved.bound);
             let tolerance = Tolerance::of(&query.text, bound.map_or(*error, |own| own.min(*error)));
+            if tolerance.ordered && *round > 0 {
+                sort_like(&mut expected, &parts[0]);
+            }
             let agreement = compare_data(&expected, &reply.data()?, &tolerance)
                 .with_context(|| format!("in round {round}, within {}", tolerance.relative))?;
             verdict.answers += 1;
@@ -111,4 +114,16 @@ fn cut(parts: &[Data], when: When) -> Data {
     let series =
         joined.into_iter().map(|(labels, points)| Series { labels: labels.clone(), points });
     Data { shape, series: series.collect() }
+}
+
+/// A cut is in the order of its labels. This sorts it by value, the way that `sorted` runs.
+fn sort_like(cut: &mut Data, sorted: &Data) {
+    let value = |series: &Series| match series.points[..] {
+        [(_, Point::Float(value))] => value,
+        _ => f64::NAN,
+    };
+    cut.series.sort_by(|a, b| value(a).total_cmp(&value(b)));
+    if sorted.series.first().map(value) > sorted.series.last().map(value) {
+        cut.series.reverse();
+    }
 }

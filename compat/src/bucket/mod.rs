@@ -21,7 +21,7 @@ const COUNTERS: usize = 100;
 const STEP: Millis = Millis::minutes(30);
 const RAW: Pairs<'static> = &[("summaries", "off")];
 const APPROXIMATE: Pairs<'static> = &[("accuracy", "0.01")];
-/// The first is of whole coarse panes. The second has Grafana's window, and needs the fine ones.
+/// The first is of whole coarse panes. The second has Grafana's window, of one scrape more.
 const RATES: [&str; 2] =
     ["sum by (job) (rate(requests_total[30m]))", "sum by (job) (rate(requests_total[1815s]))"];
 const OTHERS: [&str; 2] = [
