@@ -106,7 +106,8 @@ const OF_EACH_SERIES: &[(&str, &str)] = &[
     ("clamp_max", "clamp_max($m, 100000)"),
     ("clamp_min", "clamp_min($m, 1000)"),
     ("double_exponential_smoothing", "double_exponential_smoothing($m[5m], 0.5, 0.5)"),
-    ("histogram_fraction", "histogram_fraction(0, 0.1, $h)"),
+    // Before 3.8, Prometheus has no value for a bound in the first bucket.
+    ("histogram_fraction", "histogram_fraction(0.01, 0.1, $h)"),
     ("histogram_quantile", "histogram_quantile(0.9, $h)"),
     ("native histogram_fraction", "histogram_fraction(0, 0.1, $n)"),
     ("native histogram_quantile", "histogram_quantile(0.9, $n)"),

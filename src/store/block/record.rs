@@ -1,6 +1,9 @@
 //! Reads one series of a block.
 
+use std::cell::RefCell;
 use std::ops::Range;
+
+use zstd::bulk::Decompressor;
 
 use super::{Block, BlockFile};
 use crate::model::{Exemplar, Millis, Samples, TimeRange};
@@ -217,5 +220,10 @@ impl<'a> Record<'a> {
 pub const LONGEST_COMPRESSED: usize = 1 << 20;
 
 fn inflate(bytes: &[u8], length: usize) -> Result<Vec<u8>, Malformed> {
-    zstd::bulk::decompress(bytes, length.min(LONGEST_COMPRESSED)).map_err(|_| Malformed)
+    thread_local! {
+        /// Making one asks the processor what it can do, which takes longer than most pages.
+        static ZSTD: RefCell<Decompressor<'static>> = RefCell::default();
+    }
+    let page = ZSTD.with_borrow_mut(|zstd| zstd.decompress(bytes, length.min(LONGEST_COMPRESSED)));
+    page.map_err(|_| Malformed)
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_128;
+use zstd::zstd_safe::{CCtx, compress_bound};
 
 use super::file::FileWriter;
 use super::record::LONGEST_COMPRESSED;
@@ -24,6 +25,7 @@ pub struct BlockWriter<'a> {
     file: FileWriter,
     contents: Contents,
     encoder: floats::Encoder,
+    zstd: CCtx<'static>,
     /// The offsets of the timestamp columns, by their hashes.
     columns: foldhash::HashMap<[u8; 16], u64>,
     /// The version and the offset of the last series' timestamps.
@@ -44,6 +46,7 @@ impl<'a> BlockWriter<'a> {
             file: FileWriter::create(&folder.disk, &folder.file(FileName::Block(number)))?,
             contents: Contents { sequence, packing, range, reach, series: 0, samples: 0 },
             encoder: floats::Encoder::default(),
+            zstd: CCtx::create(),
             columns: foldhash::HashMap::default(),
             last_column: (0, 0),
         })
@@ -104,7 +107,7 @@ impl<'a> BlockWriter<'a> {
     }
 
     fn write_record(&mut self, column: Option<u64>, samples: &Samples, exemplars: &[Exemplar]) {
-        let (encoder, packing) = (&mut self.encoder, self.contents.packing);
+        let (encoder, zstd, packing) = (&mut self.encoder, &mut self.zstd, self.contents.packing);
         self.file.buffer.put_sized_with(|out| {
             out.put_sized_with(|out| {
                 column.into_iter().for_each(|offset| out.put_unsigned(offset));
@@ -120,7 +123,7 @@ impl<'a> BlockWriter<'a> {
                     out.put_sized_with(|out| encoder.frames.encode(page, packing, out));
                 }
             });
-            out.put_sized_with(|out| write_histograms(&samples.histograms, packing, out));
+            out.put_sized_with(|out| write_histograms(&samples.histograms, packing, zstd, out));
             out.put_sized_with(|out| exemplars.iter().for_each(|one| exemplars::encode(one, out)));
         });
     }
@@ -153,18 +156,22 @@ fn hull(times: impl Iterator<Item = Millis>) -> TimeRange {
     times.map(TimeRange::at).fold(TimeRange::EMPTY, TimeRange::hull)
 }
 
-fn write_histograms(samples: &[HistogramSample], packing: Packing, out: &mut Vec<u8>) {
+fn write_histograms(
+    samples: &[HistogramSample],
+    packing: Packing,
+    zstd: &mut CCtx<'_>,
+    out: &mut Vec<u8>,
+) {
+    let level = if packing == Packing::Dense { 3 } else { 1 };
     let mut bytes = Vec::new();
     for page in samples.chunks(HISTOGRAM_PAGE_SAMPLES) {
         bytes.clear();
         histograms::encode_page(page, &mut bytes);
-        let level = if packing == Packing::Dense { 3 } else { 1 };
-        let compressed = (bytes.len() <= LONGEST_COMPRESSED)
-            .then(|| zstd::bulk::compress(&bytes, level).ok())
-            .flatten()
-            .filter(|compressed| compressed.len() < bytes.len());
+        let mut compressed = Vec::with_capacity(compress_bound(bytes.len()));
+        let is_compressed = bytes.len() <= LONGEST_COMPRESSED
+            && zstd.compress(&mut compressed, &bytes, level).is_ok_and(|size| size < bytes.len());
         out.put_signed(page[page.len() - 1].time.0);
-        out.put_unsigned(if compressed.is_some() { bytes.len() as u64 } else { 0 });
-        out.put_sized(compressed.as_ref().unwrap_or(&bytes));
+        out.put_unsigned(if is_compressed { bytes.len() as u64 } else { 0 });
+        out.put_sized(if is_compressed { &compressed } else { &bytes });
     }
 }
