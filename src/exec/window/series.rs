@@ -16,6 +16,8 @@ const MAX_STEPS: usize = 100_000_000;
 const USUAL_SCRAPE_INTERVAL: Millis = Millis::seconds(15);
 /// Nanoseconds to find a series' samples, beside about one for each.
 const SEEKING_COST: usize = 500;
+const HISTOGRAM_COST: usize = 150;
+const FEWEST_TO_SHARE: usize = 16;
 /// How far back the sample is sought against which a histogram's reset is detected.
 const RESET_LOOKBACK: Millis = Millis::minutes(5);
 
@@ -23,6 +25,8 @@ const RESET_LOOKBACK: Millis = Millis::minutes(5);
 pub struct SeriesSet {
     pub labels: LabelTable,
     origin: Origin,
+    /// Nanoseconds for each stored sample.
+    sample_cost: usize,
     /// That of the rows, if they are resampled.
     scope: Scope,
 }
@@ -48,6 +52,7 @@ impl Evaluator<'_> {
                 Ok(SeriesSet {
                     labels: rows.labels.clone(),
                     origin: Origin::Resampled(rows),
+                    sample_cost: 1,
                     scope,
                 })
             }
@@ -66,9 +71,17 @@ impl Evaluator<'_> {
         let selection = Arc::new(self.environment.store.select(&matchers, range)?);
         let (labels, mut meter) = (LabelTable::of_selection(selection.clone()), scope.meter()?);
         meter.charge(labels.len() * labels.bytes_per_row())?;
+        let sample_cost = if looks_like_histograms(&selection, range) { HISTOGRAM_COST } else { 1 };
         let origin = Origin::Stored(selection, range);
-        Ok(SeriesSet { labels: labels.holding(meter), origin, scope: scope.clone() })
+        Ok(SeriesSet { labels: labels.holding(meter), origin, sample_cost, scope: scope.clone() })
     }
+}
+
+/// Goes by the first series' newest samples, where there are enough series to share between cores.
+fn looks_like_histograms(selection: &Selection, range: TimeRange) -> bool {
+    let newest = TimeRange::window(range.last, RESET_LOOKBACK).intersection(range);
+    selection.len() >= FEWEST_TO_SHARE
+        && selection.reader().read(0, newest).is_ok_and(|samples| !samples.histograms.is_empty())
 }
 
 impl SeriesSet {
@@ -77,7 +90,7 @@ impl SeriesSet {
         match &self.origin {
             Origin::Stored(_, range) => {
                 let span = (range.last - range.first).clamp(Millis::ZERO, Millis::days(400));
-                SEEKING_COST + (span.0 / USUAL_SCRAPE_INTERVAL.0) as usize
+                SEEKING_COST + (span.0 / USUAL_SCRAPE_INTERVAL.0) as usize * self.sample_cost
             }
             Origin::Resampled(rows) => rows.cost() + self.scope.steps.count,
         }
@@ -139,7 +152,7 @@ impl SeriesReader<'_> {
         match &mut self.input {
             Input::Stored(readers, range) => {
                 let [reader, look_back] = &mut **readers;
-                let samples = reader.read(index, *range)?;
+                let samples = reader.read_mut(index, *range)?;
                 let count = samples.values.len() + samples.histograms.len();
                 self.samples_read += count as u64;
                 self.pace.tick(count)?;
@@ -147,26 +160,23 @@ impl SeriesReader<'_> {
                 if samples.histograms.is_empty() {
                     return Ok(samples);
                 }
-                self.buffer.clone_from(samples);
                 // This sees only as far as the selection's blocks reach, as does Prometheus.
                 let earlier = look_back
                     .read(index, TimeRange::window(range.first - Millis(1), RESET_LOOKBACK))?;
                 let is_last = |sample: &&HistogramSample| {
                     earlier.times.last().is_none_or(|&time| time < sample.time)
                 };
-                derive_reset_hints(
-                    &mut self.buffer,
-                    earlier.histograms.last().filter(is_last),
-                    self.scope.detail,
-                );
+                let previous = earlier.histograms.last().filter(is_last);
+                derive_reset_hints(samples, previous, self.scope.detail);
+                Ok(samples)
             }
             Input::Resampled(read, row) => {
                 self.held.grow_to(row.floats.len() * BYTES_PER_FLOAT)?;
                 read(index, row)?;
                 resample(row, self.scope, &mut self.buffer);
+                Ok(&self.buffer)
             }
         }
-        Ok(&self.buffer)
     }
 }
 
@@ -176,10 +186,10 @@ impl Drop for SeriesReader<'_> {
     }
 }
 
-/// For the store's copy, ours, and the one that windows share.
+/// For the store's copy and the one that windows share.
 fn histogram_bytes(samples: &Samples) -> usize {
     let bytes = |sample: &HistogramSample| size_of::<HistogramSample>() + sample.value.heap_bytes();
-    3 * samples.histograms.iter().map(bytes).sum::<usize>()
+    2 * samples.histograms.iter().map(bytes).sum::<usize>()
 }
 
 fn resample(row: &mut Row, scope: &Scope, samples: &mut Samples) {

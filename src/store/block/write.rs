@@ -162,13 +162,14 @@ fn write_histograms(
     zstd: &mut CCtx<'_>,
     out: &mut Vec<u8>,
 ) {
-    let level = if packing == Packing::Dense { 3 } else { 1 };
+    // Unpacking a short page takes as long as decoding it.
+    let (level, shortest) = if packing == Packing::Dense { (3, 0) } else { (1, 512) };
     let mut bytes = Vec::new();
     for page in samples.chunks(HISTOGRAM_PAGE_SAMPLES) {
         bytes.clear();
         histograms::encode_page(page, &mut bytes);
         let mut compressed = Vec::with_capacity(compress_bound(bytes.len()));
-        let is_compressed = bytes.len() <= LONGEST_COMPRESSED
+        let is_compressed = (shortest..=LONGEST_COMPRESSED).contains(&bytes.len())
             && zstd.compress(&mut compressed, &bytes, level).is_ok_and(|size| size < bytes.len());
         out.put_signed(page[page.len() - 1].time.0);
         out.put_unsigned(if is_compressed { bytes.len() as u64 } else { 0 });

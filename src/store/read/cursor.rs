@@ -37,7 +37,7 @@ impl Cursor {
         parts: &[Part],
         pieces: &[Piece],
         range: TimeRange,
-    ) -> Result<&Samples, ReadError> {
+    ) -> Result<&mut Samples, ReadError> {
         if self.clocks.len() < parts.len() {
             self.clocks.resize_with(parts.len(), Clock::default);
         }

@@ -259,6 +259,11 @@ const LOOKAHEAD: usize = 4;
 impl Reader<'_> {
     /// Exactly the row's samples in `range`, which lies within the selection's.
     pub fn read(&mut self, row: usize, range: TimeRange) -> Result<&Samples, ReadError> {
+        self.read_mut(row, range).map(|samples| &*samples)
+    }
+
+    /// The caller may change the histograms, which are decoded anew for every read.
+    pub fn read_mut(&mut self, row: usize, range: TimeRange) -> Result<&mut Samples, ReadError> {
         let selection = self.selection;
         if !selection.hollow.is_empty() {
             selection.fetch(range)?;
