@@ -31,7 +31,7 @@ export async function grids(_, signal) {
   const shown = all.toSorted((a, b) => b.uses - a.uses || b.bytes - a.bytes).slice(0, MOST_ROWS);
   const largest = Math.max(1, ...shown.map((grid) => grid.bytes));
   const rows = shown.map((grid) => [
-    html("code", {}, grid.name),
+    html("code", {}, ...breakable(grid.name)),
     grid.kind,
     tag(grid.origin, grid.origin === "learned" ? "good" : undefined),
     grid.pane === null ? "–" : duration(grid.pane),
@@ -48,4 +48,12 @@ export async function grids(_, signal) {
   });
   const headings = ["Grid", "Kind", "Origin", "#Pane", "#Up to", "#Cells", "#Uses", "#Size"];
   return [card(summary, table(headings, rows))];
+}
+
+/**
+ * Lets a long list of labels wrap after its commas.
+ * @param {string} name
+ */
+function breakable(name) {
+  return name.split(/(?<=[,{])/).flatMap((part) => [part, html("wbr", {})]);
 }
