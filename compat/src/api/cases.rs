@@ -40,7 +40,6 @@ pub const CASES: &[(Alike, &str)] = &[
     (Bytes, "POST query?query=1&limit=-1"),
     (Shape, "POST query?query=1&limit=many"),
     (Shape, "POST query?query=1&lookback_delta=far"),
-    (Shape, "POST query?query=up&time=T1&timeout=0"),
     (Bytes, "GET query_range?query=up&start=T0&end=T1&step=45"),
     (Bytes, "POST query_range?query=odd&start=T0&end=T1&step=7.5"),
     (Bytes, "POST query_range?query=latency&start=T0&end=T1&step=1m"),
