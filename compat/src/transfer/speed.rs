@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::path::Path;
 use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -16,6 +15,8 @@ use crate::peers::anonymous_memory;
 const SERIES: i64 = 2_000;
 /// Two hours, which is one block, so that promtool reads the file as few times as it can.
 const SCRAPES: i64 = 480;
+/// Enough to fill the head, which is all that may grow with the input.
+const MANY_SCRAPES: i64 = 20_000;
 const START: i64 = 1_700_006_400;
 /// An allocator's peak wanders this much between runs.
 const NOISE: f64 = 1.25;
@@ -23,22 +24,31 @@ const NOISE: f64 = 1.25;
 pub fn measure() -> Result<()> {
     let folder = TempDir::new()?;
     let file = folder.path().join("samples.om");
+    write_samples(File::create(&file)?, SCRAPES)?;
     let import = |scrapes: i64| {
-        write_file(&file, scrapes)?;
-        let data = folder.path().join(scrapes.to_string());
-        watch(promgrid("import")?.arg("--storage.tsdb.path").args([&data, &file]))
+        let mut command = promgrid("import")?;
+        command.arg("--storage.tsdb.path").arg(folder.path().join(scrapes.to_string()));
+        anyhow::Ok(command)
     };
-    let (ours, memory) = import(SCRAPES)?;
+    let (ours, _) = watch(import(SCRAPES)?.arg(&file))?;
     let (theirs, _) = watch(&mut create_blocks(&file, &folder.path().join("blocks"))?)?;
-    let (_, more_memory) = import(10 * SCRAPES)?;
+    // As files, these would be tens of gigabytes.
+    let memory_for = |scrapes: i64| {
+        let (reader, writer) = std::io::pipe()?;
+        let sender = std::thread::spawn(move || write_samples(writer, scrapes));
+        let (_, memory) = watch(import(scrapes)?.stdin(reader))?;
+        sender.join().expect("writing does not panic").map(|()| memory)
+    };
+    let (memory, more_memory) = (memory_for(MANY_SCRAPES)?, memory_for(10 * MANY_SCRAPES)?);
     let speedup = theirs.as_secs_f64() / ours.as_secs_f64();
     println!(
         "{} samples: {ours:.2?}, promtool {theirs:.2?}: {speedup:.1}× faster",
         SERIES * SCRAPES
     );
     println!(
-        "peak memory: {} MiB, and {} MiB for 10× the samples",
+        "peak memory: {} MiB for {} samples, and {} MiB for 10× as many",
         memory >> 20,
+        SERIES * MANY_SCRAPES,
         more_memory >> 20
     );
     ensure!(speedup >= 2.0, "import is not twice as fast as promtool");
@@ -47,8 +57,8 @@ pub fn measure() -> Result<()> {
 }
 
 /// Series after series, as OpenMetrics requires: counters, and gauges with two decimals.
-fn write_file(path: &Path, scrapes: i64) -> Result<()> {
-    let mut file = BufWriter::new(File::create(path)?);
+fn write_samples(out: impl Write, scrapes: i64) -> Result<()> {
+    let mut file = BufWriter::with_capacity(1 << 16, out);
     for series in 0..SERIES {
         let (metric, host) = (series / 100, series % 100);
         let name = format!(r#"node_metric_{metric}{{instance="host-{host}:9100",job="node"}}"#);
