@@ -27,7 +27,7 @@ pub fn federate(call: &Call, cancel: &Cancel) -> Reply {
     });
     let external = call.app.settings.load().external_labels.clone();
     let rows = Lines { samples, external, allows_utf8, _memory };
-    Document { content_type, head: Vec::new(), rows, tail: Vec::new() }.send(call, Lane::Lookup)
+    Document { content_type, head: Vec::new(), rows, tail: Vec::new() }.send(call, Lane::Cheap)
 }
 
 /// Each series once, with those of one metric together.

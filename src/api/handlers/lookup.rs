@@ -65,9 +65,6 @@ pub fn series(call: &Call, _: &Cancel) -> Reply {
     let (engine, selectors) = (call.engine()?, call.params.narrow_selectors()?);
     let _memory = reserve_for_series(engine, &selectors, range, limit)?;
     let mut series = engine.store().series(&selectors, range, one_more(limit))?;
-    if selectors.len() > 1 {
-        series.sort_unstable();
-    }
     let mut notes = Notes::default();
     series.truncate(notes.limit(series.len(), limit));
     list_document(SeriesRows { series, _memory }, &notes).send(call, Lane::Lookup)

@@ -25,15 +25,14 @@ const RESET_LOOKBACK: Millis = Millis::minutes(5);
 pub struct SeriesSet {
     pub labels: LabelTable,
     origin: Origin,
-    /// Nanoseconds for each stored sample.
-    sample_cost: usize,
     /// That of the rows, if they are resampled.
     scope: Scope,
 }
 
 #[derive(Clone)]
 enum Origin {
-    Stored(Arc<Selection>, TimeRange),
+    /// With the nanoseconds that each sample takes.
+    Stored(Arc<Selection>, TimeRange, usize),
     Resampled(Rows),
 }
 
@@ -52,7 +51,6 @@ impl Evaluator<'_> {
                 Ok(SeriesSet {
                     labels: rows.labels.clone(),
                     origin: Origin::Resampled(rows),
-                    sample_cost: 1,
                     scope,
                 })
             }
@@ -72,8 +70,8 @@ impl Evaluator<'_> {
         let (labels, mut meter) = (LabelTable::of_selection(selection.clone()), scope.meter()?);
         meter.charge(labels.len() * labels.bytes_per_row())?;
         let sample_cost = if looks_like_histograms(&selection, range) { HISTOGRAM_COST } else { 1 };
-        let origin = Origin::Stored(selection, range);
-        Ok(SeriesSet { labels: labels.holding(meter), origin, sample_cost, scope: scope.clone() })
+        let origin = Origin::Stored(selection, range, sample_cost);
+        Ok(SeriesSet { labels: labels.holding(meter), origin, scope: scope.clone() })
     }
 }
 
@@ -88,9 +86,9 @@ impl SeriesSet {
     /// About how many nanoseconds it takes to read one series.
     pub fn cost(&self) -> usize {
         match &self.origin {
-            Origin::Stored(_, range) => {
+            Origin::Stored(_, range, sample_cost) => {
                 let span = (range.last - range.first).clamp(Millis::ZERO, Millis::days(400));
-                SEEKING_COST + (span.0 / USUAL_SCRAPE_INTERVAL.0) as usize * self.sample_cost
+                SEEKING_COST + (span.0 / USUAL_SCRAPE_INTERVAL.0) as usize * sample_cost
             }
             Origin::Resampled(rows) => rows.cost() + self.scope.steps.count,
         }
@@ -113,7 +111,7 @@ impl SeriesSet {
 
     pub fn reader(&self) -> Result<SeriesReader<'_>> {
         let input = match &self.origin {
-            Origin::Stored(selection, range) => {
+            Origin::Stored(selection, range, _) => {
                 Input::Stored(Box::new([selection.reader(), selection.reader()]), *range)
             }
             Origin::Resampled(rows) => Input::Resampled(rows.reader()?, Row::new(&self.scope)?),
