@@ -32,6 +32,8 @@ pub struct EngineOptions {
     pub query: QueryOptions,
     pub grids: GridOptions,
     pub bucket: Option<BucketOptions>,
+    /// For a command that only moves samples: grids are kept from going stale, but none is built.
+    pub offline: bool,
 }
 
 impl EngineOptions {
@@ -73,12 +75,13 @@ impl Engine {
             None => (Arc::new(open()?), None),
         };
         grids.pin(options.grids.pinned);
-        let builder = Builder::start(grids.clone(), store.clone()).map_err(&no_thread)?;
+        let builder = (!options.offline).then(|| Builder::start(grids.clone(), store.clone()));
+        let builder = Mutex::new(builder.transpose().map_err(&no_thread)?);
         let (ingester, budget) =
             (Ingester::new(store.clone(), options.ingest), Budget::new(options.query.max_memory));
         let querier = Arc::new(Querier { store, grids, budget, options: options.query });
         let follower = Follower::start(querier.clone()).map_err(no_thread)?;
-        Ok(Self { builder: Mutex::new(Some(builder)), shipper, follower, ingester, querier })
+        Ok(Self { builder, shipper, follower, ingester, querier })
     }
 
     pub fn store(&self) -> &Store {

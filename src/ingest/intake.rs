@@ -162,6 +162,12 @@ impl<'a> Intake<'a> {
         self.end_hashed_series(self.hash(key), pairs)
     }
 
+    /// A hash that no sender can predict, from which to make keys.
+    #[inline]
+    pub fn digest(&self, bytes: &[u8]) -> u128 {
+        self.batch.digest(bytes)
+    }
+
     /// Done a few series ahead, this hides the cache miss of finding one.
     #[inline]
     pub fn hash<'k>(&self, key: &'k [u8]) -> HashedKey<'k> {

@@ -61,17 +61,17 @@ impl<'a> Value<'a> {
         self.fixed64().map(f64::from_bits)
     }
 
-    /// Visits one entry of a repeated varint field, or all that are packed into it.
+    /// One entry of a repeated varint field, or all that are packed into it.
     #[inline(always)]
-    pub fn each_varint<E: From<BadProtobuf>>(
-        self,
-        mut visit: impl FnMut(u64) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let Self::Bytes(mut packed) = self else { return visit(self.varint()?) };
-        while !packed.is_empty() {
-            visit(take_varint(&mut packed)?)?;
-        }
-        Ok(())
+    pub fn varints(self) -> impl Iterator<Item = Result<u64, BadProtobuf>> {
+        let (mut single, mut packed) = match self {
+            Self::Bytes(packed) => (None, packed),
+            single => (Some(single.varint()), &[][..]),
+        };
+        std::iter::from_fn(move || match packed {
+            [] => single.take(),
+            _ => Some(take_varint(&mut packed).inspect_err(|_| packed = &[])),
+        })
     }
 
     /// Appends one entry of a repeated 64-bit field, or all that are packed into it.
@@ -169,6 +169,10 @@ fn take_varint(bytes: &mut &[u8]) -> Result<u64, BadProtobuf> {
     if let [first @ ..0x80, rest @ ..] = *bytes {
         *bytes = rest;
         return Ok(u64::from(*first));
+    }
+    if let [first, second @ ..0x80, rest @ ..] = *bytes {
+        *bytes = rest;
+        return Ok(u64::from(first & 0x7f) | u64::from(*second) << 7);
     }
     let mut value = 0;
     for (index, &byte) in bytes.iter().enumerate() {

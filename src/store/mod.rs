@@ -31,6 +31,7 @@ pub use backup::{Copied, backup, restore};
 pub use check::{Fault, Report, check, repair};
 pub use error::*;
 pub use folder::{DiskProxy, DiskStep, write_atomically};
+pub use index::TableLabel;
 pub use options::*;
 pub use outcome::*;
 pub use read::{Cardinality, Estimate, Reader, Selection};
@@ -111,14 +112,15 @@ impl Store {
         self.state.view().label_values(name, selectors, range, limit.unwrap_or(usize::MAX))
     }
 
-    /// The sorted label sets of the union of the selectors; any `limit` of them if there are more.
+    /// Visits the union of the selectors, or any `limit` series of it, as rows of tables of labels.
     pub fn series(
         &self,
         selectors: &[Vec<Matcher>],
         range: TimeRange,
         limit: Option<usize>,
-    ) -> Result<Vec<Labels>, ReadError> {
-        self.state.view().series(selectors, range, limit.unwrap_or(usize::MAX))
+        visit: impl FnMut(&[TableLabel<'_>], &[u32]),
+    ) -> Result<(), ReadError> {
+        self.state.view().series(selectors, range, limit.unwrap_or(usize::MAX), visit)
     }
 
     /// The exemplars in `range` of the union of the selectors, by labels and then by time.

@@ -18,7 +18,7 @@ use super::wal::{Wal, WalReader};
 use super::write::{Aliases, GroupQueue, Pending, Replay, Roster, Secret, Writer};
 use super::{ChangeListener, CommitError, Committed, Damage, OpenError, StoreOptions};
 
-/// Locks are taken in this order: `compactor`, `flusher`, `writer`, `catalog`, `view`.
+/// Locks are taken in this order: `compactor`, `flusher`, `indexer`, `writer`, `catalog`, `view`.
 pub struct State {
     pub folder: Folder,
     pub options: StoreOptions,
@@ -42,6 +42,7 @@ pub struct State {
     pub catalog: Mutex<Catalog>,
     pub flusher: Chore,
     pub compactor: Chore,
+    pub indexer: Chore,
     _lock: File,
 }
 
@@ -112,6 +113,7 @@ impl State {
             catalog: Mutex::new(catalog),
             flusher: Chore::default(),
             compactor: Chore::default(),
+            indexer: Chore::default(),
             _lock: lock,
         };
         state.note_head(&state.writer.lock());

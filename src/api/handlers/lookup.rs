@@ -6,7 +6,7 @@ use axum::response::IntoResponse;
 use crate::api::app::Call;
 use crate::api::error::ApiError;
 use crate::api::lanes::Lane;
-use crate::api::reply::{Document, JSON, Notes, Reply, Rows, SUCCESS};
+use crate::api::reply::{Document, JSON, Notes, Reply, Rows, SUCCESS, SeriesList};
 use crate::api::reply::{push_labels, push_quoted_float, push_time};
 use crate::engine::Engine;
 use crate::model::{Cancel, Exemplar, Labels, Matcher, Reservation, TimeRange};
@@ -63,11 +63,12 @@ pub fn series(call: &Call, _: &Cancel) -> Reply {
     call.params.require_selector()?;
     let (limit, range) = (call.params.limit()?, call.params.range()?);
     let (engine, selectors) = (call.engine()?, call.params.narrow_selectors()?);
-    let _memory = reserve_for_series(engine, &selectors, range, limit)?;
-    let mut series = engine.store().series(&selectors, range, one_more(limit))?;
+    let mut series = SeriesList::new(reserve_for_series(engine, &selectors, range, limit)?);
+    let store = engine.store();
+    store.series(&selectors, range, one_more(limit), |labels, rows| series.extend(labels, rows))?;
     let mut notes = Notes::default();
-    series.truncate(notes.limit(series.len(), limit));
-    list_document(SeriesRows { series, _memory }, &notes).send(call, Lane::Lookup)
+    series.finish(notes.limit(series.count(), limit));
+    list_document(series, &notes).send(call, Lane::Lookup)
 }
 
 /// Holds the memory for the labels of what `selectors` may find.
@@ -91,26 +92,6 @@ fn list_document<R>(rows: R, notes: &Notes) -> Document<R> {
 /// About what labels take as text, with their quotes.
 pub fn written_size(labels: &Labels) -> usize {
     labels.as_bytes().len() * 3 / 2
-}
-
-struct SeriesRows {
-    series: Vec<Labels>,
-    _memory: Reservation,
-}
-
-impl Rows for SeriesRows {
-    fn count(&self) -> usize {
-        self.series.len()
-    }
-
-    fn size(&self, row: usize) -> usize {
-        written_size(&self.series[row])
-    }
-
-    fn write(&self, row: usize, out: &mut Vec<u8>) -> Result<(), ApiError> {
-        push_labels(out, self.series[row].iter());
-        Ok(())
-    }
 }
 
 pub fn metadata(call: &Call, _: &Cancel) -> Reply {

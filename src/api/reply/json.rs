@@ -54,11 +54,16 @@ pub fn push_labels<'a>(out: &mut Vec<u8>, labels: impl Iterator<Item = (&'a str,
         if index > 0 {
             out.push(b',');
         }
-        push_label_text(out, name);
-        out.push(b':');
-        push_label_text(out, value);
+        push_label(out, name, value);
     }
     out.push(b'}');
+}
+
+#[inline]
+pub fn push_label(out: &mut Vec<u8>, name: &str, value: &str) {
+    push_label_text(out, name);
+    out.push(b':');
+    push_label_text(out, value);
 }
 
 /// In labels, Prometheus escapes only what JSON requires.

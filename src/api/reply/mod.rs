@@ -3,6 +3,7 @@
 mod gzip;
 mod json;
 mod rows;
+mod series;
 mod value;
 
 use axum::body::Body;
@@ -13,6 +14,7 @@ use serde::Serialize;
 
 pub use json::{push_json, push_labels, push_quoted_float, push_time};
 pub use rows::{Document, Rows};
+pub use series::SeriesList;
 pub use value::query_document;
 
 use super::app::Call;

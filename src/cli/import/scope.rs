@@ -23,6 +23,9 @@ pub struct Place {
     credentials: Credentials,
 }
 
+/// No query reads the head of an import, so it need only be large enough to make good blocks.
+const HEAD_BYTES: usize = 8 << 20;
+
 pub enum Database {
     Server(Client),
     Folder(Box<Engine>),
@@ -31,7 +34,9 @@ pub enum Database {
 impl Place {
     pub fn open(&self) -> Result<Database> {
         if let Some(folder) = &self.folder {
-            return Ok(Database::Folder(Engine::open(EngineOptions::at(folder))?.into()));
+            let mut options = EngineOptions { offline: true, ..EngineOptions::at(folder) };
+            options.store.head_bytes = HEAD_BYTES;
+            return Ok(Database::Folder(Engine::open(options)?.into()));
         }
         let client = Client::new(&self.url, &self.credentials)?;
         let answer = client.get("/-/healthy", &[]);

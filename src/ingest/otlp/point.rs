@@ -120,10 +120,11 @@ pub fn buckets(message: &[u8]) -> Result<Option<Vec<Bucket>>, BadProtobuf> {
     for field in Fields::new(message) {
         match field? {
             (1, value) => offset = value.sint32()?,
-            (2, value) => value.each_varint(|count| {
-                counts.push(count as f64);
-                Ok::<_, BadProtobuf>(())
-            })?,
+            (2, value) => {
+                for count in value.varints() {
+                    counts.push(count? as f64);
+                }
+            }
             _ => {}
         }
     }

@@ -15,6 +15,9 @@ use super::protobuf::{BadProtobuf, Fields};
 use super::{PROTOBUF, WriteError};
 use crate::model::{Metadata, MetricKind, Millis};
 
+/// How many series ahead a key is hashed.
+const LOOKAHEAD: usize = 4;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Version {
     V1,

@@ -2,15 +2,12 @@
 
 use std::collections::VecDeque;
 
-use super::{Version, exemplar_point, float_sample, histogram, metadata};
+use super::{LOOKAHEAD, Version, exemplar_point, float_sample, histogram, metadata};
 use crate::ingest::Malformed;
 use crate::ingest::intake::Intake;
 use crate::ingest::labels::{Pair, Pairs};
 use crate::ingest::protobuf::{BadProtobuf, Fields};
 use crate::store::HashedKey;
-
-/// How many series ahead a key is hashed.
-const LOOKAHEAD: usize = 4;
 
 pub fn decode(message: &[u8], intake: &mut Intake<'_>) -> Result<(), Malformed> {
     let mut begun = VecDeque::with_capacity(LOOKAHEAD + 1);

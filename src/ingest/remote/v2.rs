@@ -1,124 +1,137 @@
-//! Remote write 2.0. A series is found by its symbols' fields, copied end to end.
+//! Remote write 2.0. Each symbol is hashed once, and a series is found by its symbols' hashes.
 
-use std::ops::Range;
+use std::collections::VecDeque;
 
 use foldhash::HashSet;
 
-use super::{Version, exemplar_point, float_sample, histogram, metadata};
+use super::{LOOKAHEAD, Version, exemplar_point, float_sample, histogram, metadata};
 use crate::ingest::intake::Intake;
 use crate::ingest::labels::Pairs;
 use crate::ingest::protobuf::{Fields, Value};
 use crate::ingest::{KeyKind, Malformed};
 use crate::model::{METRIC_NAME, Metadata, MetricKind};
 
-/// Most symbols are shorter than this, and copying a fixed size takes two instructions.
-const SHORT_FIELD: usize = 32;
-
 pub fn decode(message: &[u8], intake: &mut Intake<'_>) -> Result<(), Malformed> {
     let (symbols, from_first_series) = Symbols::read(message, intake)?;
-    let (labels, described, name_label) = Default::default();
-    let mut decoder = Decoder { symbols, labels, described, name_label };
+    let mut decoder = Decoder { symbols, described: HashSet::default(), last_described: None };
+    let mut begun = VecDeque::with_capacity(LOOKAHEAD + 1);
     for series in Fields::new(from_first_series).repeated(5) {
-        decoder.series(series?, intake)?;
+        begun.push_back(decoder.begin_series(series?, intake)?);
+        if begun.len() > LOOKAHEAD
+            && let Some(series) = begun.pop_front()
+        {
+            decoder.finish_series(series, intake)?;
+        }
     }
-    Ok(())
+    begun.into_iter().try_for_each(|series| decoder.finish_series(series, intake))
 }
 
-/// Where each symbol's whole field lies in the message: tag, length and text.
+struct Symbol<'a> {
+    text: &'a [u8],
+    digest: u128,
+}
+
 struct Symbols<'a> {
-    message: &'a [u8],
-    fields: Vec<Range<usize>>,
+    table: Vec<Symbol<'a>>,
+    /// The digest of `__name__`.
+    name_label: u128,
 }
 
 impl<'a> Symbols<'a> {
     /// Also returns the part of the message that starts with the first series.
     fn read(message: &'a [u8], intake: &mut Intake<'_>) -> Result<(Self, &'a [u8]), Malformed> {
-        let mut symbols = Self { message, fields: Vec::new() };
-        let mut first_series = message.len();
-        let (mut fields, mut start) = (Fields::new(message), 0);
+        let (mut table, mut from_first_series) = (Vec::new(), None);
+        let (mut fields, mut rest) = (Fields::new(message), message);
         while let Some(field) = fields.next() {
-            let end = message.len() - fields.rest().len();
             match field? {
                 (1, _) => return Err(Malformed::OtherVersion { expected: "2.0", found: "1.0" }),
                 (4, symbol) => {
-                    symbol.bytes()?;
-                    intake.spend(size_of::<Range<usize>>())?;
-                    symbols.fields.push(start..end);
+                    let text = symbol.bytes()?;
+                    intake.spend(size_of::<Symbol<'_>>())?;
+                    table.push(Symbol { text, digest: intake.digest(text) });
                 }
-                (5, _) => first_series = first_series.min(start),
+                (5, _) => from_first_series = from_first_series.or(Some(rest)),
                 _ => {}
             }
-            start = end;
+            rest = fields.rest();
         }
-        Ok((symbols, &message[first_series..]))
+        let name_label = intake.digest(METRIC_NAME.as_bytes());
+        Ok((Self { table, name_label }, from_first_series.unwrap_or_default()))
     }
 
     #[inline(always)]
-    fn field(&self, reference: u64) -> Result<Range<usize>, Malformed> {
-        match self.fields.get(reference as usize) {
-            Some(field) => Ok(field.clone()),
-            None => Err(Malformed::Symbol { reference, symbols: self.fields.len() }),
+    fn get(&self, reference: u64) -> Result<&Symbol<'a>, Malformed> {
+        match self.table.get(reference as usize) {
+            Some(symbol) => Ok(symbol),
+            None => Err(Malformed::Symbol { reference, symbols: self.table.len() }),
         }
     }
 
     fn text(&self, reference: u64) -> Result<&'a [u8], Malformed> {
-        let field = &self.message[self.field(reference)?];
-        Ok(Fields::new(field).repeated(4).next().transpose()?.unwrap_or_default())
+        Ok(self.get(reference)?.text)
+    }
+
+    /// The labels of a series or an exemplar, whose references an [`Identity`] has checked.
+    fn pairs(&self, message: &'a [u8]) -> impl Pairs<'a> {
+        let fields = Fields::new(message).flatten().filter(|(number, _)| *number == 1);
+        let references = fields.flat_map(|(_, references)| references.varints().flatten());
+        let mut texts = references.flat_map(|reference| self.text(reference));
+        std::iter::from_fn(move || Some(Ok((texts.next()?, texts.next()?))))
     }
 }
 
-/// The symbols of a label set, as a message of their own: name, value, name, value.
-#[derive(Default)]
-struct LabelFields {
-    key: Vec<u8>,
-    references: Vec<u64>,
+/// What the references of a label set come to.
+#[derive(Clone, Copy, Default)]
+struct Identity {
+    /// Of name × value over the labels. The digests are secret and as good as random, so two label
+    /// sets have the same sum only by a chance of about 2^-120.
+    sum: u128,
+    /// The digest of a name whose value is still to come.
+    name: Option<u128>,
+    /// The symbol of the metric's name.
+    metric: Option<u64>,
+    /// What the labels would take, if they had to be read.
+    bytes: usize,
 }
 
-impl LabelFields {
-    fn clear(&mut self) {
-        self.key.clear();
-        self.key.push(KeyKind::RemoteWrite2 as u8);
-        self.references.clear();
+impl Identity {
+    #[inline(always)]
+    fn extend(&mut self, references: Value<'_>, symbols: &Symbols<'_>) -> Result<(), Malformed> {
+        for reference in references.varints() {
+            let reference = reference?;
+            let &Symbol { text, digest } = symbols.get(reference)?;
+            self.bytes += text.len().max(size_of::<u64>());
+            let Some(name) = self.name.take() else {
+                self.name = Some(digest);
+                continue;
+            };
+            // The rotation tells a=b from b=a.
+            self.sum = self.sum.wrapping_add((name.rotate_left(64) | 1).wrapping_mul(digest));
+            if name == symbols.name_label {
+                self.metric = Some(reference);
+            }
+        }
+        Ok(())
     }
 
     #[inline(always)]
-    fn extend(
-        &mut self,
-        references: Value<'_>,
-        symbols: &Symbols<'_>,
-        intake: &mut Intake<'_>,
-    ) -> Result<(), Malformed> {
-        references.each_varint(|reference| {
-            let field = symbols.field(reference)?;
-            intake.spend(field.len().max(size_of::<u64>()))?;
-            match symbols.message[field.start..].first_chunk::<SHORT_FIELD>() {
-                Some(chunk) if field.len() <= SHORT_FIELD => {
-                    let end = self.key.len() + field.len();
-                    self.key.extend_from_slice(chunk);
-                    self.key.truncate(end);
-                }
-                _ => self.key.extend_from_slice(&symbols.message[field]),
-            }
-            self.references.push(reference);
-            Ok(())
-        })
+    fn check(&self, intake: &mut Intake<'_>) -> Result<(), Malformed> {
+        if self.name.is_some() { Err(Malformed::UnpairedSymbol) } else { intake.spend(self.bytes) }
     }
 
-    fn check(&self) -> Result<(), Malformed> {
-        if self.references.len().is_multiple_of(2) {
-            Ok(())
-        } else {
-            Err(Malformed::UnpairedSymbol)
-        }
+    #[inline(always)]
+    fn key(&self) -> [u8; 17] {
+        let mut key = [KeyKind::RemoteWrite2 as u8; 17];
+        key[1..].copy_from_slice(&self.sum.to_le_bytes());
+        key
     }
+}
 
-    fn pairs(&self) -> impl Pairs<'_> {
-        let mut texts = Fields::new(&self.key[1..]).repeated(4);
-        std::iter::from_fn(move || {
-            let (name, value) = (texts.next()?, texts.next()?);
-            Some(name.and_then(|name| Ok((name, value?))))
-        })
-    }
+/// A series of which the labels that it starts with have been read.
+struct Begun<'a> {
+    message: &'a [u8],
+    unread: Fields<'a>,
+    identity: Identity,
 }
 
 /// The symbol of a metric's name, and a metadata field.
@@ -126,21 +139,34 @@ type Description<'a> = (u64, &'a [u8]);
 
 struct Decoder<'a> {
     symbols: Symbols<'a>,
-    labels: LabelFields,
     /// Every series repeats its family's metadata, which is passed on once a request.
     described: HashSet<Description<'a>>,
-    /// The symbol `__name__`, once it has been met.
-    name_label: Option<u64>,
+    last_described: Option<Description<'a>>,
 }
 
 impl<'a> Decoder<'a> {
-    #[inline]
-    fn series(&mut self, message: &'a [u8], intake: &mut Intake<'_>) -> Result<(), Malformed> {
-        self.labels.clear();
+    #[inline(always)]
+    fn begin_series(&self, message: &'a [u8], intake: &Intake<'_>) -> Result<Begun<'a>, Malformed> {
+        let (mut unread, mut identity) = (Fields::new(message), Identity::default());
+        let mut fields = unread.clone();
+        if let Some(Ok((1, references))) = fields.next() {
+            identity.extend(references, &self.symbols)?;
+            intake.hash(&identity.key());
+            unread = fields;
+        }
+        Ok(Begun { message, unread, identity })
+    }
+
+    #[inline(always)]
+    fn finish_series(
+        &mut self,
+        Begun { message, unread, mut identity }: Begun<'a>,
+        intake: &mut Intake<'_>,
+    ) -> Result<(), Malformed> {
         let (mut description, mut native) = (&[][..], false);
-        for field in Fields::new(message) {
+        for field in unread {
             match field? {
-                (1, references) => self.labels.extend(references, &self.symbols, intake)?,
+                (1, references) => identity.extend(references, &self.symbols)?,
                 (2, sample) => intake.float(float_sample(sample.bytes()?, Version::V2)?)?,
                 (3, sample) => {
                     native = true;
@@ -151,39 +177,26 @@ impl<'a> Decoder<'a> {
                 _ => {}
             }
         }
-        self.labels.check()?;
-        if !description.is_empty()
-            && let Some(metric) = self.metric()
+        identity.check(intake)?;
+        if let Some(metric) = identity.metric.filter(|_| !description.is_empty())
+            && self.last_described.replace((metric, description)) != Some((metric, description))
             && self.described.insert((metric, description))
         {
             self.describe((metric, description), native, intake)?;
         }
-        intake.end_series(&self.labels.key, || self.labels.pairs())
+        intake.end_series(&identity.key(), || self.symbols.pairs(message))
     }
 
-    fn exemplar(&self, message: &[u8], intake: &mut Intake<'_>) -> Result<(), Malformed> {
-        let mut labels = LabelFields::default();
-        labels.clear();
+    fn exemplar(&self, message: &'a [u8], intake: &mut Intake<'_>) -> Result<(), Malformed> {
+        let mut identity = Identity::default();
         for field in Fields::new(message) {
             if let (1, references) = field? {
-                labels.extend(references, &self.symbols, intake)?;
+                identity.extend(references, &self.symbols)?;
             }
         }
-        labels.check()?;
+        identity.check(intake)?;
         let (time, value) = exemplar_point(message)?;
-        intake.exemplar(labels.pairs(), time, value)
-    }
-
-    /// The symbol of the current series' name.
-    #[inline]
-    fn metric(&mut self) -> Option<u64> {
-        let (pairs, _) = self.labels.references.as_chunks();
-        let &[name, value] = pairs.iter().find(|&&[name, _]| {
-            self.name_label == Some(name)
-                || self.symbols.text(name).is_ok_and(|text| text == METRIC_NAME.as_bytes())
-        })?;
-        self.name_label = Some(name);
-        Some(value)
+        intake.exemplar(self.symbols.pairs(message), time, value)
     }
 
     fn describe(

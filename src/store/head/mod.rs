@@ -2,16 +2,17 @@
 
 mod page;
 mod run;
+mod segments;
 
 use std::collections::BTreeSet;
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 pub use run::{Run, Value};
+pub use segments::{Merged, SMALL_SEGMENT, Segment};
 
-use super::index::{self, Entry, Index, SeriesKey};
+use super::index::{Index, SeriesKey};
 use crate::model::{Labels, Millis, TimeRange};
 
 /// Slots are added in chunks, so that those in use never move.
@@ -19,16 +20,13 @@ const CHUNK_SLOTS: usize = 512;
 
 pub const HOUR: Millis = Millis::hours(1);
 
-/// The bytes of an index whose locators are slots.
-pub type Segment = Arc<[u8]>;
-
 /// What one WAL file holds. New series make a new `Head` that shares the runs of the old one, so
 /// a query needs no lock on the index, and holds a run's lock only while it decodes that run.
 #[derive(Clone)]
 pub struct Head {
     /// The number of its WAL file.
     pub number: u64,
-    /// From the largest to the smallest. No series is in two.
+    /// By rising slots. No series is in two.
     pub segments: Vec<Segment>,
     chunks: Vec<Arc<[Mutex<Run>; CHUNK_SLOTS]>>,
     pub extent: Arc<Mutex<Extent>>,
@@ -100,26 +98,6 @@ impl Head {
             self.chunks.push(Arc::new(std::array::from_fn(|_| Mutex::default())));
         }
         *self.run(slot).lock() = run;
-    }
-
-    /// Adds an index of new series. Each segment is kept larger than all later ones together, so
-    /// there are few, and a series is merged a logarithmic number of times.
-    pub fn add_segment(&mut self, segment: Segment) {
-        self.segments.push(segment);
-        let indexes = Vec::from_iter(self.indexes());
-        let (mut from, mut later) = (indexes.len() - 1, 0);
-        for (position, index) in indexes.iter().enumerate().rev() {
-            if index.rows <= later {
-                from = position;
-            }
-            later += index.rows;
-        }
-        if from + 1 < indexes.len() {
-            let Ok(merged) = index::merge::<Infallible>(&indexes[from..], |_, members| {
-                Ok(Some(Entry::slot(members[0].locator as u32)))
-            });
-            self.segments.splice(from.., [merged.into()]);
-        }
     }
 
     pub fn labels(&self, key: SeriesKey) -> Option<Labels> {

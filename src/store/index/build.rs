@@ -95,6 +95,7 @@ impl Builder {
         bytes.extend_from_slice(bytemuck::cast_slice(&tables));
         bytes.extend(offsets);
         bytes.extend_from_slice(bytemuck::bytes_of(&trailer));
+        bytes.shrink_to_fit();
         bytes
     }
 }

@@ -145,19 +145,37 @@ impl<'a> Index<'a> {
     }
 
     pub fn labels(&self, table: &Table<'a>, row: u32) -> Labels {
-        self.labels_by_row(table)(row)
+        Labels::from_sorted(self.columns(table).map(|it| (it.name, it.value(it.code(row)))))
     }
 
-    /// [`labels`](Self::labels) for many rows of one table.
-    pub fn labels_by_row(&self, table: &Table<'a>) -> impl Fn(u32) -> Labels + use<'a> {
-        let resolve = |&(label, codes)| (self.names.get(label), self.values(label), codes);
-        let columns: SmallVec<[(_, _, Column<'a>); 12]> =
-            table.labels.iter().map(resolve).collect();
-        move |row| {
-            let pairs =
-                columns.iter().map(|(name, values, codes)| (*name, values.get(codes.code(row))));
-            Labels::from_sorted(pairs)
-        }
+    /// In the order of their names.
+    pub fn columns(&self, table: &Table<'a>) -> impl Iterator<Item = TableLabel<'a>> {
+        table.labels.iter().map(|&(label, codes)| TableLabel {
+            name: self.names.get(label),
+            values: self.values(label),
+            codes,
+        })
+    }
+}
+
+/// One label of a table.
+#[derive(Clone, Copy)]
+pub struct TableLabel<'a> {
+    pub name: &'a str,
+    values: Dictionary<'a>,
+    codes: Column<'a>,
+}
+
+impl<'a> TableLabel<'a> {
+    /// Rows have the same code exactly when they have the same value.
+    #[inline]
+    pub fn code(&self, row: u32) -> u32 {
+        self.codes.code(row)
+    }
+
+    #[inline]
+    pub fn value(&self, code: u32) -> &'a str {
+        self.values.get(code)
     }
 }
 

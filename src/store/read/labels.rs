@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 
+use foldhash::HashSetExt;
+
 use super::part::{Candidate, GO_ON, Scanned};
 use super::{Cursor, Part, Piece, View};
 use crate::model::{Exemplar, Labels, Matcher, TimeRange};
 use crate::store::ReadError;
-use crate::store::index::{Dictionary, Filter, Index};
+use crate::store::index::{Dictionary, Filter, Index, TableLabel};
 
 /// No selector stands for all series.
 fn or_all(selectors: &[Vec<Matcher>]) -> &[Vec<Matcher>] {
@@ -110,24 +112,30 @@ impl View {
         selectors: &[Vec<Matcher>],
         range: TimeRange,
         limit: usize,
-    ) -> Result<Vec<Labels>, ReadError> {
-        let (parts, mut seen, mut found) =
-            (self.indexed_parts(range)?, foldhash::HashSet::default(), Vec::new());
+        mut visit: impl FnMut(&[TableLabel<'_>], &[u32]),
+    ) -> Result<(), ReadError> {
+        /// Room for a usual limit, so that the set does not grow.
+        const EXPECTED: usize = 2048;
+        let parts = self.indexed_parts(range)?;
+        let mut seen = foldhash::HashSet::with_capacity(limit.min(EXPECTED));
         scan_all(&parts, selectors, |position, Candidate { index, table, filter, .. }| {
-            let labels = index.labels_by_row(&table);
-            filter.visit_rows(&table, |row| {
-                let has_room = found.len() < limit;
+            let (part, mut new_rows) = (&parts[position], Vec::new());
+            let all_present = part.all_present(&table, range);
+            let flow = filter.visit_rows(&table, |row| {
+                let has_room = seen.len() < limit;
                 if has_room
-                    && parts[position].is_present(&table, row, range)?
+                    && (all_present || part.is_present(&table, row, range)?)
                     && seen.insert(table.key(row))
                 {
-                    found.push(labels(row));
+                    new_rows.push(row);
                 }
                 Ok(stop_if(!has_room))
-            })
-        })?;
-        found.sort_unstable();
-        Ok(found)
+            });
+            if !new_rows.is_empty() {
+                visit(&Vec::from_iter(index.columns(&table)), &new_rows);
+            }
+            flow
+        })
     }
 
     pub fn exemplars(

@@ -21,11 +21,9 @@ impl State {
     /// The flusher's work.
     pub(super) fn flush_if_due(&self) -> Result<(), CommitError> {
         self.flush_frozen()?;
-        let mut writer = self.writer.lock();
-        if writer.wants_flush(&self.options) {
-            writer.freeze(self)?;
+        if self.writer.lock().wants_flush(&self.options) {
+            drop(self.freeze()?);
         }
-        drop(writer);
         self.flush_frozen()
     }
 
@@ -33,7 +31,7 @@ impl State {
     pub fn flush(&self) -> Result<(), CommitError> {
         let _turn = self.flusher.take_over();
         self.flush_frozen()?;
-        self.writer.lock().freeze(self)?;
+        drop(self.freeze()?);
         self.flush_frozen()
     }
 

@@ -1,4 +1,4 @@
-//! Flush, compaction, deletion and retention, and the two threads that do them unasked.
+//! Flush, compaction, deletion and retention, and the threads that do them unasked.
 
 mod catalog;
 mod chore;
@@ -23,8 +23,8 @@ pub use ship::{Shipment, ShippedBlocks, ShippedMetadata};
 use super::state::State;
 use super::{CommitError, DiskError};
 
-/// The background threads, which end when this is dropped. A flush has its own, so that it never
-/// waits for a long compaction.
+/// The background threads, which end when this is dropped. Each kind of work has its own, so
+/// that a flush never waits for a long compaction, nor the head's index for a flush.
 pub struct Upkeep {
     state: Arc<State>,
     threads: Mutex<Vec<JoinHandle<()>>>,
@@ -51,6 +51,12 @@ impl Upkeep {
                 .compactor
                 .serve(|| state.succeeded("compaction", state.compact_while_due(&mut damaged)));
         })?;
+        upkeep.spawn("store-index", |state| {
+            state.indexer.serve(|| {
+                state.merge_segments();
+                true
+            });
+        })?;
         Ok(upkeep)
     }
 
@@ -66,6 +72,7 @@ impl Upkeep {
     pub fn stop(&self) {
         self.state.flusher.stop();
         self.state.compactor.stop();
+        self.state.indexer.stop();
         for thread in self.threads.lock().drain(..) {
             // A panic has been printed where it happened.
             let _ = thread.join();
@@ -96,10 +103,11 @@ impl State {
 
     pub fn is_busy(&self) -> bool {
         // In this order, because the flusher wakes the compactor before it rests.
-        self.flusher.is_busy() || self.compactor.is_busy()
+        self.indexer.is_busy() || self.flusher.is_busy() || self.compactor.is_busy()
     }
 
     pub fn wait_until_idle(&self) {
+        self.indexer.wait_until_idle();
         self.flusher.wait_until_idle();
         self.compactor.wait_until_idle();
     }

@@ -51,11 +51,10 @@ impl State {
         self.view().indexed_parts(range)?;
         let _turns = (self.compactor.take_over(), self.flusher.take_over());
         self.flush_frozen()?;
-        let mut writer = self.writer.lock();
+        let writer = self.freeze()?;
         if writer.closed {
             return Err(CommitError::Closed);
         }
-        writer.freeze(self)?;
         self.flush_frozen()?;
 
         let (mut losses, mut added) = (Losses::default(), Vec::new());

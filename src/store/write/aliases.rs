@@ -26,8 +26,13 @@ impl Secret {
     }
 
     #[inline]
+    pub fn digest(&self, bytes: &[u8]) -> u128 {
+        xxh3_128_with_secret(bytes, &self.0)
+    }
+
+    #[inline]
     pub fn alias(&self, key: &[u8]) -> Alias {
-        let hash = xxh3_128_with_secret(key, &self.0);
+        let hash = self.digest(key);
         Alias { low: hash as u64 | 1, high: (hash >> 64) as u32 }
     }
 }
@@ -90,9 +95,9 @@ impl Aliases {
         true
     }
 
-    /// For the writer alone.
+    /// May miss those that are added meanwhile.
     pub fn iter(&self) -> impl Iterator<Item = (Alias, u32)> {
-        let words = self.entries.iter().map(|[low, rest]| (low.load(Relaxed), rest.load(Relaxed)));
+        let words = self.entries.iter().map(|[low, rest]| (low.load(Acquire), rest.load(Relaxed)));
         let used = words.filter(|(low, _)| *low != 0);
         used.map(|(low, rest)| (Alias { low, high: (rest >> 32) as u32 }, rest as u32))
     }

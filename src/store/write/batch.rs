@@ -89,6 +89,12 @@ impl<'a> Batch<'a> {
         self.find_hashed(self.hash(key))
     }
 
+    /// A keyed hash, which is the same for as long as the store is open.
+    #[inline]
+    pub fn digest(&self, bytes: &[u8]) -> u128 {
+        self.state.secret.digest(bytes)
+    }
+
     /// The first half of [`find`](Self::find). It starts loading what the second half reads.
     #[inline]
     pub fn hash<'k>(&self, key: &'k [u8]) -> HashedKey<'k> {

@@ -10,10 +10,13 @@ mod queue;
 mod records;
 mod replay;
 mod roster;
+mod succession;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
+
+use parking_lot::MutexGuard;
 
 pub use aliases::{Aliases, Secret};
 pub use batch::{Batch, FURTHEST_AHEAD, HashedKey, Pending, SeriesRef};
@@ -26,7 +29,8 @@ use self::apply::{Applier, announce};
 use self::batch::NEWCOMER;
 use self::changes::Changes;
 use self::history::History;
-use super::head::Run;
+use self::succession::{Census, SILENCE, Successor};
+use super::head::{SMALL_SEGMENT, Segment};
 use super::state::State;
 use super::wal::{Frame, Wal};
 use super::{CommitError, Committed, DiskError, StoreOptions};
@@ -40,10 +44,10 @@ const HEAD_BYTES_PER_SERIES: usize = 96;
 const WAL_GROWTH: usize = 12;
 /// A quiet store is flushed too, so that retention reaches its samples and its ended series go.
 const OLDEST_HEAD: Duration = Duration::from_secs(2 * 3600);
-/// A series has ended if it has been silent for twice PromQL's usual lookback.
-const SILENCE: Millis = Millis::minutes(10);
 /// While series are refused, a flush may free the slots of ended ones, but no more often than this.
 const SHEDDING_INTERVAL: Duration = Duration::from_secs(60);
+/// Each segment of the index slows queries down, so a burst of new series waits for their merge.
+const MOST_SEGMENTS: usize = 32;
 
 /// All that only one thread at a time may change.
 pub struct Writer {
@@ -94,22 +98,27 @@ impl Writer {
             || (self.is_at_limit(options) && age > SHEDDING_INTERVAL && can_shed())
     }
 
-    /// Freezes the head and starts the next.
-    pub fn freeze(&mut self, state: &State) -> Result<(), DiskError> {
-        let pressed = self.is_at_limit(&state.options);
-        if !self.wal.exists() && !pressed {
+    /// None if the head is to stay as it is, or to have no successor.
+    fn census(&self, options: &StoreOptions) -> Option<Census> {
+        (self.can_freeze(options) && !self.closed)
+            .then(|| Census::of(&self.roster, self.is_at_limit(options)))
+    }
+
+    fn can_freeze(&self, options: &StoreOptions) -> bool {
+        self.wal.exists() || self.is_at_limit(options)
+    }
+
+    fn freeze(&mut self, state: &State, successor: Option<Successor>) -> Result<(), DiskError> {
+        if !self.can_freeze(&state.options) {
             return Ok(());
         }
         // Only the newest file may have a torn tail.
         self.wal.settle()?;
-        let (frozen, silent_since) = (self.roster.head.clone(), Millis::now() - SILENCE);
-        if self.closed {
-            self.roster = Roster::new(frozen.number + 1);
-        } else {
-            self.roster.turn_over(|run| {
-                run.horizon == Run::UNKNOWN_HORIZON
-                    || (run.horizon < silent_since && (pressed || run.is_empty()))
-            });
+        let frozen = self.roster.head.clone();
+        match successor {
+            _ if self.closed => self.roster = Roster::new(frozen.number + 1),
+            Some(successor) => successor.succeed(&mut self.roster),
+            None => self.roster.carry_over(),
         }
         self.wal = Wal::new(&state.folder, self.roster.head.number);
         (self.changes, self.growth, self.begun) =
@@ -126,7 +135,7 @@ impl Writer {
     fn log(
         &mut self,
         state: &State,
-        segment: Option<&[u8]>,
+        segment: Option<&Segment>,
         group: &[Pending],
     ) -> Result<(), DiskError> {
         self.frame.clear();
@@ -163,11 +172,14 @@ impl Writer {
         }
         let limit = state.options.max_active_series.unwrap_or(usize::MAX).min(NEWCOMER as usize);
         let segment = admit(&mut group, &self.roster, limit, &mut self.growth);
-        self.log(state, segment.as_deref(), &group)?;
+        self.log(state, segment.as_ref(), &group)?;
 
         if let Some(segment) = segment {
             self.roster.enrol(segment);
             state.update_view(|view| view.active = self.roster.head.clone());
+            if self.roster.head.large_merge().is_some() {
+                state.indexer.wake();
+            }
         }
         for newcomer in group.iter().flat_map(|pending| &pending.newcomers) {
             if let (Some(alias), Some(slot)) = (newcomer.alias, newcomer.slot) {
@@ -192,6 +204,11 @@ impl Writer {
 impl State {
     pub fn commit(&self, pending: Pending) -> Result<Committed, CommitError> {
         self.wait_for_room()?;
+        if pending.newcomers.len() > SMALL_SEGMENT
+            && self.view().active.segments.len() > MOST_SEGMENTS
+        {
+            self.indexer.wait_until_idle();
+        }
         let committed = self.queue.submit(pending, |group| {
             let count = group.len();
             match self.writer.lock().commit(self, group) {
@@ -202,6 +219,27 @@ impl State {
         let committed = committed.unwrap_or(Err(CommitError::Closed));
         self.metrics.count(&committed);
         committed
+    }
+
+    /// Freezes the head and starts the next, and returns before any write has reached that. The
+    /// caller has the flusher's turn.
+    pub fn freeze(&self) -> Result<MutexGuard<'_, Writer>, DiskError> {
+        // This holds a burst back too, which leaves the successor little to catch up on.
+        let _turn = self.indexer.take_over();
+        let census = self.writer.lock().census(&self.options);
+        let successor = census.and_then(Census::successor);
+        let mut writer = self.writer.lock();
+        writer.freeze(self, successor)?;
+        Ok(writer)
+    }
+
+    /// The indexer's work.
+    pub fn merge_segments(&self) {
+        let Some(merge) = self.view().active.large_merge() else { return };
+        let merged = merge.run();
+        let mut writer = self.writer.lock();
+        writer.roster.adopt(merged);
+        self.update_view(|view| view.active = writer.roster.head.clone());
     }
 
     /// Holds a write back while the head is far past its budget.

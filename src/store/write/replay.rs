@@ -63,7 +63,10 @@ impl Replay<'_> {
             match Logged::decode(&mut input)? {
                 Logged::Series(segment) => {
                     check_segment(segment, roster.len() as u64..most_slots)?;
-                    roster.enrol(segment.into());
+                    roster.enrol(segment.to_vec().into());
+                    if let Some(merge) = roster.head.large_merge() {
+                        roster.adopt(merge.run());
+                    }
                 }
                 Logged::Records(mut records) => {
                     let gapless = roster.head.series() == roster.len() as u64;

@@ -1,14 +1,13 @@
 //! The active series and their slots, as the writer knows them.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use hashbrown::HashTable;
 
 use super::aliases::{Alias, Aliases};
 use crate::model::Labels;
-use crate::store::head::{Head, Run, Segment};
-use crate::store::index::{self, DictionaryBuilder, Entry, Index, SeriesKey};
+use crate::store::head::{Head, Merged, Run, Segment};
+use crate::store::index::{DictionaryBuilder, Index, SeriesKey};
 
 pub struct Roster {
     pub head: Arc<Head>,
@@ -41,11 +40,15 @@ fn hash(key: SeriesKey) -> u64 {
 
 impl Roster {
     pub fn new(head_number: u64) -> Self {
+        Self::with_room(head_number, 0)
+    }
+
+    pub fn with_room(head_number: u64, series: usize) -> Self {
         Self {
             head: Arc::new(Head::new(head_number)),
-            aliases: Arc::new(Aliases::with_room(0, Arc::default())),
+            aliases: Arc::new(Aliases::with_room(series, Arc::default())),
             alias_count: 0,
-            keys: Vec::new(),
+            keys: Vec::with_capacity(series),
             slots: HashTable::new(),
             metrics: DictionaryBuilder::default(),
         }
@@ -108,62 +111,25 @@ impl Roster {
         self.alias_count += usize::from(self.aliases.insert(alias, slot));
     }
 
-    /// Starts the next head, with the series that have not `ended` and no samples.
-    pub fn turn_over(&mut self, ended: impl Fn(&Run) -> bool) {
-        let old = self.head.clone();
-        let stays =
-            Vec::from_iter((0..self.len() as u32).map(|slot| !ended(&old.run(slot).lock())));
-        if self.in_key_order() && stays.iter().all(|&stays| stays) {
-            let mut head = Head::new(old.number + 1);
-            head.segments.clone_from(&old.segments);
-            for slot in 0..self.len() as u32 {
-                let run = old.run(slot).lock();
-                head.set_run(slot, Run::new(run.metric, run.horizon));
-            }
-            self.head = Arc::new(head);
-        } else {
-            self.renumber(&stays);
-        }
+    pub fn adopt(&mut self, merged: Merged) {
+        Arc::make_mut(&mut self.head).adopt(merged);
     }
 
-    /// Whether there is one index, whose rows are the slots in order.
-    fn in_key_order(&self) -> bool {
-        let mut slots = 0..;
-        self.head.segments.len() <= 1
-            && self.head.indexes().all(|index| {
-                let mut tables = index.all_tables().map(|number| index.table(number));
-                tables.all(|table| {
-                    (0..table.rows()).all(|row| Some(table.locator(row)) == slots.next())
-                })
-            })
+    /// Starts the next head, with the same series in the same slots and no samples.
+    pub fn carry_over(&mut self) {
+        let mut head = Head::new(self.head.number + 1);
+        head.segments.clone_from(&self.head.segments);
+        for slot in 0..self.len() as u32 {
+            let run = self.head.run(slot).lock();
+            head.set_run(slot, Run::new(run.metric, run.horizon));
+        }
+        self.head = Arc::new(head);
     }
 
-    /// Gives the series that stay the first slots, in the order in which queries read them.
-    fn renumber(&mut self, stays: &[bool]) {
-        let Self { head: old, aliases, keys, .. } =
-            std::mem::replace(self, Self::new(self.head.number + 1));
-        let (mut moved, mut next) = (vec![u32::MAX; keys.len()], 0);
-        let Ok(segment) =
-            index::merge::<Infallible>(&Vec::from_iter(old.indexes()), |_, members| {
-                let slot = members[0].locator as usize;
-                Ok(stays[slot].then(|| {
-                    (moved[slot], next) = (next, next + 1);
-                    Entry::slot(moved[slot])
-                }))
-            });
-        if next > 0 {
-            self.keys.reserve_exact(next as usize);
-            self.enrol(segment.into());
-        }
-        for (from, &to) in (0..).zip(&moved).filter(|(_, to)| **to != u32::MAX) {
-            self.head.run(to).lock().horizon = old.run(from).lock().horizon;
-        }
-        self.aliases = Arc::new(Aliases::with_room(next as usize, Arc::default()));
-        for (alias, slot) in aliases.iter().filter(|(_, slot)| moved[*slot as usize] != u32::MAX) {
-            self.add_alias(alias, moved[slot as usize]);
-        }
-        let mut head = Head::new(old.number);
-        head.segments.clone_from(&old.segments);
-        aliases.retired.get_or_init(|| Retired { keys, head });
+    /// Tells the batches that are still open what its slots meant.
+    pub fn retire(self) {
+        let mut head = Head::new(self.head.number);
+        head.segments.clone_from(&self.head.segments);
+        self.aliases.retired.get_or_init(|| Retired { keys: self.keys, head });
     }
 }

@@ -1,6 +1,7 @@
 //! Label calls, estimates and cardinality.
 
 use promgrid::model::*;
+use promgrid::store::TableLabel;
 
 use super::harness::*;
 use crate::support::labels;
@@ -54,8 +55,18 @@ fn label_calls_respect_selectors_ranges_and_limits() {
         let overlapping = [metric("up"), vec![Matcher::equal("job", "a")]];
         let expected =
             ["load{job=\"a\"}", "up{job=\"a\"}", "up{job=\"b\", zone=\"x\"}"].map(labels);
-        assert_eq!(store.series(&overlapping, TimeRange::ALL, None).unwrap(), expected);
-        assert_eq!(store.series(&overlapping, TimeRange::ALL, Some(2)).unwrap().len(), 2);
+        let series = |limit| {
+            let mut found = Vec::new();
+            let visit = |columns: &[TableLabel<'_>], rows: &[u32]| {
+                let pairs = |row| columns.iter().map(move |it| (it.name, it.value(it.code(row))));
+                found.extend(rows.iter().map(|&row| Labels::from_sorted(pairs(row))));
+            };
+            store.series(&overlapping, TimeRange::ALL, limit, visit).unwrap();
+            found.sort();
+            found
+        };
+        assert_eq!(series(None), expected);
+        assert_eq!(series(Some(2)).len(), 2);
         assert_eq!(store.time_range(), TimeRange::new(Millis(10), Millis(60)));
     });
 }

@@ -99,3 +99,31 @@ fn a_backfill_is_flushed_as_it_goes() {
     }
     assert_eq!(rig.contents().len(), 30 * 300);
 }
+
+#[test]
+fn series_that_come_during_a_merge_or_a_flush_stay_active_and_keep_their_samples() {
+    const REQUESTS: usize = 40;
+    let (rig, now) = (Rig::new(), Millis::now());
+    // Requests of both sizes, since only a large one leaves its merge to the background.
+    let request = |number: usize, time| {
+        let ids = 0..if number.is_multiple_of(3) { 7 } else { 600 };
+        ids.map(move |id| float(&format!("m{{id=\"{number}-{id}\"}}"), time, id as f64))
+    };
+    let round = |time| (0..REQUESTS).flat_map(move |number| request(number, time));
+    std::thread::scope(|scope| {
+        let writer = scope.spawn(|| {
+            for number in 0..REQUESTS {
+                rig.write(request(number, now));
+            }
+        });
+        while !writer.is_finished() {
+            rig.store.flush().unwrap();
+        }
+    });
+    assert_eq!(rig.store.cardinality(1).series, round(now).count() as u64);
+    let (earlier, retried) = (round(now - Millis(1)), round(now));
+    assert_eq!(rig.write(earlier.chain(retried)).duplicates, round(now).count() as u64);
+    let expected = round(now - Millis(1)).chain(round(now)).collect();
+    assert_same(&rig.contents(), &expected);
+    assert_same(&rig.restart().contents(), &expected);
+}
