@@ -9,9 +9,8 @@ use crate::ir::{DistributionStatistic, NodeId};
 use crate::kernel::histogram::{self, NanNote};
 use crate::kernel::{MISSING, is_missing};
 use crate::model::histogram::General;
-use crate::model::{ABSENT, Histogram, LabelColumn};
+use crate::model::{ABSENT, BUCKET_LABEL, Histogram, LabelColumn};
 
-const BOUND_LABEL: &str = "le";
 /// Nanoseconds for each bucket and step.
 const COST_PER_BUCKET: usize = 5;
 
@@ -49,12 +48,12 @@ pub(super) fn measure(
         ),
     };
     let no_bounds = || std::iter::repeat_n("", rows.len()).collect();
-    let texts: LabelColumn = rows.labels.column(BOUND_LABEL).cloned().unwrap_or_else(no_bounds);
+    let texts: LabelColumn = rows.labels.column(BUCKET_LABEL).cloned().unwrap_or_else(no_bounds);
     let bounds = texts.dictionary.values().map(histogram::parse_bound).collect();
     let task =
         Task { rows: &rows, texts: &texts, bounds, questions, is_labelled: label.is_some(), scope };
 
-    let unbounded = rows.labels.clone().without(&[BOUND_LABEL]);
+    let unbounded = rows.labels.clone().without(&[BUCKET_LABEL]);
     let groups = unbounded.groups();
     let members = groups.members();
     let cost = (rows.cost() + COST_PER_BUCKET * scope.steps.count)
@@ -70,10 +69,10 @@ pub(super) fn measure(
     let (derived, codes): (Vec<Derived>, Vec<u32>) = derived.into_iter().unzip();
     let may_repeat = label.is_some();
     let mut frame = Frame::of_derived(&unbounded, label, (derived, working), scope)?;
-    if label != Some(BOUND_LABEL) && codes.iter().any(|&code| code != ABSENT) {
+    if label != Some(BUCKET_LABEL) && codes.iter().any(|&code| code != ABSENT) {
         frame.labels = frame
             .labels
-            .with(BOUND_LABEL, LabelColumn { dictionary: texts.dictionary.clone(), codes });
+            .with(BUCKET_LABEL, LabelColumn { dictionary: texts.dictionary.clone(), codes });
     }
     let rows = Rows::from(frame);
     if may_repeat { rows.distinct(scope)? } else { rows }.drop_name(scope)

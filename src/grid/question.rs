@@ -5,10 +5,8 @@ use crate::ir::{
     Aggregate, Dag, DistributionStatistic, Edges, Intent, Node, NodeId, Reduction, Window,
 };
 use crate::kernel::Change;
-use crate::model::{METRIC_NAME, MatchOp, Matcher, Millis, SummaryKind};
+use crate::model::{BUCKET_LABEL, METRIC_NAME, MatchOp, Matcher, Millis, SummaryKind};
 
-/// The label that holds a classic histogram bucket's upper bound.
-pub(super) const BUCKET_LABEL: &str = "le";
 /// Past this, a top reaches down to items that panes do not list.
 const MOST_TOP_ITEMS: f64 = 100.0;
 

@@ -15,9 +15,9 @@ use bytes::Bytes;
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
-use super::question::BUCKET_LABEL;
 use super::shape::{CHUNK, Family, Panes, Shape, Wish};
 use crate::bucket::{Bucket, BucketError, Mirror, Object, ObjectId, in_parallel};
+use crate::model::BUCKET_LABEL;
 use crate::model::Millis;
 
 /// Ends in the format's version. A file with another is rebuilt, like a damaged one.

@@ -59,6 +59,10 @@ impl Grids {
         for metric in self.metrics() {
             self.survey(store, &metric, &upkeep, cancel);
             for job in self.jobs(&metric, is_settling).into_iter().rev() {
+                if job.due <= Instant::now() {
+                    // Both take memory for each series, and only the flush can hold writes up.
+                    store.wait_for_flush();
+                }
                 cancel.check().ok()?;
                 // Writes may have come since the list was made.
                 let is_due = |job: &Job| job.due <= Instant::now();

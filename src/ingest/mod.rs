@@ -65,10 +65,10 @@ impl Protocol {
 }
 
 /// The first byte of a series' key, which keeps the kinds apart. Neither packed labels, which are
-/// UTF-8, nor a 1.0 series, which is protobuf, can start with one of these.
+/// UTF-8, nor a 1.0 series, which is protobuf, can start with one of these. A 2.0 series' key is
+/// a secret hash, which nothing else can be made to equal.
 #[repr(u8)]
 enum KeyKind {
-    RemoteWrite2 = 0xff,
     Otlp = 0xfe,
     Replica = 0xf7,
 }

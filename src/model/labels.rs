@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 /// The label that holds the metric's name.
 pub const METRIC_NAME: &str = "__name__";
+/// The label that holds a classic histogram bucket's upper bound.
+pub const BUCKET_LABEL: &str = "le";
 
 /// Lengths are written six bits a byte, which is ASCII, so the packed form is itself a `str` and
 /// needs no validation when it is read.

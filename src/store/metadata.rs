@@ -19,7 +19,7 @@ const LARGEST: usize = 32 << 20;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct MetadataTable {
-    families: BTreeMap<String, Family>,
+    families: foldhash::HashMap<String, Family>,
     /// The size of all that has ever been added, which serves as a clock.
     pub added: u64,
     /// The same when the oldest that is still held was added.

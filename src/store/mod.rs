@@ -182,6 +182,11 @@ impl Store {
         self.state.wait_until_idle();
     }
 
+    /// Waits until no flush is due or running, or until one fails.
+    pub fn wait_for_flush(&self) {
+        self.state.flusher.wait_until_idle();
+    }
+
     /// Flushes and stops background work. Dropping a store without this is like a crash.
     pub fn close(&self) -> Result<(), CommitError> {
         let mut writer = self.state.writer.lock();

@@ -3,6 +3,7 @@
 //! A frame is written only once the one before is durable. So a crash can tear only the last, and
 //! a bad frame that is followed by a good one is damage.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -55,10 +56,23 @@ impl Frame {
     }
 
     fn seal(&mut self, offset: u64) -> &[u8] {
-        let (header, payload) = self.0.split_at_mut(FRAME_HEADER_BYTES);
-        let sealed = FrameHeader::new(offset, payload.len() as u64, crc32fast::hash(payload));
-        header.copy_from_slice(bytemuck::bytes_of(&sealed));
+        let header = self.header_after(&[], offset);
+        self.0[..FRAME_HEADER_BYTES].copy_from_slice(bytemuck::bytes_of(&header));
         &self.0
+    }
+
+    /// The header for a payload that starts with `opening`.
+    fn header_after(&self, opening: &[Cow<'_, [u8]>], offset: u64) -> FrameHeader {
+        let (mut length, mut checksum) = (0, crc32fast::Hasher::new());
+        for piece in self.pieces_after(opening) {
+            length += piece.len() as u64;
+            checksum.update(piece);
+        }
+        FrameHeader::new(offset, length, checksum.finalize())
+    }
+
+    fn pieces_after<'a>(&'a self, opening: &'a [Cow<'_, [u8]>]) -> impl Iterator<Item = &'a [u8]> {
+        opening.iter().map(|piece| &**piece).chain([&self.0[FRAME_HEADER_BYTES..]])
     }
 }
 
@@ -95,10 +109,15 @@ impl Wal {
     }
 
     /// Returns once the frame is durable. After an error, the log is as if it had not been called.
-    pub fn append(&mut self, frame: &mut Frame) -> Result<(), DiskError> {
+    /// A file's first frame starts with `opening`, which may be too large to copy.
+    pub fn append<'a>(
+        &mut self,
+        frame: &mut Frame,
+        opening: impl FnOnce() -> Vec<Cow<'a, [u8]>>,
+    ) -> Result<(), DiskError> {
         self.settle()?;
         self.unsettled = true;
-        let Some(file) = &self.file else { return self.create(frame) };
+        let Some(file) = &self.file else { return self.create(&opening(), frame) };
         let bytes = frame.seal(self.length);
         let written = file.write_at(bytes, self.length).and_then(|()| file.sync());
         if written.is_ok() {
@@ -107,15 +126,16 @@ impl Wal {
         written
     }
 
-    fn create(&mut self, frame: &mut Frame) -> Result<(), DiskError> {
+    fn create(&mut self, opening: &[Cow<'_, [u8]>], frame: &Frame) -> Result<(), DiskError> {
         let path = self.folder.file(FileName::Wal(self.number));
-        let bytes = frame.seal(HEADER_BYTES as u64);
+        let header = frame.header_after(opening, HEADER_BYTES as u64);
         let mut draft = self.folder.disk.draft(&path)?;
-        draft.append(&format::header(MAGIC))?;
-        draft.append(bytes)?;
+        draft.append(&[&format::header(MAGIC), bytemuck::bytes_of(&header)].concat())?;
+        frame.pieces_after(opening).try_for_each(|piece| draft.append(piece))?;
         draft.publish()?;
         self.file = Some(self.folder.disk.open(&path)?);
-        (self.length, self.unsettled) = ((HEADER_BYTES + bytes.len()) as u64, false);
+        (self.length, self.unsettled) =
+            ((HEADER_BYTES + FRAME_HEADER_BYTES) as u64 + header.length, false);
         Ok(())
     }
 

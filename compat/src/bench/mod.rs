@@ -13,6 +13,7 @@ mod kept;
 mod labels;
 mod queries;
 mod report;
+pub mod scaling;
 mod sweep;
 mod trial;
 mod workload;

@@ -16,7 +16,7 @@ const REQUESTS: usize = 10;
 const TARGETS: usize = 2;
 const METRICS: usize = 100;
 const SERIES: usize = 10;
-const SCRAPES: i64 = 100;
+const SCRAPES: i64 = 300;
 /// The clock that the CPU time comes from ticks a hundred times a second.
 const NOISE: f64 = 1.05;
 

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use super::Order;
 use super::partition::{LabelColumns, Partition};
 use crate::grid::advisor::Origin;
-use crate::grid::question::BUCKET_LABEL;
 use crate::grid::shape::{FINEST_PANE, Family, LabelSet, Measure, Shape};
+use crate::model::BUCKET_LABEL;
 use crate::model::{Millis, TimeRange};
 use crate::store::{ReadError, Selection};
 

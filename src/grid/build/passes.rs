@@ -13,11 +13,11 @@ use crate::grid::cell::buckets::Shares;
 use crate::grid::cell::increments::{Contribution, Counter, Layout, Timing, Tracks};
 use crate::grid::cell::series::{Identified, SeriesCellBuilder, is_tame};
 use crate::grid::cell::{CellBuilder, instant, items};
-use crate::grid::question::BUCKET_LABEL;
 use crate::grid::segment::{Cell, Draft, Sheet, SheetEntry};
 use crate::grid::shape::{FINEST_PANE, Family, HORIZON, Measure, Panes};
 use crate::kernel::histogram::parse_bound;
 use crate::kernel::{Series, Slider, WindowFunction};
+use crate::model::BUCKET_LABEL;
 use crate::model::{Cancel, Millis, Samples, TimeRange};
 use crate::store::{Reader, Selection};
 

@@ -16,7 +16,7 @@ use super::{PROTOBUF, WriteError};
 use crate::model::{Metadata, MetricKind, Millis};
 
 /// How many series ahead a key is hashed.
-const LOOKAHEAD: usize = 4;
+const LOOKAHEAD: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Version {

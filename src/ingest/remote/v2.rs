@@ -5,10 +5,10 @@ use std::collections::VecDeque;
 use foldhash::HashSet;
 
 use super::{LOOKAHEAD, Version, exemplar_point, float_sample, histogram, metadata};
+use crate::ingest::Malformed;
 use crate::ingest::intake::Intake;
 use crate::ingest::labels::Pairs;
 use crate::ingest::protobuf::{Fields, Value};
-use crate::ingest::{KeyKind, Malformed};
 use crate::model::{METRIC_NAME, Metadata, MetricKind};
 
 pub fn decode(message: &[u8], intake: &mut Intake<'_>) -> Result<(), Malformed> {
@@ -97,20 +97,24 @@ struct Identity {
 impl Identity {
     #[inline(always)]
     fn extend(&mut self, references: Value<'_>, symbols: &Symbols<'_>) -> Result<(), Malformed> {
-        for reference in references.varints() {
-            let reference = reference?;
-            let &Symbol { text, digest } = symbols.get(reference)?;
-            self.bytes += text.len().max(size_of::<u64>());
-            let Some(name) = self.name.take() else {
-                self.name = Some(digest);
-                continue;
-            };
-            // The rotation tells a=b from b=a.
-            self.sum = self.sum.wrapping_add((name.rotate_left(64) | 1).wrapping_mul(digest));
-            if name == symbols.name_label {
-                self.metric = Some(reference);
+        let (mut references, mut own) = (references.varints(), *self);
+        let mut next = |bytes: &mut usize| {
+            let Some(reference) = references.next().transpose()? else { return Ok(None) };
+            let Symbol { text, digest } = symbols.get(reference)?;
+            *bytes += text.len().max(size_of::<u64>());
+            Ok::<_, Malformed>(Some((reference, *digest)))
+        };
+        loop {
+            if own.name.is_none() {
+                own.name = next(&mut own.bytes)?.map(|(_, digest)| digest);
             }
+            let Some((name, (symbol, value))) = own.name.zip(next(&mut own.bytes)?) else { break };
+            // The rotation tells a=b from b=a.
+            own.sum = own.sum.wrapping_add((name.rotate_left(64) | 1).wrapping_mul(value));
+            own.metric = if name == symbols.name_label { Some(symbol) } else { own.metric };
+            own.name = None;
         }
+        *self = own;
         Ok(())
     }
 
@@ -120,10 +124,8 @@ impl Identity {
     }
 
     #[inline(always)]
-    fn key(&self) -> [u8; 17] {
-        let mut key = [KeyKind::RemoteWrite2 as u8; 17];
-        key[1..].copy_from_slice(&self.sum.to_le_bytes());
-        key
+    fn key(&self) -> [u8; 16] {
+        self.sum.to_le_bytes()
     }
 }
 
@@ -134,14 +136,36 @@ struct Begun<'a> {
     identity: Identity,
 }
 
-/// The symbol of a metric's name, and a metadata field.
-type Description<'a> = (u64, &'a [u8]);
+/// A series' metadata, as symbols.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+struct Description {
+    metric: u64,
+    kind: u64,
+    help: Option<u64>,
+    unit: Option<u64>,
+}
+
+impl Description {
+    #[inline(always)]
+    fn read(metric: u64, message: &[u8]) -> Result<Self, Malformed> {
+        let mut description = Self { metric, ..Self::default() };
+        for field in Fields::new(message) {
+            match field? {
+                (1, value) => description.kind = value.varint()?,
+                (3, value) => description.help = Some(value.varint()?),
+                (4, value) => description.unit = Some(value.varint()?),
+                _ => {}
+            }
+        }
+        Ok(description)
+    }
+}
 
 struct Decoder<'a> {
     symbols: Symbols<'a>,
     /// Every series repeats its family's metadata, which is passed on once a request.
-    described: HashSet<Description<'a>>,
-    last_described: Option<Description<'a>>,
+    described: HashSet<Description>,
+    last_described: Option<Description>,
 }
 
 impl<'a> Decoder<'a> {
@@ -178,11 +202,11 @@ impl<'a> Decoder<'a> {
             }
         }
         identity.check(intake)?;
-        if let Some(metric) = identity.metric.filter(|_| !description.is_empty())
-            && self.last_described.replace((metric, description)) != Some((metric, description))
-            && self.described.insert((metric, description))
-        {
-            self.describe((metric, description), native, intake)?;
+        if let Some(metric) = identity.metric.filter(|_| !description.is_empty()) {
+            let own = Description::read(metric, description)?;
+            if self.last_described.replace(own) != Some(own) && self.described.insert(own) {
+                self.describe(own, native, intake)?;
+            }
         }
         intake.end_series(&identity.key(), || self.symbols.pairs(message))
     }
@@ -201,19 +225,12 @@ impl<'a> Decoder<'a> {
 
     fn describe(
         &self,
-        (metric, message): Description<'_>,
+        Description { metric, kind, help, unit }: Description,
         native: bool,
         intake: &mut Intake<'_>,
     ) -> Result<(), Malformed> {
-        let (mut kind, mut help, mut unit) = Default::default();
-        for field in Fields::new(message) {
-            match field? {
-                (1, value) => kind = value.varint()?,
-                (3, value) => help = self.symbols.text(value.varint()?)?,
-                (4, value) => unit = self.symbols.text(value.varint()?)?,
-                _ => {}
-            }
-        }
+        let text = |symbol: Option<u64>| symbol.map_or(Ok(&[][..]), |own| self.symbols.text(own));
+        let (help, unit) = (text(help)?, text(unit)?);
         let metric = String::from_utf8_lossy(self.symbols.text(metric)?);
         let metadata = metadata(kind, help, unit);
         let family = if native { &metric } else { family_of(&metric, metadata.kind) };

@@ -28,7 +28,7 @@ impl<'a> Wanted<'a> {
     }
 
     /// Adds what is lacking of these series, as far as the bytes at hand tell. A record's length
-    /// leads to its body, and that to its timestamps.
+    /// leads to its body, and that to its timestamps and its chain.
     pub fn add_series(
         &mut self,
         block: &'a Block,
@@ -44,15 +44,20 @@ impl<'a> Wanted<'a> {
             lacking.extend((!has).then_some(needed));
             Ok::<_, ReadError>(has)
         };
-        let mut last_column = None;
+        let (mut last_column, mut chains) = (None, Vec::new());
         for locator in locators {
-            if has_sized(locator)?
-                && let Some(column) = Record::at(block, locator)?.column()
+            if !has_sized(locator)? {
+                continue;
+            }
+            let record = Record::at(block, locator)?;
+            chains.extend(record.chain.map(|first| first..locator));
+            if let Some(column) = record.column()
                 && last_column.replace(column) != Some(column)
             {
                 has_sized(column)?;
             }
         }
+        lacking.extend(chains.into_iter().filter(|chain| !file.has(chain.clone())));
         self.add(file, lacking);
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Immutable files of samples, each with its own index.
 
+mod chain;
 mod fetch;
 mod file;
 mod record;

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use zstd::bulk::Decompressor;
 
+use super::chain::{self, LONGEST_CHAIN};
 use super::{Block, BlockFile};
 use crate::model::{Exemplar, Millis, Samples, TimeRange};
 use crate::store::ReadError;
@@ -23,6 +24,17 @@ pub struct Clock {
     wanted: Range<usize>,
     /// The length of the column.
     count: usize,
+    chain: ChainSoFar,
+}
+
+/// How far a chain has been read. Its next series is often the next that is wanted.
+#[derive(Default)]
+struct ChainSoFar {
+    /// The offsets of its first series, and of the first that has not been read.
+    span: Range<u64>,
+    /// The wanted values of the last that has.
+    values: Vec<f64>,
+    differences: Vec<f64>,
 }
 
 impl Clock {
@@ -33,6 +45,7 @@ impl Clock {
         range: TimeRange,
     ) -> Result<(), Malformed> {
         self.times.clear();
+        self.chain.span = 0..0;
         (self.count, self.skipped) = (input.number()?, 0);
         let mut last = 0i64;
         for start in (0..self.count).step_by(page) {
@@ -87,11 +100,17 @@ pub struct Record<'a> {
     block: &'a Block,
     file: &'a BlockFile,
     offset: u64,
+    end: u64,
+    /// The offset of the first series of its chain, unless it stands by itself.
+    pub chain: Option<u64>,
     floats: Input<'a>,
     starts: Input<'a>,
     histograms: Input<'a>,
     exemplars: Input<'a>,
 }
+
+/// Starts the floats of a series that belongs to a chain. No column has this offset.
+pub const LINKED: u8 = 0;
 
 /// What is read for a length. The index follows the last record, so there are always this many.
 pub const LENGTH_BYTES: u64 = 10;
@@ -114,14 +133,21 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn at(block: &'a Block, offset: u64) -> Result<Self, ReadError> {
         let file = block.file()?;
-        let mut input = sized_at(file, offset)?;
+        let range = sized_range(file, offset)?;
+        let (end, mut input) = (range.end, Input(file.read(range)?));
         let mut section = || match input.is_empty() {
             true => Ok(input),
             false => input.sized().map(Input).map_err(|_| file.malformed(offset)),
         };
-        let (floats, starts, histograms, exemplars) =
+        let (mut floats, starts, histograms, exemplars) =
             (section()?, section()?, section()?, section()?);
-        Ok(Self { block, file, offset, floats, starts, histograms, exemplars })
+        let mut chain = None;
+        if let [LINKED, rest @ ..] = floats.0 {
+            floats = Input(rest);
+            let first = floats.unsigned().ok().and_then(|back| offset.checked_sub(back));
+            chain = Some(first.ok_or_else(|| file.malformed(offset))?);
+        }
+        Ok(Self { block, file, offset, end, chain, floats, starts, histograms, exemplars })
     }
 
     /// The offset of its floats' timestamps.
@@ -148,7 +174,13 @@ impl<'a> Record<'a> {
                 loaded.map_err(|_| self.file.malformed(column))?;
                 clock.held = needed;
             }
-            self.read_floats(pages, clock, out).map_err(malformed)?;
+            if !clock.wanted.is_empty() {
+                match self.chain {
+                    None => self.read_pages(pages, clock, &mut out.values).map_err(malformed)?,
+                    Some(first) => self.read_chain(first, clock, &mut out.values)?,
+                }
+                self.read_times(clock, out).map_err(malformed)?;
+            }
         }
         self.read_histograms(range, out).map_err(malformed)
     }
@@ -157,20 +189,52 @@ impl<'a> Record<'a> {
         self.block.entry.contents.packing.page_samples()
     }
 
-    fn read_floats(
+    #[inline]
+    fn read_pages(
         &self,
         pages: Input<'_>,
         clock: &Clock,
-        out: &mut Samples,
+        out: &mut Vec<f64>,
     ) -> Result<(), Malformed> {
-        if clock.wanted.is_empty() {
-            return Ok(());
+        clock.pages(pages, self.page_samples(), |page, count, wanted| {
+            floats::decode(page, count, wanted, out)
+        })
+    }
+
+    fn read_chain(
+        &self,
+        first: u64,
+        clock: &mut Clock,
+        out: &mut Vec<f64>,
+    ) -> Result<(), ReadError> {
+        let ChainSoFar { mut span, mut values, mut differences } = std::mem::take(&mut clock.chain);
+        if span.start != first || span.end > self.offset {
+            span = first..first;
         }
+        for _ in 0..LONGEST_CHAIN {
+            let record = Self::at(self.block, span.end)?;
+            let (mut pages, is_first) = (record.floats, span.is_empty());
+            let decoded = if is_first { &mut values } else { &mut differences };
+            decoded.clear();
+            let read = pages.unsigned().and_then(|_| self.read_pages(pages, clock, decoded));
+            read.map_err(|_| self.file.malformed(record.offset))?;
+            if !is_first {
+                chain::add(&mut values, &differences);
+            }
+            span.end = record.end;
+            if record.offset == self.offset {
+                out.extend_from_slice(&values);
+                clock.chain = ChainSoFar { span, values, differences };
+                return Ok(());
+            }
+        }
+        Err(self.file.malformed(self.offset))
+    }
+
+    #[inline]
+    fn read_times(&self, clock: &Clock, out: &mut Samples) -> Result<(), Malformed> {
         let known = out.times.len();
         out.times.extend_from_slice(&clock.times[clock.wanted.clone()]);
-        clock.pages(pages, self.page_samples(), |page, count, wanted| {
-            floats::decode(page, count, wanted, &mut out.values)
-        })?;
         if self.starts.is_empty() {
             return Ok(());
         }

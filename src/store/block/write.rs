@@ -5,8 +5,9 @@ use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_128;
 use zstd::zstd_safe::{CCtx, compress_bound};
 
+use super::chain::Chain;
 use super::file::FileWriter;
-use super::record::LONGEST_COMPRESSED;
+use super::record::{LINKED, LONGEST_COMPRESSED};
 use super::{Block, BlockFile};
 use crate::model::{Exemplar, HistogramSample, Millis, Samples, TimeRange};
 use crate::store::codec::{Output, Packing, exemplars, floats, histograms};
@@ -30,6 +31,7 @@ pub struct BlockWriter<'a> {
     columns: foldhash::HashMap<[u8; 16], u64>,
     /// The version and the offset of the last series' timestamps.
     last_column: (u64, u64),
+    chain: Chain,
 }
 
 impl<'a> BlockWriter<'a> {
@@ -49,6 +51,7 @@ impl<'a> BlockWriter<'a> {
             zstd: CCtx::create(),
             columns: foldhash::HashMap::default(),
             last_column: (0, 0),
+            chain: Chain::default(),
         })
     }
 
@@ -108,10 +111,17 @@ impl<'a> BlockWriter<'a> {
 
     fn write_record(&mut self, column: Option<u64>, samples: &Samples, exemplars: &[Exemplar]) {
         let (encoder, zstd, packing) = (&mut self.encoder, &mut self.zstd, self.contents.packing);
+        let (offset, mut values) = (self.file.offset(), &samples.values[..]);
+        let link = (packing == Packing::Dense).then(|| self.chain.link(column, offset, values));
         self.file.buffer.put_sized_with(|out| {
             out.put_sized_with(|out| {
+                if let Some((first, differences)) = link.flatten() {
+                    out.push(LINKED);
+                    out.put_unsigned(offset - first);
+                    values = differences;
+                }
                 column.into_iter().for_each(|offset| out.put_unsigned(offset));
-                for page in samples.values.chunks(packing.page_samples()) {
+                for page in values.chunks(packing.page_samples()) {
                     out.put_sized_with(|out| encoder.encode(page, packing, out));
                 }
             });

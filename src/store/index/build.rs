@@ -36,7 +36,9 @@ struct Builder {
 #[derive(Default)]
 struct OpenTable {
     keys: Vec<SeriesKey>,
-    entries: Vec<Entry>,
+    locators: Vec<u64>,
+    spans: Vec<TimeRange>,
+    samples: u64,
     labels: Vec<(u32, Vec<u32>)>,
 }
 
@@ -55,30 +57,38 @@ impl Builder {
                 if label as usize == self.values.len() {
                     self.values.push(DictionaryBuilder::default());
                 }
-                self.table.labels.push((label, Vec::new()));
+                self.table.labels.push((label, Vec::with_capacity(self.table.keys.capacity())));
             }
         }
         self.table.keys.push(key);
-        self.table.entries.push(entry);
+        self.table.locators.push(entry.locator);
+        self.table.spans.push(entry.span);
+        self.table.samples += entry.samples;
         for (position, (label, codes)) in self.table.labels.iter_mut().enumerate() {
             codes.push(code(position, &mut self.values[*label as usize]));
         }
     }
 
+    /// Growing would leave freed copies behind, when memory is at its peak.
+    fn expect_rows(&mut self, rows: usize) {
+        self.table.keys.reserve_exact(rows);
+        self.table.locators.reserve_exact(rows);
+        self.table.spans.reserve_exact(rows);
+    }
+
     fn end_table(&mut self) {
-        let OpenTable { keys, entries, labels } = &mut self.table;
+        let OpenTable { keys, locators, spans, samples, labels } = std::mem::take(&mut self.table);
         let (Some(first), out) = (keys.first(), &mut self.bytes) else { return };
         self.tables.push(TableEntry { shape: first.shape(), offset: out.len() as u64 });
         self.rows += keys.len() as u64;
         out.put_unsigned(keys.len() as u64);
-        out.put_unsigned(entries.iter().map(|entry| entry.samples).sum());
-        out.extend(keys.drain(..).flat_map(|key| key.0.to_le_bytes()));
-        write_column(entries.iter().map(|entry| entry.locator as i64), out);
-        write_column(entries.iter().map(|entry| entry.span.first.0), out);
-        write_column(entries.iter().map(|entry| entry.span.last.0), out);
-        entries.clear();
+        out.put_unsigned(samples);
+        out.extend(keys.into_iter().flat_map(|key| key.0.to_le_bytes()));
+        write_column(locators.iter().map(|&locator| locator as i64), out);
+        write_column(spans.iter().map(|span| span.first.0), out);
+        write_column(spans.iter().map(|span| span.last.0), out);
         out.put_unsigned(labels.len() as u64);
-        for (label, codes) in labels.drain(..) {
+        for (label, codes) in labels {
             out.put_unsigned(label.into());
             write_column(codes.iter().map(|&code| code.into()), out);
         }
@@ -119,6 +129,7 @@ pub fn build<'a>(series: impl Iterator<Item = (SeriesKey, &'a Labels, Entry)>) -
     let mut builder = Builder::default();
     for (shape, mut rows) in tables {
         rows.sort_unstable_by_key(|(key, ..)| *key);
+        builder.expect_rows(rows.len());
         for (key, labels, entry) in rows {
             let mut values = labels.iter().map(|(_, value)| value);
             builder.push(key, entry, &shape.names, |_, dictionary| {
@@ -177,6 +188,7 @@ pub fn merge<E>(
     for (shape, numbers) in tables_by_shape(indexes) {
         let tables: Vec<(usize, Table<'_>)> =
             numbers.iter().map(|&(index, number)| (index, indexes[index].table(number))).collect();
+        builder.expect_rows(tables.iter().map(|(_, table)| table.rows() as usize).sum());
         let lists = tables.iter().enumerate().map(|(position, (index, table))| {
             (0..table.rows()).map(move |row| {
                 let locator = table.locator(row);

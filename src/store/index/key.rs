@@ -2,7 +2,7 @@
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128};
 
-use crate::model::Labels;
+use crate::model::{BUCKET_LABEL, Labels};
 
 /// From the top: hashes of the metric (16 bits), the label names (8), the target (24) and the
 /// whole label set (80). In key order a metric's series lie together, and among them those of one
@@ -10,26 +10,42 @@ use crate::model::Labels;
 ///
 /// Two series are confused only if all four agree. With 100 million series of one metric and
 /// one target, the chance of any such pair is 4 in a billion.
+///
+/// A classic histogram's bucket gives 24 of the last 80 bits to its place: a hash of its other
+/// labels (16), and its bound (8). So a histogram's buckets lie side by side, the widest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SeriesKey(pub u128);
 
 const NAMES_BITS: u32 = 8;
 const TARGET_BITS: u32 = 24;
 const LABELS_BITS: u32 = 80;
+const PLACE_BITS: u32 = 24;
 
 impl SeriesKey {
     pub fn of(labels: &Labels) -> Self {
-        let (mut names, mut target) = (0, 0);
+        let (mut names, mut target, mut bound) = (0, 0, None);
         for (name, value) in labels.iter() {
             names = xxh3_64_with_seed(name.as_bytes(), names);
             if matches!(name, "instance" | "job") {
                 target = xxh3_64_with_seed(value.as_bytes(), target);
+            } else if name == BUCKET_LABEL {
+                bound = value.parse().ok();
             }
         }
         let shape = metric_hash(labels.metric()) << NAMES_BITS | u32::from(names as u8);
         let group = u64::from(shape) << TARGET_BITS | target >> (u64::BITS - TARGET_BITS);
-        let whole = xxh3_128(labels.as_bytes()) >> (u128::BITS - LABELS_BITS);
+        let mut whole = xxh3_128(labels.as_bytes()) >> (u128::BITS - LABELS_BITS);
+        if let Some(bound) = bound {
+            let place = u128::from(bucket_place(labels, bound));
+            whole = place << (LABELS_BITS - PLACE_BITS) | whole >> PLACE_BITS;
+        }
         Self(u128::from(group) << LABELS_BITS | whole)
+    }
+
+    /// 64 bits that are as good as random.
+    #[inline]
+    pub fn fingerprint(self) -> u64 {
+        self.0 as u64 ^ (self.0 >> u64::BITS << (u64::BITS - u16::BITS)) as u64
     }
 
     /// The part that the series of one table share.
@@ -42,6 +58,15 @@ impl SeriesKey {
         let hash = metric_hash(metric);
         hash << NAMES_BITS..(hash + 1) << NAMES_BITS
     }
+}
+
+fn bucket_place(labels: &Labels, bound: f64) -> u32 {
+    let others = labels.iter().filter(|(name, _)| *name != BUCKET_LABEL);
+    let histogram = others.fold(0, |hash, (_, value)| xxh3_64_with_seed(value.as_bytes(), hash));
+    // The exponent and two more bits make four ranks for each doubling, from 2^32 down to 2^-32.
+    let quarters = |bound: f64| bound.to_bits() as i64 >> (f64::MANTISSA_DIGITS - 3);
+    let rank = (quarters(2f64.powi(32)) - quarters(bound)).clamp(0, u8::MAX.into());
+    u32::from(histogram as u16) << u8::BITS | rank as u32
 }
 
 fn metric_hash(metric: &str) -> u32 {
@@ -67,4 +92,24 @@ pub fn join<T: Copy, E>(
         visit(least, &items)?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_buckets_of_a_histogram_lie_together_from_the_widest_down() {
+        let bounds = ["+Inf", "1e9", "10", "7.5", "1", "0.25", "0.005", "1e-9", "0"];
+        let mut series = Vec::new();
+        for (route, le) in (0..20).flat_map(|route| bounds.map(|le| (route.to_string(), le))) {
+            let labels = [("__name__", "m_bucket"), ("le", le), ("route", &route)];
+            series.push(Labels::from_sorted(labels));
+        }
+        series.sort_by_key(SeriesKey::of);
+        for histogram in series.chunks(bounds.len()) {
+            assert!(histogram.iter().all(|own| own.get("route") == histogram[0].get("route")));
+            assert!(histogram.iter().map(|own| own.get("le")).eq(bounds));
+        }
+    }
 }

@@ -67,7 +67,7 @@ impl View {
                     part: tables[hit.table as usize].part,
                 };
                 pieces.extend(hits.iter().map(piece));
-                let (Hit { table, row, .. }, fingerprint) = (hits[0], key.0 as u64);
+                let (Hit { table, row, .. }, fingerprint) = (hits[0], key.fingerprint());
                 rows.push(Row { table, row, pieces_end: pieces.len(), fingerprint });
                 Ok(())
             });

@@ -47,7 +47,7 @@ pub struct Aliases {
 impl Aliases {
     /// An empty table with room for more than `count`.
     pub fn with_room(count: usize, retired: Arc<OnceLock<Retired>>) -> Self {
-        Self { entries: (0..count * 2 + 64).map(|_| Default::default()).collect(), retired }
+        Self { entries: (0..count * 7 / 4 + 64).map(|_| Default::default()).collect(), retired }
     }
 
     /// How many it can hold before probes get long.

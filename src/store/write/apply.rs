@@ -8,20 +8,33 @@ use super::history::{History, Place};
 use super::records::{Record, Records};
 use super::roster::Roster;
 use crate::store::head::{HOUR, Run, Value};
+use crate::store::index::SeriesKey;
 use crate::store::metadata::MetadataTable;
+use crate::store::read::View;
 use crate::store::{Change, ChangeListener, Refusal};
 
 /// How many samples ahead a run's newest bits are fetched, and half as far as the run itself.
 const LOOKAHEAD: usize = 8;
 
 pub struct Applier<'a> {
-    pub roster: &'a Roster,
-    pub history: History<'a>,
-    pub changes: &'a mut Changes,
-    pub metadata: &'a RwLock<MetadataTable>,
+    roster: &'a Roster,
+    history: History<'a>,
+    changes: &'a mut Changes,
+    metadata: &'a RwLock<MetadataTable>,
+    /// Late samples come in runs of one series.
+    last_key: Option<(u32, SeriesKey)>,
 }
 
-impl Applier<'_> {
+impl<'a> Applier<'a> {
+    pub fn new(
+        roster: &'a Roster,
+        view: &'a View,
+        changes: &'a mut Changes,
+        metadata: &'a RwLock<MetadataTable>,
+    ) -> Self {
+        Self { roster, history: History::new(view), changes, metadata, last_key: None }
+    }
+
     /// Every slot must hold a series.
     pub fn apply(&mut self, records: Records, verdicts: &mut Verdicts) {
         let Records { floats, histograms, exemplars, metadata } = records;
@@ -83,13 +96,15 @@ impl Applier<'_> {
         record: Record<Value>,
         verdicts: &mut Verdicts,
     ) -> usize {
-        let (Record { slot, time, start, value }, key) = (record, |slot| self.roster.key(slot));
+        let Record { slot, time, start, value } = record;
+        self.last_key.take_if(|(last, _)| *last != slot);
+        let mut key = || self.last_key.get_or_insert_with(|| (slot, self.roster.key(slot))).1;
         if run.horizon == Run::UNKNOWN_HORIZON {
-            run.horizon = self.history.horizon(key(slot), time);
+            run.horizon = self.history.horizon(key(), time);
         }
         let held = (time <= run.horizon).then(|| {
             let recent = run.get(time).map(|held| (held, Place::Head));
-            recent.or_else(|| self.history.get(key(slot), time))
+            recent.or_else(|| self.history.get(key(), time))
         });
         match held.flatten() {
             None => {

@@ -10,6 +10,7 @@ mod queue;
 mod records;
 mod replay;
 mod roster;
+mod slots;
 mod succession;
 
 use std::sync::Arc;
@@ -28,7 +29,6 @@ use self::admit::{Growth, admit};
 use self::apply::{Applier, announce};
 use self::batch::NEWCOMER;
 use self::changes::Changes;
-use self::history::History;
 use self::succession::{Census, SILENCE, Successor};
 use super::head::{SMALL_SEGMENT, Segment};
 use super::state::State;
@@ -37,8 +37,8 @@ use super::{CommitError, Committed, DiskError, StoreOptions};
 use crate::model::Millis;
 
 /// With many series the head may take this much for each, so that a flush, which pays for every
-/// series, is spread over a hundred samples or so of each.
-const HEAD_BYTES_PER_SERIES: usize = 96;
+/// series, is spread over some seventy samples of each.
+const HEAD_BYTES_PER_SERIES: usize = 80;
 /// A sample takes about this many times more in the WAL than in the head. Constant series take
 /// nothing in the head, so the WAL has its own bound, which also bounds the time of a replay.
 const WAL_GROWTH: usize = 12;
@@ -46,6 +46,8 @@ const WAL_GROWTH: usize = 12;
 const OLDEST_HEAD: Duration = Duration::from_secs(2 * 3600);
 /// While series are refused, a flush may free the slots of ended ones, but no more often than this.
 const SHEDDING_INTERVAL: Duration = Duration::from_secs(60);
+/// Fewer series than this take too little memory to flush for, however many have ended.
+const FEWEST_TO_REVIEW: usize = 100_000;
 /// Each segment of the index slows queries down, so a burst of new series waits for their merge.
 const MOST_SEGMENTS: usize = 32;
 
@@ -58,13 +60,18 @@ pub struct Writer {
     growth: Growth,
     /// When the head got its first write.
     begun: Instant,
+    /// How many series there were when the ended ones were last counted.
+    reviewed: usize,
+    /// Whether most had ended then, as in a backfill of short-lived series.
+    is_crowded: bool,
     pub closed: bool,
 }
 
 impl Writer {
     pub fn new(roster: Roster, wal: Wal) -> Self {
-        let (frame, changes, growth) = Default::default();
-        Self { roster, wal, frame, changes, growth, begun: Instant::now(), closed: false }
+        let (frame, changes, growth, reviewed, is_crowded, closed) = Default::default();
+        let begun = Instant::now();
+        Self { roster, wal, frame, changes, growth, begun, reviewed, is_crowded, closed }
     }
 
     pub fn wal_bytes(&self) -> u64 {
@@ -81,6 +88,18 @@ impl Writer {
         let head_bytes = self.roster.head.extent.lock().bytes;
         (head_bytes as f64 / head_budget.max(1) as f64)
             .max(self.wal.bytes() as f64 / wal_budget as f64)
+            .max(self.is_crowded.into())
+    }
+
+    /// Series raise the head's budget, so ended ones must not be left to pile up.
+    fn review_series(&mut self) {
+        let (series, head) = (self.roster.len(), &self.roster.head);
+        if series >= FEWEST_TO_REVIEW.max(self.reviewed + self.reviewed / 4) {
+            let silent_since = head.range().last - SILENCE;
+            let has_ended = |slot: &u32| head.run(*slot).lock().horizon < silent_since;
+            self.is_crowded = (0..series as u32).filter(has_ended).count() > series / 2;
+            self.reviewed = series;
+        }
     }
 
     fn is_at_limit(&self, options: &StoreOptions) -> bool {
@@ -101,7 +120,7 @@ impl Writer {
     /// None if the head is to stay as it is, or to have no successor.
     fn census(&self, options: &StoreOptions) -> Option<Census> {
         (self.can_freeze(options) && !self.closed)
-            .then(|| Census::of(&self.roster, self.is_at_limit(options)))
+            .then(|| Census::of(&self.roster, self.is_crowded || self.is_at_limit(options)))
     }
 
     fn can_freeze(&self, options: &StoreOptions) -> bool {
@@ -123,6 +142,7 @@ impl Writer {
         self.wal = Wal::new(&state.folder, self.roster.head.number);
         (self.changes, self.growth, self.begun) =
             (Changes::default(), Growth::default(), Instant::now());
+        (self.reviewed, self.is_crowded) = (self.roster.len(), false);
         state.aliases.store(self.roster.aliases.clone());
         state.update_view(|view| {
             view.frozen.push(frozen);
@@ -147,17 +167,15 @@ impl Writer {
         let out = self.frame.payload();
         if !self.wal.exists() {
             self.begun = Instant::now();
-            // Each file stands alone, so that a flush can simply remove it.
-            self.roster
-                .head
-                .segments
-                .iter()
-                .for_each(|segment| records::encode_series(segment, out));
         }
-        segment.into_iter().for_each(|segment| records::encode_series(segment, out));
+        for piece in segment.into_iter().flat_map(|segment| records::encode_series(segment)) {
+            out.extend_from_slice(&piece);
+        }
         logged.for_each(|records| records.encode(out));
         let started = Instant::now();
-        let appended = self.wal.append(&mut self.frame);
+        // Each file stands alone, so that a flush can simply remove it.
+        let known = self.roster.head.segments.iter().flat_map(|own| records::encode_series(own));
+        let appended = self.wal.append(&mut self.frame, || known.collect());
         state.metrics.sync_seconds.observe(started.elapsed().as_secs_f64());
         appended
     }
@@ -190,12 +208,12 @@ impl Writer {
             state.aliases.store(self.roster.aliases.clone());
         }
         let (view, Self { roster, changes, .. }) = (state.view(), &mut *self);
-        let mut applier =
-            Applier { roster, history: History::new(&view), changes, metadata: &state.metadata };
+        let mut applier = Applier::new(roster, &view, changes, &state.metadata);
         for pending in &mut group {
             applier.apply(std::mem::take(&mut pending.records), &mut pending.verdicts);
         }
         announce(roster, changes, &*state.listener);
+        self.review_series();
         state.note_head(self);
         Ok(group.into_iter().map(|pending| pending.conclude(&self.roster, &self.growth)).collect())
     }

@@ -1,5 +1,7 @@
 //! What a batch adds, in memory and as an entry of a WAL frame.
 
+use std::borrow::Cow;
+
 use crate::model::{Exemplar, Metadata, MetricKind, Millis};
 use crate::store::codec::{Input, Malformed, Output, exemplars, histograms};
 
@@ -30,9 +32,11 @@ pub enum Logged<'a> {
 const SERIES: u8 = 1;
 const RECORDS: u8 = 2;
 
-pub fn encode_series(segment: &[u8], out: &mut Vec<u8>) {
-    out.push(SERIES);
-    out.put_sized(segment);
+/// The entry for an index, in pieces.
+pub fn encode_series(segment: &[u8]) -> [Cow<'_, [u8]>; 2] {
+    let mut prefix = vec![SERIES];
+    prefix.put_unsigned(segment.len() as u64);
+    [prefix.into(), segment.into()]
 }
 
 impl<'a> Logged<'a> {

@@ -5,7 +5,6 @@ use parking_lot::RwLock;
 use super::apply::{Applier, announce};
 use super::batch::Verdicts;
 use super::changes::Changes;
-use super::history::History;
 use super::records::Logged;
 use super::roster::Roster;
 use crate::store::codec::{Input, Malformed};
@@ -79,8 +78,7 @@ impl Replay<'_> {
                         orphans += usize::from(!known);
                         known
                     });
-                    let (history, metadata) = (History::new(self.view), self.metadata);
-                    Applier { roster, history, changes, metadata }
+                    Applier::new(roster, self.view, changes, self.metadata)
                         .apply(records, &mut Verdicts::default());
                 }
             }

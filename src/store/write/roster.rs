@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use hashbrown::HashTable;
-
 use super::aliases::{Alias, Aliases};
+use super::slots::Slots;
 use crate::model::Labels;
 use crate::store::head::{Head, Merged, Run, Segment};
 use crate::store::index::{DictionaryBuilder, Index, SeriesKey};
@@ -13,29 +12,22 @@ pub struct Roster {
     pub head: Arc<Head>,
     pub aliases: Arc<Aliases>,
     alias_count: usize,
-    /// By slot.
-    keys: Vec<SeriesKey>,
-    slots: HashTable<u32>,
+    slots: Slots,
     pub metrics: DictionaryBuilder,
 }
 
 /// What the slots meant before they were numbered anew, for the batches that were open then.
 pub struct Retired {
-    keys: Vec<SeriesKey>,
+    slots: Slots,
     /// The index alone.
     head: Head,
 }
 
 impl Retired {
     pub fn series(&self, slot: u32) -> (SeriesKey, Labels) {
-        let key = self.keys[slot as usize];
+        let key = self.slots.key(slot);
         (key, self.head.labels(key).unwrap_or_default())
     }
-}
-
-/// The low bits of a key are a hash of all the labels.
-fn hash(key: SeriesKey) -> u64 {
-    key.0 as u64
 }
 
 impl Roster {
@@ -48,23 +40,22 @@ impl Roster {
             head: Arc::new(Head::new(head_number)),
             aliases: Arc::new(Aliases::with_room(series, Arc::default())),
             alias_count: 0,
-            keys: Vec::with_capacity(series),
-            slots: HashTable::new(),
+            slots: Slots::default(),
             metrics: DictionaryBuilder::default(),
         }
     }
 
     /// Slots are taken in order, so this is also the next free one.
     pub fn len(&self) -> usize {
-        self.keys.len()
+        self.slots.len()
     }
 
     pub fn key(&self, slot: u32) -> SeriesKey {
-        self.keys[slot as usize]
+        self.slots.key(slot)
     }
 
     pub fn slot(&self, key: SeriesKey) -> Option<u32> {
-        self.slots.find(hash(key), |&slot| self.key(slot) == key).copied()
+        self.slots.find(key)
     }
 
     pub fn holds(&self, slot: u32) -> bool {
@@ -78,20 +69,13 @@ impl Roster {
     /// Adds the series of a valid index, at the slots that it gives them.
     pub fn enrol(&mut self, segment: Segment) {
         let (mut head, index) = (Head::clone(&self.head), Index::of_valid(&segment));
-        let Self { keys, slots, .. } = self;
-        slots.reserve(index.rows as usize, |&slot| hash(keys[slot as usize]));
         for table in index.all_tables().map(|number| index.table(number)) {
             let metric = self.metrics.intern(index.metric(&table));
             for row in 0..table.rows() {
-                let (key, slot) = (table.key(row), table.locator(row) as u32);
-                if keys.len() <= slot as usize {
-                    keys.resize(slot as usize + 1, SeriesKey(0));
-                }
-                keys[slot as usize] = key;
-                slots.insert_unique(hash(key), slot, |&slot| hash(keys[slot as usize]));
-                head.set_run(slot, Run::new(metric, Run::UNKNOWN_HORIZON));
+                head.set_run(table.locator(row) as u32, Run::new(metric, Run::UNKNOWN_HORIZON));
             }
         }
+        self.slots.add(&segment);
         head.add_segment(segment);
         self.head = Arc::new(head);
     }
@@ -130,6 +114,6 @@ impl Roster {
     pub fn retire(self) {
         let mut head = Head::new(self.head.number);
         head.segments.clone_from(&self.head.segments);
-        self.aliases.retired.get_or_init(|| Retired { keys: self.keys, head });
+        self.aliases.retired.get_or_init(|| Retired { slots: self.slots, head });
     }
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use super::aliases::Aliases;
 use super::roster::Roster;
+use super::slots::is_in_slot_order;
 use crate::model::Millis;
 use crate::store::head::{Head, Run};
 use crate::store::index::{self, Entry};
@@ -61,7 +62,8 @@ impl Census {
     pub fn successor(self) -> Option<Successor> {
         let Self { head, aliases, slots, ending } = self;
         let stays = Vec::from_iter((0..slots).map(|slot| !ending.covers(&head.run(slot).lock())));
-        if is_in_key_order(&head) && stays.iter().all(|&stays| stays) {
+        let is_sorted = head.segments.len() <= 1 && head.indexes().all(is_in_slot_order);
+        if is_sorted && stays.iter().all(|&stays| stays) {
             return None;
         }
         let (mut moved, mut next) = (vec![NOT_MOVED; slots as usize], 0);
@@ -85,17 +87,6 @@ impl Census {
         }
         Some(Successor { roster, moved, ending })
     }
-}
-
-/// Whether there is one index, whose rows are the slots in order.
-fn is_in_key_order(head: &Head) -> bool {
-    let mut slots = 0..;
-    head.segments.len() <= 1
-        && head.indexes().all(|index| {
-            let mut tables = index.all_tables().map(|number| index.table(number));
-            tables
-                .all(|table| (0..table.rows()).all(|row| Some(table.locator(row)) == slots.next()))
-        })
 }
 
 impl Successor {

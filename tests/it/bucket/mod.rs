@@ -119,6 +119,26 @@ fn an_empty_disk_recovers_blocks_and_grids_from_the_bucket_alone() {
 }
 
 #[test]
+fn one_bucket_of_a_histogram_is_fetched_with_those_that_it_is_stored_against() {
+    let (link, hours) = (Link::to_new_bucket(), 0..20);
+    let fixture = serve(&link, NO_CACHE);
+    let count = |le, scrape| {
+        value(0, scrape) * 256.0 + (1..=le).map(|own| value(own, scrape) % 65536.0).sum::<f64>()
+    };
+    for le in 1..=8 {
+        let time = |scrape| START + Millis::seconds(15 * scrape);
+        let samples = scrapes(&hours).map(|scrape| (time(scrape), count(le, scrape)));
+        fixture.write(&format!(r#"m{{le="{le}"}}"#), samples);
+    }
+    fixture.engine.store().flush().unwrap();
+    fixture.engine.store().wait_until_idle();
+    fixture.engine.ship().unwrap();
+    let (total, _) =
+        ask(&fixture, r#"sum(sum_over_time(m{le="1"}[10d]))"#, 100, Summaries::Off).unwrap();
+    assert_eq!(total, scrapes(&hours).map(|scrape| count(1, scrape)).sum::<f64>());
+}
+
+#[test]
 fn local_copies_go_once_they_are_uploaded_and_come_back_when_they_are_read() {
     let link = Link::to_new_bucket();
     let mut fixture = serve(&link, NO_CACHE);

@@ -1,5 +1,5 @@
 //! `format-1` is a data folder as the first release writes it, which every later one must open.
-//! It has a dense block with a tombstone, a fast block, a WAL, metadata and grids.
+//! It has a dense block with chains and a tombstone, a fast block, a WAL, metadata and grids.
 
 use std::fs;
 use std::path::Path;
@@ -8,7 +8,7 @@ use promgrid::model::histogram::Bucket;
 use promgrid::model::*;
 use promgrid::store;
 
-use super::harness::{Contents, Sample, Value, assert_same, float, metric, read};
+use super::harness::{Contents, Sample, Value, assert_same, buckets, float, metric, read};
 use crate::support::{Fixture, labels};
 
 const OLD: Millis = Millis::days(20_000);
@@ -69,7 +69,8 @@ fn a_folder_of_format_1_opens_whole() {
     let fixture = Fixture::with(|options| copy(saved, &options.folder));
     let store = fixture.engine.store();
 
-    let mut expected: Contents = scrapes(OLD, 480).chain(scrapes(NEW, 60)).collect();
+    let mut expected: Contents =
+        scrapes(OLD, 480).chain(buckets(OLD, 100)).chain(scrapes(NEW, 60)).collect();
     expected.retain(|(series, time), _| series.get("pod") != "4" || *time > OLD + Millis::hours(1));
     assert_same(&read(store, &[], TimeRange::ALL).unwrap(), &expected);
     let exemplars = store.exemplars(&[metric("requests_total")], TimeRange::ALL).unwrap();

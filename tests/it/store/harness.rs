@@ -35,6 +35,29 @@ pub fn noise(series: &str, start: Millis, count: i64) -> impl Iterator<Item = Sa
     })
 }
 
+/// A classic histogram `m` of 30 buckets that each gain little, with a reset and stale markers.
+pub fn buckets(start: Millis, count: i64) -> impl Iterator<Item = Sample> {
+    let mut gained = [0; 30];
+    (0..count).flat_map(move |scrape| {
+        if scrape == count / 2 {
+            gained.fill(0);
+        }
+        let mut below = 0;
+        Vec::from_iter(gained.iter_mut().zip(1..).map(|(gained, bucket): (_, i64)| {
+            let random = (scrape * 30 + bucket).pow(2).wrapping_mul(0x2545_f491_4f6c_dd1d) >> 40;
+            *gained += random & if bucket == 1 { 1023 } else { 1 };
+            below += *gained;
+            let value = match (scrape, bucket) {
+                (40, _) | (41, 9) => STALE_MARKER,
+                (42, 20) => -0.0,
+                _ => below as f64,
+            };
+            let series = format!("m{{le=\"{}\"}}", 1 << bucket);
+            float(&series, start + Millis::seconds(15 * scrape), value)
+        }))
+    })
+}
+
 pub fn metric(name: &str) -> Vec<Matcher> {
     vec![Matcher::equal(METRIC_NAME, name)]
 }

@@ -1,6 +1,6 @@
 //! Compaction and retention.
 
-use promgrid::model::{Millis, TimeRange};
+use promgrid::model::{MatchOp, Matcher, Millis, TimeRange};
 use promgrid::store::StoreOptions;
 
 use super::harness::*;
@@ -53,6 +53,31 @@ fn old_days_become_one_smaller_block() {
     assert_eq!(blocks(&rig), 1);
     assert!(rig.store.bytes() < fast * 3 / 4, "{} of {fast}", rig.store.bytes());
     assert_same(&rig.contents(), &samples);
+}
+
+#[test]
+fn old_buckets_take_a_fraction_of_the_bytes_and_can_be_read_in_any_selection() {
+    let (rig, start) = (Rig::new(), yesterday() - Millis::days(3));
+    let samples = Contents::from_iter(buckets(start, 3000));
+    rig.write(samples.clone());
+    rig.store.flush().unwrap();
+    assert_eq!(blocks(&rig), 1);
+    // By itself, each would take the ten bits by which the first bucket's steps vary.
+    assert!(rig.store.bytes() * 8 < samples.len() as u64 * 4, "{}", rig.store.bytes());
+    let deleted = TimeRange::new(start + Millis::hours(2), start + Millis::hours(3));
+    rig.store.delete(&[Matcher::equal("le", "64")], deleted).unwrap();
+    let late = TimeRange::new(start + Millis::hours(9), Millis::MAX);
+    for (pattern, range) in
+        [".+", "4", ".*[26]"].into_iter().flat_map(|le| [(le, TimeRange::ALL), (le, late)])
+    {
+        let matcher = Matcher::new("le", MatchOp::Regex, pattern).unwrap();
+        let mut expected = samples.clone();
+        expected.retain(|(series, time), _| {
+            let is_deleted = series.get("le") == "64" && deleted.contains(*time);
+            matcher.matches(series.get("le")) && range.contains(*time) && !is_deleted
+        });
+        assert_same(&read(&rig.store, &[matcher], range).unwrap(), &expected);
+    }
 }
 
 /// Ten days with a block each, opened with `options`. Returns the first day that is left.
@@ -126,4 +151,16 @@ fn series_that_come_during_a_merge_or_a_flush_stay_active_and_keep_their_samples
     let expected = round(now - Millis(1)).chain(round(now)).collect();
     assert_same(&rig.contents(), &expected);
     assert_same(&rig.restart().contents(), &expected);
+}
+
+#[test]
+fn a_backfill_of_short_lived_series_sheds_them_long_before_the_head_is_full() {
+    let rig = Rig::new();
+    for hour in 0..12 {
+        let time = yesterday() - Millis::hours(12 - hour);
+        rig.write((0..10_000).map(|id| float(&format!("m{{id=\"{hour}-{id}\"}}"), time, 1.0)));
+        rig.store.wait_until_idle();
+    }
+    assert!(rig.store.cardinality(1).series <= 40_000);
+    assert_eq!(rig.store.estimate(&metric("m"), TimeRange::ALL).samples, 120_000);
 }

@@ -1,0 +1,153 @@
+//! `compat scaling`: what ten times the input costs promgrid, and what a second core gains.
+
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use promgrid::cli::client::When;
+use promgrid::model::{Millis, Steps};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use tempfile::TempDir;
+
+use super::contender::Contender;
+use super::figures::Measure;
+use super::trial::{Trial, fastest};
+use super::workload::{Name, Recipe, Workload};
+use crate::peers::{Program, Server, folder_bytes};
+
+const RATE: &str = "sum by (job) (rate(http_requests_total[5m]))";
+const QUANTILE: &str = "max by (job) (quantile_over_time(0.9, queue_latency_seconds[5m]))";
+const RECENT: Millis = Millis::minutes(30);
+const STEP: Millis = Millis::seconds(30);
+
+pub fn run() -> Result<()> {
+    println!("| | | | ratio |\n|---|--:|--:|--:|");
+    queries_and_copies()?;
+    // The shorter of each pair already fills the head.
+    history("history", Name::History, 0.25, 2.0)?;
+    history("series that came and went", Name::Churn, 0.3, 1.0)
+}
+
+fn workload(name: Name, series_scale: f64, history_scale: f64) -> Workload {
+    let recipe = Recipe { name, seed: 1, series_scale, history_scale, held_out: false };
+    Workload::new(recipe, name.end_for_now())
+}
+
+fn load(workload: &Workload) -> Result<Trial<'_>> {
+    let server = Contender::Promgrid.launch(workload).start()?;
+    let mut trial = Trial::new(Contender::Promgrid, workload, &[], server, workload.batch)?;
+    trial.load(true)?;
+    Ok(trial)
+}
+
+fn row(name: &str, unit: &str, [first, second]: [f64; 2]) {
+    println!("| {name} | {first:.1} {unit} | {second:.1} {unit} | {:.1}× |", second / first);
+}
+
+fn milliseconds(time: Duration) -> f64 {
+    time.as_secs_f64() * 1000.0
+}
+
+fn time(server: &Server, query: &str, end: Millis, span: Millis, step: Millis) -> Result<f64> {
+    let (contender, when) =
+        (Contender::Promgrid, When::Range(Steps::between(end - span, end, step)));
+    let ask = || server.client().query_unread(query, when, contender.raw())?.success();
+    Ok(milliseconds(fastest(contender, ask)?.elapsed))
+}
+
+fn queries_and_copies() -> Result<()> {
+    let [small, large] = [0.1, 1.0].map(|scale| workload(Name::Fleet, scale, 1.0));
+    let mut trials = [load(&small)?, load(&large)?];
+    let (end, span) = (large.end, large.span);
+    for (name, query) in [("rate", RATE), ("quantile", QUANTILE)] {
+        let [fewer, server] = trials.each_ref().map(|trial| &trial.server);
+        let whole = time(server, query, end, span, STEP)?;
+        let tenths = [
+            ("series", time(fewer, query, small.end, span, STEP)?),
+            ("range", time(server, query, end, Millis(span.0 / 10), STEP)?),
+            ("steps", time(server, query, end, span, STEP * 10)?),
+        ];
+        for (what, tenth) in tenths {
+            row(&format!("{name}, 10× the {what}"), "ms", [tenth, whole]);
+        }
+    }
+    for trial in &mut trials {
+        trial.stop()?;
+    }
+    let server = &mut trials[1].server;
+    let mut on_cores = |cores| {
+        restart_on(server, cores)?;
+        anyhow::Ok([time(server, RATE, end, span, STEP)?, time(server, QUANTILE, end, span, STEP)?])
+    };
+    let (one, two) = (on_cores(1)?, on_cores(2)?);
+    row("rate, on two cores and on one", "ms", [two[0], one[0]]);
+    row("quantile, on two cores and on one", "ms", [two[1], one[1]]);
+    server.stop()?;
+
+    let [small, large] = [copies(&trials[0].server)?, copies(&trials[1].server)?];
+    for (index, name) in ["backup", "restore", "export of one metric"].into_iter().enumerate() {
+        row(&format!("{name}, 10× the series"), "ms", [small[index], large[index]]);
+    }
+    Ok(())
+}
+
+/// A new process has the cores of the thread that starts it.
+fn restart_on(server: &mut Server, cores: usize) -> Result<()> {
+    let (all, mut some) = (sched_getaffinity(None)?, CpuSet::new());
+    (0..CpuSet::MAX_CPU).filter(|&core| all.is_set(core)).take(cores).for_each(|own| some.set(own));
+    ensure!(some.count() as usize == cores, "this needs {cores} cores");
+    sched_setaffinity(None, &some)?;
+    let restarted = server.restart();
+    sched_setaffinity(None, &all)?;
+    restarted?;
+    Contender::Promgrid.settle(server)
+}
+
+/// The times of a backup, a restore and an export of a stopped server's folder.
+fn copies(server: &Server) -> Result<[f64; 3]> {
+    let (data, folder) = (server.data_folder(), TempDir::new()?);
+    let [backup, restored] = ["backup", "restored"].map(|name| folder.path().join(name));
+    let command = |name: &str, data| {
+        let mut command = Program::Promgrid.command()?;
+        command.args([name, "--storage.tsdb.path"]).arg(data).stdout(Stdio::null());
+        anyhow::Ok(command)
+    };
+    let run = |command: &mut Command| {
+        let started = Instant::now();
+        let output = command.output()?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        Ok(milliseconds(started.elapsed()))
+    };
+    eprintln!("  copying {} bytes", folder_bytes(&data)?);
+    Ok([
+        run(command("backup", &data)?.arg(&backup))?,
+        run(command("restore", &restored)?.arg(&backup))?,
+        run(command("export", &data)?.arg("--match=http_requests_total"))?,
+    ])
+}
+
+/// Memory, the start and a query of the last half hour, with a history and with ten times as much.
+fn history(what: &str, name: Name, series_scale: f64, history_scale: f64) -> Result<()> {
+    let measure = |times: f64| {
+        let workload = workload(name, series_scale, history_scale * times);
+        let mut trial = load(&workload)?;
+        let peak = trial.figures.all(Measure::Resources)[0].value;
+        trial.stop()?;
+        let (server, mut start) = (&mut trial.server, Duration::MAX);
+        for _ in 0..5 {
+            start = start.min(server.restart()?);
+            Contender::Promgrid.settle(server)?;
+        }
+        let query = time(server, RATE, workload.end, RECENT, STEP)?;
+        let [peak, rest] =
+            [peak, server.anonymous_memory()? as f64].map(|it| it / f64::from(1 << 20));
+        anyhow::Ok([peak, rest, milliseconds(start), query])
+    };
+    let (short, long) = (measure(1.0)?, measure(10.0)?);
+    let names =
+        [("peak memory", "MiB"), ("memory at rest", "MiB"), ("start", "ms"), ("recent rate", "ms")];
+    for (index, (name, unit)) in names.into_iter().enumerate() {
+        row(&format!("{name}, 10× the {what}"), unit, [short[index], long[index]]);
+    }
+    Ok(())
+}
