@@ -144,6 +144,10 @@ impl<'a> Intake<'a> {
         Ok(())
     }
 
+    pub fn batch(&self) -> &Batch<'a> {
+        &self.batch
+    }
+
     /// Refuses `count` samples that never became a series.
     pub fn refuse(&mut self, fault: &Fault, count: usize, offender: impl FnOnce() -> String) {
         if count > 0 {
@@ -160,12 +164,6 @@ impl<'a> Intake<'a> {
         pairs: impl Fn() -> P,
     ) -> Result<(), Malformed> {
         self.end_hashed_series(self.hash(key), pairs)
-    }
-
-    /// A hash that no sender can predict, from which to make keys.
-    #[inline]
-    pub fn digest(&self, bytes: &[u8]) -> u128 {
-        self.batch.digest(bytes)
     }
 
     /// Done a few series ahead, this hides the cache miss of finding one.

@@ -24,6 +24,9 @@ pub struct MetadataTable {
     pub added: u64,
     /// The same when the oldest that is still held was added.
     horizon: u64,
+    /// Digests of what senders repeat and the table holds. Any change empties it.
+    #[serde(skip)]
+    pub held: foldhash::HashSet<u128>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -46,11 +49,20 @@ impl MetadataTable {
         self.families.get(family).is_some_and(|family| family.variants.contains(metadata))
     }
 
+    /// Lets `digest` stand for an entry, if the table holds that.
+    pub fn remember(&mut self, digest: u128, family: &str, metadata: &Metadata) {
+        const MOST_DIGESTS: usize = 100_000;
+        if self.held.len() < MOST_DIGESTS && self.contains(family, metadata) {
+            self.held.insert(digest);
+        }
+    }
+
     pub fn add(&mut self, name: String, metadata: Metadata) {
         const OVERHEAD: usize = 128;
         if self.contains(&name, &metadata) {
             return;
         }
+        self.held.clear();
         self.added += (OVERHEAD + name.len() + metadata.help.len() + metadata.unit.len()) as u64;
         let family = self.families.entry(name).or_default();
         family.variants.truncate(VARIANTS - 1);

@@ -13,7 +13,7 @@ use crate::model::{METRIC_NAME, Metadata, MetricKind};
 
 pub fn decode(message: &[u8], intake: &mut Intake<'_>) -> Result<(), Malformed> {
     let (symbols, from_first_series) = Symbols::read(message, intake)?;
-    let mut decoder = Decoder { symbols, described: HashSet::default(), last_described: None };
+    let mut decoder = Decoder { symbols, described: HashSet::default(), last_described: (0, &[]) };
     let mut begun = VecDeque::with_capacity(LOOKAHEAD + 1);
     for series in Fields::new(from_first_series).repeated(5) {
         begun.push_back(decoder.begin_series(series?, intake)?);
@@ -48,14 +48,14 @@ impl<'a> Symbols<'a> {
                 (4, symbol) => {
                     let text = symbol.bytes()?;
                     intake.spend(size_of::<Symbol<'_>>())?;
-                    table.push(Symbol { text, digest: intake.digest(text) });
+                    table.push(Symbol { text, digest: intake.batch().digest(text) });
                 }
                 (5, _) => from_first_series = from_first_series.or(Some(rest)),
                 _ => {}
             }
             rest = fields.rest();
         }
-        let name_label = intake.digest(METRIC_NAME.as_bytes());
+        let name_label = intake.batch().digest(METRIC_NAME.as_bytes());
         Ok((Self { table, name_label }, from_first_series.unwrap_or_default()))
     }
 
@@ -95,26 +95,26 @@ struct Identity {
 }
 
 impl Identity {
-    #[inline(always)]
+    #[inline(never)]
     fn extend(&mut self, references: Value<'_>, symbols: &Symbols<'_>) -> Result<(), Malformed> {
-        let (mut references, mut own) = (references.varints(), *self);
-        let mut next = |bytes: &mut usize| {
-            let Some(reference) = references.next().transpose()? else { return Ok(None) };
-            let Symbol { text, digest } = symbols.get(reference)?;
-            *bytes += text.len().max(size_of::<u64>());
-            Ok::<_, Malformed>(Some((reference, *digest)))
-        };
+        let Self { mut sum, mut name, mut metric, mut bytes } = *self;
+        let mut references = references.varints();
         loop {
-            if own.name.is_none() {
-                own.name = next(&mut own.bytes)?.map(|(_, digest)| digest);
+            if name.is_none() {
+                let Some(reference) = references.next() else { break };
+                let symbol = symbols.get(reference?)?;
+                (name, bytes) = (Some(symbol.digest), bytes + symbol.text.len());
             }
-            let Some((name, (symbol, value))) = own.name.zip(next(&mut own.bytes)?) else { break };
+            let Some((label, reference)) = name.zip(references.next()) else { break };
+            let (reference, value) = (reference?, symbols.get(reference?)?);
             // The rotation tells a=b from b=a.
-            own.sum = own.sum.wrapping_add((name.rotate_left(64) | 1).wrapping_mul(value));
-            own.metric = if name == symbols.name_label { Some(symbol) } else { own.metric };
-            own.name = None;
+            sum = sum.wrapping_add((label.rotate_left(64) | 1).wrapping_mul(value.digest));
+            (name, bytes) = (None, bytes + value.text.len() + 2 * size_of::<u64>());
+            if metric.is_none() && label == symbols.name_label {
+                metric = Some(reference);
+            }
         }
-        *self = own;
+        *self = Self { sum, name, metric, bytes };
         Ok(())
     }
 
@@ -136,36 +136,12 @@ struct Begun<'a> {
     identity: Identity,
 }
 
-/// A series' metadata, as symbols.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-struct Description {
-    metric: u64,
-    kind: u64,
-    help: Option<u64>,
-    unit: Option<u64>,
-}
-
-impl Description {
-    #[inline(always)]
-    fn read(metric: u64, message: &[u8]) -> Result<Self, Malformed> {
-        let mut description = Self { metric, ..Self::default() };
-        for field in Fields::new(message) {
-            match field? {
-                (1, value) => description.kind = value.varint()?,
-                (3, value) => description.help = Some(value.varint()?),
-                (4, value) => description.unit = Some(value.varint()?),
-                _ => {}
-            }
-        }
-        Ok(description)
-    }
-}
-
 struct Decoder<'a> {
     symbols: Symbols<'a>,
-    /// Every series repeats its family's metadata, which is passed on once a request.
-    described: HashSet<Description>,
-    last_described: Option<Description>,
+    /// Every series repeats its family's metadata. These are the digests of what has been passed on.
+    described: HashSet<u128>,
+    /// The symbol of the last series' name, and its metadata field.
+    last_described: (u64, &'a [u8]),
 }
 
 impl<'a> Decoder<'a> {
@@ -203,9 +179,11 @@ impl<'a> Decoder<'a> {
         }
         identity.check(intake)?;
         if let Some(metric) = identity.metric.filter(|_| !description.is_empty()) {
-            let own = Description::read(metric, description)?;
-            if self.last_described.replace(own) != Some(own) && self.described.insert(own) {
-                self.describe(own, native, intake)?;
+            let (last_metric, last) =
+                std::mem::replace(&mut self.last_described, (metric, description));
+            // It has a few bytes, which a loop compares sooner than a call does.
+            if metric != last_metric || description.iter().ne(last) {
+                self.describe(metric, description, native, intake)?;
             }
         }
         intake.end_series(&identity.key(), || self.symbols.pairs(message))
@@ -224,17 +202,36 @@ impl<'a> Decoder<'a> {
     }
 
     fn describe(
-        &self,
-        Description { metric, kind, help, unit }: Description,
+        &mut self,
+        metric: u64,
+        message: &[u8],
         native: bool,
         intake: &mut Intake<'_>,
     ) -> Result<(), Malformed> {
-        let text = |symbol: Option<u64>| symbol.map_or(Ok(&[][..]), |own| self.symbols.text(own));
-        let (help, unit) = (text(help)?, text(unit)?);
-        let metric = String::from_utf8_lossy(self.symbols.text(metric)?);
-        let metadata = metadata(kind, help, unit);
+        let (metric, empty) = (self.symbols.get(metric)?, &Symbol { text: &[], digest: 0 });
+        let (mut kind, mut help, mut unit) = (0, empty, empty);
+        for field in Fields::new(message) {
+            match field? {
+                (1, value) => kind = value.varint()?,
+                (3, value) => help = self.symbols.get(value.varint()?)?,
+                (4, value) => unit = self.symbols.get(value.varint()?)?,
+                _ => {}
+            }
+        }
+        let said =
+            [metric.digest, help.digest, unit.digest, u128::from(kind) << 1 | u128::from(native)];
+        let digest = intake.batch().digest(bytemuck::bytes_of(&said));
+        if intake.batch().holds_metadata(digest) || !self.described.insert(digest) {
+            return Ok(());
+        }
+        let metric = String::from_utf8_lossy(metric.text);
+        let metadata = metadata(kind, help.text, unit.text);
         let family = if native { &metric } else { family_of(&metric, metadata.kind) };
-        if metadata == Metadata::default() { Ok(()) } else { intake.metadata(family, metadata) }
+        if metadata == Metadata::default() {
+            return Ok(());
+        }
+        intake.batch().remember_metadata(digest, family, &metadata);
+        intake.metadata(family, metadata)
     }
 }
 

@@ -158,6 +158,17 @@ impl<'a> Batch<'a> {
         }
     }
 
+    /// Whether the store holds the metadata that `digest` was given with.
+    #[inline]
+    pub fn holds_metadata(&self, digest: u128) -> bool {
+        self.state.metadata.read().held.contains(&digest)
+    }
+
+    /// Spares later batches the text of metadata that comes with every request.
+    pub fn remember_metadata(&self, digest: u128, family: &str, metadata: &Metadata) {
+        self.state.metadata.write().remember(digest, family, metadata);
+    }
+
     /// Blocks until what it accepts is synced and visible. After an error nothing is visible.
     pub fn commit(self) -> Result<Committed, CommitError> {
         const LARGEST_GUESS: usize = 1 << 15;

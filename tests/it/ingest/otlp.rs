@@ -1,4 +1,4 @@
-//! OTLP. `compat senders` checks the same payload against a real Prometheus.
+//! OTLP. `compat senders otlp` checks the same payload against a real Prometheus.
 
 use std::io::Read;
 

@@ -267,3 +267,34 @@ fn a_classic_histograms_metadata_is_listed_under_its_family() {
         Metadata { kind: MetricKind::Histogram, help: "Latency".into(), unit: "".into() };
     assert_eq!(db.engine.store().metadata(None), [("h".into(), vec![expected])].into());
 }
+
+#[test]
+fn repeated_metadata_is_kept_once_and_a_change_in_any_part_is_not_missed() {
+    let db = Fixture::new();
+    let said =
+        [(1, "Sent", ""), (1, "Lost", ""), (2, "Lost", ""), (2, "Lost", "B"), (2, "B", "Lost")];
+    for (kind, help, unit) in said.into_iter().flat_map(|said| [said; 3]) {
+        let metadata = Some(v2::Metadata { kind, help_ref: 3, unit_ref: 4 });
+        let series = v2::TimeSeries { metadata, ..referring_to(&[1, 2]) };
+        send(&db, &v2_request(&["", "__name__", "m", help, unit], vec![series])).unwrap();
+    }
+    let held = db.engine.store().metadata(None).remove("m").unwrap();
+    let held = held.iter().rev().map(|it| (it.kind as i32, &*it.help, &*it.unit));
+    assert_eq!(Vec::from_iter(held), said);
+}
+
+#[test]
+fn label_sets_of_the_same_symbols_are_different_series() {
+    let db = Fixture::new();
+    let sets = [
+        [1, 2, 3, 4, 4, 3],
+        [1, 2, 3, 3, 4, 4],
+        [1, 3, 2, 4, 4, 3],
+        [1, 2, 3, 4, 2, 3],
+        [1, 2, 4, 3, 3, 2],
+    ];
+    for set in sets {
+        send(&db, &v2_request(&["", "__name__", "a", "b", "c"], vec![referring_to(&set)])).unwrap();
+    }
+    assert_eq!(stored(&db).len(), sets.len());
+}
