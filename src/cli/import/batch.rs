@@ -14,6 +14,8 @@ use crate::model::{Exemplar, Labels, Metadata, Millis};
 /// Large enough that a sync costs next to nothing, and far below the limit on a request.
 pub const REQUEST_BYTES: usize = 4 << 20;
 const SAMPLE_BYTES: usize = 20;
+/// A longer series is sent in pieces, so that no buffer on its way grows with it.
+const LONGEST_PIECE: usize = 8192;
 
 /// A series within one request, or `None` for one that is not selected.
 pub type Slot = Option<usize>;
@@ -27,14 +29,15 @@ pub struct Batcher<'a> {
     slots: HashMap<Box<str>, Slot>,
     series: Vec<(Labels, Points)>,
     bytes: usize,
+    samples: u64,
     position: String,
 }
 
 impl<'a> Batcher<'a> {
     pub fn new(scope: &'a Scope, dropped: &'a DroppedLabels, outlet: &'a Outlet) -> Self {
-        let (slots, series, bytes, position) = Default::default();
+        let (slots, series, bytes, samples, position) = Default::default();
         let encoder = Encoder::new(Version::V1);
-        Self { scope, dropped, outlet, encoder, slots, series, bytes, position }
+        Self { scope, dropped, outlet, encoder, slots, series, bytes, samples, position }
     }
 
     /// The slot for a series' text, which is parsed only once a request.
@@ -65,8 +68,14 @@ impl<'a> Batcher<'a> {
     #[inline]
     pub fn float(&mut self, slot: Slot, time: Millis, value: f64) {
         if let Some(slot) = slot.filter(|_| self.scope.range.contains(time)) {
-            self.series[slot].1.floats.push(FloatSample { time, start: Millis::ZERO, value });
-            self.bytes += SAMPLE_BYTES;
+            let (labels, points) = &mut self.series[slot];
+            points.floats.push(FloatSample { time, start: Millis::ZERO, value });
+            (self.bytes, self.samples) = (self.bytes + SAMPLE_BYTES, self.samples + 1);
+            if points.floats.len() == LONGEST_PIECE {
+                self.encoder.series(labels, points, None);
+                self.bytes -= LONGEST_PIECE * SAMPLE_BYTES;
+                points.clear();
+            }
         }
     }
 
@@ -96,10 +105,9 @@ impl<'a> Batcher<'a> {
     }
 
     pub fn flush(&mut self) -> Result<()> {
-        let mut samples = 0;
+        let samples = std::mem::take(&mut self.samples);
         for (labels, points) in self.series.drain(..).filter(|(_, points)| !points.is_empty()) {
             self.encoder.series(&labels, &points, None);
-            samples += points.floats.len() as u64;
         }
         self.slots.clear();
         self.bytes = 0;

@@ -31,6 +31,7 @@ pub struct Point<'a> {
 pub struct Exponential<'a> {
     pub scale: i32,
     pub zero_count: u64,
+    pub zero_threshold: f64,
     pub positive: &'a [u8],
     pub negative: &'a [u8],
 }
@@ -74,6 +75,7 @@ impl<'a> Point<'a> {
                 (Exponential, 7) => self.exponential.zero_count = value.fixed64()?,
                 (Exponential, 8) => self.exponential.positive = value.bytes()?,
                 (Exponential, 9) => self.exponential.negative = value.bytes()?,
+                (Exponential, 14) => self.exponential.zero_threshold = value.double()?,
                 _ => {}
             }
         }

@@ -16,7 +16,7 @@ use crate::ingest::{FloatSample, KeyKind, Malformed};
 use crate::model::histogram::Bucket;
 use crate::model::{Histogram, METRIC_NAME, Metadata, MetricKind, Millis, float_text};
 
-/// What Prometheus gives every exponential histogram, whatever threshold it came with.
+/// What OpenTelemetry's rules for Prometheus give an exponential histogram that has none.
 const ZERO_THRESHOLD: f64 = 1e-128;
 const TARGET_INFO: &str = "target_info";
 
@@ -118,7 +118,8 @@ impl<'w, 'i> SeriesWriter<'w, 'i> {
     }
 
     fn exponential(&mut self, point: &Point<'_>) -> Result<(), Malformed> {
-        let Exponential { scale, zero_count, positive, negative } = point.exponential;
+        let Exponential { scale, zero_count, zero_threshold, positive, negative } =
+            point.exponential;
         self.intake.spend((positive.len() + negative.len()).saturating_mul(size_of::<Bucket>()))?;
         let (positive, negative) = (buckets(positive)?, buckets(negative)?);
         let sum = point.sample(point.value.unwrap_or_default()).value;
@@ -127,7 +128,7 @@ impl<'w, 'i> SeriesWriter<'w, 'i> {
                 schema: scale,
                 count: point.count as f64,
                 sum,
-                zero_threshold: ZERO_THRESHOLD,
+                zero_threshold: if zero_threshold > 0.0 { zero_threshold } else { ZERO_THRESHOLD },
                 zero_count: zero_count as f64,
                 positive: positive.ok_or(Fault::BucketIndex)?,
                 negative: negative.ok_or(Fault::BucketIndex)?,

@@ -163,3 +163,12 @@ fn target_info_covers_the_time_between_points_unless_they_are_strays() {
         assert_eq!(*times, Vec::from_iter(expected.into_iter().map(Millis::seconds)));
     }
 }
+
+#[test]
+fn an_exponential_histogram_keeps_its_zero_threshold() {
+    let (db, point) = (Fixture::new(), r#""zeroCount": "1","#);
+    let payload = EVERY_TYPE.replace(point, &format!(r#"{point} "zeroThreshold": 0.02,"#));
+    assert_eq!(export(&db, JSON, payload.as_bytes()).status, 200);
+    let histograms = stored(&db).into_values().flat_map(|samples| samples.histograms);
+    assert_eq!(Vec::from_iter(histograms.map(|sample| sample.value.zero_threshold)), [0.02]);
+}

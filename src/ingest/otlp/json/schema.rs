@@ -64,7 +64,7 @@ static HISTOGRAM: [Field; 9] = [
     ("exemplars", 8, Message(&EXEMPLAR)),
     ("flags", 10, Varint),
 ];
-static EXPONENTIAL: [Field; 11] = [
+static EXPONENTIAL: [Field; 12] = [
     ("attributes", 1, Message(&KEY_VALUE)),
     START,
     TIME,
@@ -72,6 +72,7 @@ static EXPONENTIAL: [Field; 11] = [
     SUM,
     ("scale", 6, Sint32),
     ("zeroCount", 7, Fixed64),
+    ("zeroThreshold", 14, Double),
     ("positive", 8, Message(&BUCKETS)),
     ("negative", 9, Message(&BUCKETS)),
     ("flags", 10, Varint),
