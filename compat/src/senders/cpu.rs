@@ -23,25 +23,29 @@ const NOISE: f64 = 1.05;
 #[derive(Clone, Copy, Debug)]
 enum Protocol {
     RemoteWrite(Version),
+    /// 2.0 with metadata on every series, as Prometheus sends it.
+    Described,
     Otlp,
 }
 
 pub fn measure() -> Result<()> {
     let promgrid = || Launch::new(Program::Promgrid).start();
-    let [first, second, ours, theirs] = nanoseconds_per_sample([
+    let [first, second, described, ours, theirs] = nanoseconds_per_sample([
         (promgrid()?, Protocol::RemoteWrite(Version::V1)),
         (promgrid()?, Protocol::RemoteWrite(Version::V2)),
+        (promgrid()?, Protocol::Described),
         (promgrid()?, Protocol::Otlp),
         // Debian's build lacks OTLP, which costs Prometheus a translation on top of this.
         (prometheus().start()?, Protocol::RemoteWrite(Version::V1)),
     ])?;
     println!("remote write 1.0: {first:.0} ns a sample");
     println!("remote write 2.0: {second:.0} ns, {:.2} of 1.0", second / first);
+    println!("with metadata on every series: {described:.0} ns, {:.2} of 1.0", described / first);
     println!(
         "OTLP: {ours:.0} ns, {:.2} of the {theirs:.0} ns that 1.0 costs Prometheus",
         ours / theirs
     );
-    ensure!(second <= first * NOISE, "2.0 costs more than 1.0");
+    ensure!(second.max(described) <= first * NOISE, "2.0 costs more than 1.0");
     Ok(())
 }
 
@@ -64,12 +68,13 @@ fn nanoseconds_per_sample<const N: usize>(servers: [(Server, Protocol); N]) -> R
 }
 
 fn send(server: &Server, protocol: Protocol, scrape: Scrape) -> Result<()> {
+    let write = |version: Version, is_described| {
+        let headers = [("content-type", version.content_type()), ("content-encoding", "snappy")];
+        server.client().post("/api/v1/write", &headers, &scrape.remote_write(version, is_described))
+    };
     let response = match protocol {
-        Protocol::RemoteWrite(version) => {
-            let headers =
-                [("content-type", version.content_type()), ("content-encoding", "snappy")];
-            server.client().post("/api/v1/write", &headers, &scrape.remote_write(version))
-        }
+        Protocol::RemoteWrite(version) => write(version, false),
+        Protocol::Described => write(Version::V2, true),
         Protocol::Otlp => {
             let headers = [("content-type", "application/x-protobuf")];
             server.client().post(super::otlp::PATH, &headers, &scrape.otlp())
@@ -104,8 +109,7 @@ impl Scrape {
         (self.number as usize * (metric + series) + self.request) as f64
     }
 
-    /// As from Prometheus, 2.0 has metadata on every series, and 1.0 has none.
-    fn remote_write(self, version: Version) -> Vec<u8> {
+    fn remote_write(self, version: Version, is_described: bool) -> Vec<u8> {
         let mut encoder = Encoder::new(version);
         for instance in self.instances() {
             for metric in 0..METRICS {
@@ -118,7 +122,7 @@ impl Scrape {
                     let value = self.value(metric, series);
                     let floats = vec![FloatSample { time: self.time, start: Millis::ZERO, value }];
                     let points = Points { floats, ..Points::default() };
-                    encoder.series(&labels, &points, (version == Version::V2).then_some(&metadata));
+                    encoder.series(&labels, &points, is_described.then_some(&metadata));
                 }
             }
         }
