@@ -17,8 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::shape::{CHUNK, Family, Panes, Shape, Wish};
 use crate::bucket::{Bucket, BucketError, Mirror, Object, ObjectId, in_parallel};
-use crate::model::BUCKET_LABEL;
-use crate::model::Millis;
+use crate::model::{BUCKET_LABEL, Millis};
 
 /// Ends in the format's version. A file with another is rebuilt, like a damaged one.
 const MAGIC: [u8; 8] = *b"PGRIDS\x00\x01";

@@ -13,7 +13,7 @@ use super::contender::Contender;
 use super::figures::Measure;
 use super::trial::{Trial, fastest};
 use super::workload::{Name, Recipe, Workload};
-use crate::peers::{Program, Server, folder_bytes};
+use crate::peers::{Server, finish, folder_bytes, promgrid};
 
 const RATE: &str = "sum by (job) (rate(http_requests_total[5m]))";
 const QUANTILE: &str = "max by (job) (quantile_over_time(0.9, queue_latency_seconds[5m]))";
@@ -108,15 +108,13 @@ fn copies(server: &Server) -> Result<[f64; 3]> {
     let (data, folder) = (server.data_folder(), TempDir::new()?);
     let [backup, restored] = ["backup", "restored"].map(|name| folder.path().join(name));
     let command = |name: &str, data| {
-        let mut command = Program::Promgrid.command()?;
-        command.args([name, "--storage.tsdb.path"]).arg(data).stdout(Stdio::null());
+        let mut command = promgrid(name)?;
+        command.arg("--storage.tsdb.path").arg(data).stdout(Stdio::null());
         anyhow::Ok(command)
     };
     let run = |command: &mut Command| {
         let started = Instant::now();
-        let output = command.output()?;
-        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        Ok(milliseconds(started.elapsed()))
+        finish(command).map(|()| milliseconds(started.elapsed()))
     };
     eprintln!("  copying {} bytes", folder_bytes(&data)?);
     Ok([

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-pub use program::Program;
+pub use program::{Program, finish, promgrid};
 pub use server::{Launch, Server};
 pub use usage::{anonymous_memory, folder_bytes};
 

@@ -125,3 +125,16 @@ impl fmt::Display for Program {
         f.write_str(self.names()[0])
     }
 }
+
+pub fn promgrid(subcommand: &str) -> Result<Command> {
+    let mut command = Program::Promgrid.command()?;
+    command.arg(subcommand);
+    Ok(command)
+}
+
+/// Runs a command to its end, which must be a success.
+pub fn finish(command: &mut Command) -> Result<()> {
+    let output = command.output()?;
+    ensure!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(())
+}

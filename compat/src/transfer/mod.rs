@@ -13,7 +13,7 @@ use promgrid::model::histogram::Bucket;
 use promgrid::model::{Histogram, HistogramSample, Labels, METRIC_NAME, Millis, STALE_MARKER};
 use tempfile::TempDir;
 
-use crate::peers::{Launch, Program, Server};
+use crate::peers::{Launch, Program, Server, finish, promgrid};
 use crate::senders::{ask, ensure_same, prometheus};
 
 /// Across a midnight, and at a time when many timestamps do not survive being cut to milliseconds.
@@ -81,22 +81,10 @@ fn ensure_identical(reference: &Data, ours: &Data) -> Result<usize> {
     Ok(points)
 }
 
-fn promgrid(subcommand: &str) -> Result<Command> {
-    let mut command = Program::Promgrid.command()?;
-    command.arg(subcommand);
-    Ok(command)
-}
-
 fn create_blocks(file: &Path, folder: &Path) -> Result<Command> {
     let mut command = Program::Promtool.command()?;
     command.args(["tsdb", "create-blocks-from", "openmetrics", "--quiet"]).args([file, folder]);
     Ok(command)
-}
-
-fn finish(command: &mut Command) -> Result<()> {
-    let output = command.output()?;
-    ensure!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    Ok(())
 }
 
 /// Writes awkward names and values, stale markers and native histograms, ten minutes at a time.

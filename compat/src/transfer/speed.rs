@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
-use super::{create_blocks, promgrid};
-use crate::peers::anonymous_memory;
+use super::create_blocks;
+use crate::peers::{anonymous_memory, promgrid};
 
 const SERIES: i64 = 2_000;
 /// Two hours, which is one block, so that promtool reads the file as few times as it can.

@@ -6,8 +6,7 @@ use super::Order;
 use super::partition::{LabelColumns, Partition};
 use crate::grid::advisor::Origin;
 use crate::grid::shape::{FINEST_PANE, Family, LabelSet, Measure, Shape};
-use crate::model::BUCKET_LABEL;
-use crate::model::{Millis, TimeRange};
+use crate::model::{BUCKET_LABEL, Millis, TimeRange};
 use crate::store::{ReadError, Selection};
 
 /// A cell of fewer series than this is no quicker to read than they are.

@@ -17,8 +17,7 @@ use crate::grid::segment::{Cell, Draft, Sheet, SheetEntry};
 use crate::grid::shape::{FINEST_PANE, Family, HORIZON, Measure, Panes};
 use crate::kernel::histogram::parse_bound;
 use crate::kernel::{Series, Slider, WindowFunction};
-use crate::model::BUCKET_LABEL;
-use crate::model::{Cancel, Millis, Samples, TimeRange};
+use crate::model::{BUCKET_LABEL, Cancel, Millis, Samples, TimeRange};
 use crate::store::{Reader, Selection};
 
 /// Series between two looks at whether to stop.

@@ -14,7 +14,9 @@ use crate::ingest::intake::Intake;
 use crate::ingest::protobuf::{BadProtobuf, PutFields};
 use crate::ingest::{FloatSample, KeyKind, Malformed};
 use crate::model::histogram::Bucket;
-use crate::model::{Histogram, METRIC_NAME, Metadata, MetricKind, Millis, float_text};
+use crate::model::{
+    BUCKET_LABEL, Histogram, METRIC_NAME, Metadata, MetricKind, Millis, float_text,
+};
 
 /// What OpenTelemetry's rules for Prometheus give an exponential histogram that has none.
 const ZERO_THRESHOLD: f64 = 1e-128;
@@ -42,7 +44,7 @@ impl Part {
 
     fn label(self) -> Option<(&'static str, f64)> {
         match self {
-            Self::Bucket(bound) => Some(("le", bound)),
+            Self::Bucket(bound) => Some((BUCKET_LABEL, bound)),
             Self::Quantile(quantile) => Some(("quantile", quantile)),
             _ => None,
         }

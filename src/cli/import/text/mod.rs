@@ -8,7 +8,7 @@ use std::borrow::Cow;
 pub use clock::{Clock, Unit};
 
 use super::batch::Batcher;
-use crate::model::{Exemplar, Metadata, MetricKind, Millis};
+use crate::model::{BUCKET_LABEL, Exemplar, Metadata, MetricKind, Millis};
 
 /// Why a line is left out.
 pub type BadLine = Cow<'static, str>;
@@ -63,7 +63,7 @@ impl TextReader {
     fn numeric_label(&self, series: &str) -> Option<&'static str> {
         let in_family = series.trim_start_matches(['{', '"']).starts_with(&self.family);
         match self.metadata.kind {
-            MetricKind::Histogram if in_family => Some("le"),
+            MetricKind::Histogram if in_family => Some(BUCKET_LABEL),
             MetricKind::Summary if in_family => Some("quantile"),
             _ => None,
         }
