@@ -23,6 +23,7 @@ pub mod ir;
 pub mod store;
 
 pub mod bucket;
+mod codec;
 pub mod sketch;
 
 pub mod kernel;

@@ -75,7 +75,7 @@ pub fn run(plan: &Plan, environment: Environment<'_>) -> Result<Outcome> {
         warnings: scope.notes().render(Level::Warning, &plan.dag),
         infos: scope.notes().render(Level::Info, &plan.dag),
         samples_read: scope.samples_read(),
-        summaries: evaluator.summaries.report(plan, scope.samples_read()),
+        summaries: evaluator.summaries.report(plan, &scope),
     })
 }
 

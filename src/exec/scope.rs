@@ -4,10 +4,13 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use parking_lot::Mutex;
+
 use super::notes::Remark;
 use super::{Environment, Notes, Place, Result};
+use crate::grid::Tally;
 use crate::ir::NodeId;
-use crate::model::{Budget, Cancel, Features, Matcher, Reservation, Steps};
+use crate::model::{Budget, Cancel, Features, Matcher, Reservation, Steps, SummaryKind};
 use crate::plan::Plan;
 
 /// Nanoseconds of work between two looks at the clock.
@@ -53,6 +56,7 @@ struct Query {
     cancel: Cancel,
     features: Features,
     samples_read: AtomicU64,
+    digested: Mutex<Vec<(NodeId, SummaryKind, Tally)>>,
 }
 
 impl Scope {
@@ -69,6 +73,7 @@ impl Scope {
                 cancel: environment.cancel.clone(),
                 features: environment.features,
                 samples_read: AtomicU64::new(0),
+                digested: Mutex::default(),
             }),
         }
     }
@@ -122,6 +127,28 @@ impl Scope {
 
     pub(super) fn count_samples(&self, count: u64) {
         self.query.samples_read.fetch_add(count, Relaxed);
+    }
+
+    /// Notes what a reader of digests has done for the scope's node.
+    pub(super) fn count_digested(&self, kind: SummaryKind, tally: Tally) {
+        self.count_samples(tally.raw_samples);
+        let mut digested = self.query.digested.lock();
+        match digested.iter_mut().find(|(node, ..)| *node == self.node) {
+            Some((.., known)) => known.add(tally),
+            None => digested.push((self.node, kind, tally)),
+        }
+    }
+
+    /// What digests have done for each node, as [`samples_read`](Self::samples_read) counts.
+    pub(super) fn digested(&self) -> Vec<(NodeId, SummaryKind, Tally)> {
+        self.query.digested.lock().clone()
+    }
+
+    /// Those read, and those that digests stood in for.
+    pub(super) fn samples_seen(&self) -> u64 {
+        let digested = self.query.digested.lock();
+        let summarised = digested.iter().map(|(.., tally)| tally.summarised_samples);
+        summarised.fold(self.samples_read(), u64::saturating_add)
     }
 
     pub fn budget(&self) -> &Budget {

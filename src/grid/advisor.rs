@@ -58,7 +58,11 @@ impl PinnedGrid {
         let suits =
             |measure: &Measure| measure.family() != Family::Series || self.labels.is_empty();
         let measures = Measure::ALL.into_iter().filter(|measure| kinds.contains(&measure.kind()));
-        measures.filter(suits).map(move |measure| Wish { labels: labels.clone(), measure })
+        measures.filter(suits).map(move |measure| Wish {
+            labels: labels.clone(),
+            measure,
+            is_fine: true,
+        })
     }
 }
 
@@ -113,7 +117,7 @@ impl Demand {
 
     /// For a grid of a metric whose series have the labels `names`.
     pub fn origin(&self, shape: &Shape, names: &[String]) -> Origin {
-        let met = self.wishes().into_iter().filter(|(wish, _)| wish.is_met_by(shape, names));
+        let met = self.wishes().into_iter().filter(|(wish, _)| wish.asks_for(shape, names));
         met.map(|(_, origin)| origin).max().unwrap_or(Origin::Default)
     }
 
@@ -165,9 +169,10 @@ impl Grids {
     pub fn confirm(&self, question: &Question<'_>, kind: SummaryKind) {
         if let Some((metric, measure)) =
             self.metric(question.metric).zip(question.measure(|own| own == kind))
-            && let Some(uses) = metric.state().demand.asked.get_mut(&question.wish(measure))
         {
-            uses.last = Instant::now();
+            for wish in [false, true].map(|is_fine| Wish { is_fine, ..question.wish(measure) }) {
+                metric.state().demand.asked.entry(wish).and_modify(|own| own.last = Instant::now());
+            }
         }
     }
 
@@ -180,15 +185,19 @@ impl Grids {
         steps: Steps,
         suits: impl Fn(SummaryKind) -> bool,
     ) -> bool {
-        let ends = question.window.ends(steps);
-        let fits = |&measure: &Measure| question.fits_panes(ends, measure, self.options.lookback);
-        let Some((metric, measure)) =
-            self.metric(question.metric).zip(question.measure(suits).filter(fits))
+        let Some((metric, measure)) = self.metric(question.metric).zip(question.measure(suits))
         else {
             return false;
         };
-        let mut state = metric.state();
-        if state.demand.ask(question.wish(measure), Instant::now()) {
+        let (ends, lookback) = (question.window.ends(steps), self.options.lookback);
+        let [fits_fine, fits_coarse] =
+            measure.levels().map(|pane| question.fits_panes(ends, (measure, pane), lookback));
+        if !fits_fine {
+            return false;
+        }
+        let (wish, mut state) =
+            (Wish { is_fine: !fits_coarse, ..question.wish(measure) }, metric.state());
+        if state.demand.ask(wish, Instant::now()) {
             state.backlog.survey(question.window.reach(steps));
             drop(state);
             self.wake();
@@ -203,7 +212,8 @@ mod tests {
 
     #[test]
     fn a_grid_is_learned_at_the_second_ask_and_forgotten_when_unused() {
-        let wish = Wish { labels: LabelSet::Only(vec!["pod".into()]), measure: Measure::Sums };
+        let labels = LabelSet::Only(vec!["pod".into()]);
+        let wish = Wish { labels, measure: Measure::Sums, is_fine: true };
         let (mut demand, now) = (Demand::default(), Instant::now());
         assert!(!demand.ask(wish.clone(), now));
         assert!(demand.ask(wish.clone(), now));

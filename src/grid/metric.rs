@@ -14,9 +14,10 @@ use std::time::Instant;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::advisor::Demand;
+use super::chunk::{Chunks, LONG_CHUNK};
 use super::schedule::{Backlog, Job};
 use super::segment::{Draft, Segment, Unusable};
-use super::shape::{CHUNK, FINEST_PANE, chunk_of};
+use super::shape::FINEST_PANE;
 use super::{GridSettings, build};
 use crate::bucket::Object;
 use crate::model::{Millis, TimeRange};
@@ -36,9 +37,8 @@ pub(super) struct Metric {
     state: Mutex<State>,
 }
 
-#[derive(Default)]
 pub(super) struct State {
-    /// By the start of their chunks.
+    /// By their starts. None overlaps another.
     segments: BTreeMap<Millis, Arc<Segment>>,
     /// For each watch, all that has changed since it was last asked. Free places are `None`.
     watches: Vec<Option<TimeRange>>,
@@ -73,14 +73,22 @@ impl Metric {
     pub fn load(name: &str, settings: &GridSettings, total_bytes: Arc<AtomicU64>) -> Self {
         let (root, reach) = (settings.folder.clone(), build::reach(settings.lookback));
         let folder = Self::folder(&root, name);
-        let metric =
-            Self { name: name.into(), root, folder, reach, total_bytes, state: Mutex::default() };
+        let (segments, watches, demand) = Default::default();
+        let backlog = Backlog::new(Chunks::at(Millis::now()));
+        let state = Mutex::new(State { segments, watches, backlog, demand });
+        let metric = Self { name: name.into(), root, folder, reach, total_bytes, state };
         let mut state = metric.state();
         for entry in fs::read_dir(&metric.folder).into_iter().flatten().flatten() {
             match Segment::at(entry.path(), settings.bucket.as_ref()) {
                 Some(segment) => _ = metric.replace(&mut state, segment.start, Some(segment)),
                 None if entry.file_name() == NAME_FILE => {}
                 None => remove(&entry.path()),
+            }
+        }
+        // A crash may have left short segments beside the long one that replaced them.
+        for start in Vec::from_iter(state.segments.keys().copied()) {
+            if let Some(end) = state.segment(start).map(|segment| segment.end) {
+                metric.remove_within(&mut state, start, end);
             }
         }
         drop(state);
@@ -102,9 +110,8 @@ impl Metric {
         if change.added > 0 {
             state.backlog.written(range, now);
         }
-        let has_seen_it = |segment: &&Arc<Segment>| range.first <= segment.end;
         let later = TimeRange::new(range.first, range.last + self.reach);
-        let outdated = Vec::from_iter(state.segments_in(later).filter(has_seen_it).cloned());
+        let outdated = Vec::from_iter(state.segments_in(later).cloned());
         for segment in &outdated {
             let end = end_before(range);
             let shortened = (end > segment.start)
@@ -125,10 +132,17 @@ impl Metric {
         let end = self.unchanged_until(&state, start, draft.directory.end, watch);
         let file = file.filter(|_| end > start);
         let segment = file.map(|file| Segment::claim(file.path(), start, end, None)).transpose()?;
-        if self.replace(&mut state, start, segment) {
+        if self.replace(&mut state, start, segment) | self.remove_within(&mut state, start, end) {
             self.sync();
         }
         Ok(())
+    }
+
+    /// Removes the segments that start between these times, and says whether there were any.
+    fn remove_within(&self, state: &mut State, start: Millis, end: Millis) -> bool {
+        let later = state.segments.range(start + Millis(1)..).map(|(&start, _)| start);
+        let within = Vec::from_iter(later.take_while(|&start| start < end));
+        within.into_iter().fold(false, |any, start| self.replace(state, start, None) | any)
     }
 
     /// Tells the schedule that a job is over, whether or not it stored anything.
@@ -228,8 +242,9 @@ impl Metric {
 
 impl State {
     pub fn segments_in(&self, range: TimeRange) -> impl Iterator<Item = &Arc<Segment>> {
-        let first = chunk_of(range.first.max(Millis::MIN + CHUNK * 2));
-        self.segments.range(first..range.last.max(first)).map(|(_, segment)| segment)
+        let first = (range.first.max(Millis::MIN + LONG_CHUNK * 2) - Millis(1)).floor(LONG_CHUNK);
+        let near = self.segments.range(first..range.last.max(first)).map(|(_, segment)| segment);
+        near.filter(move |segment| range.first <= segment.end)
     }
 
     pub fn segment(&self, chunk: Millis) -> Option<&Arc<Segment>> {

@@ -8,12 +8,13 @@
 //! |---|---|
 //! | what a grid can answer, and how | `question`, `read`, `cell`, `panel` |
 //! | why none is ever stale | `metric` |
-//! | which are built, and when | `build`, `advisor`, `schedule`, `upkeep` |
+//! | which are built, and when | `build`, `advisor`, `chunk`, `schedule`, `upkeep` |
 //! | how they are stored | `segment`, `ship` |
 
 mod advisor;
 mod build;
 mod cell;
+mod chunk;
 mod metric;
 mod panel;
 mod question;
@@ -38,7 +39,8 @@ pub use cell::items::Item;
 pub use panel::{Learned, Panel, Recalled};
 pub use question::{Fold, NoSummary, Question, Statistic};
 pub use read::{
-    GridReadError, GroupReading, GroupRow, ItemReading, Offer, Promise, SeriesReading, Tally,
+    GridReadError, GroupReading, GroupRow, ItemReading, Offer, Promise, SeriesReader,
+    SeriesReading, Tally,
 };
 pub use shape::Measure;
 pub use ship::{Segments, ShippedGrids};

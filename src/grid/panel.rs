@@ -112,6 +112,7 @@ impl Grids {
             covered: known as f64 / steps.count as f64,
             cost: values as f64 * COST_PER_VALUE,
             panes: Vec::new(),
+            is_by_series: false,
         })
     }
 

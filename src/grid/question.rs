@@ -33,6 +33,8 @@ pub enum Statistic {
         quantile: f64,
         by_bound: bool,
     },
+    /// Each series' latest sample.
+    SeriesLatest,
     /// Of each series' samples.
     OverTime(Fold),
     SeriesChange(Change),
@@ -63,8 +65,6 @@ pub enum Fold {
 pub enum NoSummary {
     #[error("it is no aggregate")]
     NoAggregate,
-    #[error("it reads single samples")]
-    SingleSamples,
     #[error("no summary holds its statistic")]
     Statistic,
     #[error("it aggregates a computed value, not a selector or a rate")]
@@ -86,7 +86,7 @@ impl<'a> Question<'a> {
         match &dag[node] {
             Node::Aggregate(Aggregate { reduction: Reduction::PerSeries(_), intent, .. }) => {
                 let statistic = match intent {
-                    Intent::Latest | Intent::Last => return Err(NoSummary::SingleSamples),
+                    Intent::Latest => Statistic::SeriesLatest,
                     _ => match change_of(intent) {
                         Some(change) => Statistic::SeriesChange(change),
                         None => Statistic::OverTime(Fold::of(dag, intent)?),
@@ -206,10 +206,8 @@ impl<'a> Question<'a> {
 
     /// Whether it takes the increase of counters.
     pub(super) fn is_of_counters(&self) -> bool {
-        !matches!(
-            self.statistic,
-            Statistic::AcrossSeries(_) | Statistic::OverTime(_) | Statistic::DistinctItems
-        )
+        use Statistic::*;
+        !matches!(self.statistic, AcrossSeries(_) | SeriesLatest | OverTime(_) | DistinctItems)
     }
 
     /// The measures that can answer it, the usual one first.
@@ -225,24 +223,31 @@ impl<'a> Question<'a> {
             Statistic::SummedChange(_) => &[Increments],
             Statistic::BucketQuantile { .. } => &[BucketShares],
             Statistic::OverTime(Fold::Quantile(_)) => &[SeriesQuantiles],
-            Statistic::OverTime(_) => &[SeriesStatistics],
+            Statistic::OverTime(Fold::Min | Fold::Max) => &[SeriesExtremes],
+            Statistic::OverTime(Fold::Stddev | Fold::Variance) => &[SeriesMoments],
+            Statistic::OverTime(_) => &[SeriesSums],
+            Statistic::SeriesLatest => &[SeriesLatest],
             Statistic::SeriesChange(_) => &[SeriesIncrease],
             Statistic::DistinctItems => &[DistinctItems],
             Statistic::HeavyItems { .. } => &[HeavyItems],
         }
     }
 
+    pub fn usual_kind(&self) -> SummaryKind {
+        self.measures()[0].kind()
+    }
+
     pub(super) fn measure(&self, suits: impl Fn(SummaryKind) -> bool) -> Option<Measure> {
         self.measures().iter().copied().find(|measure| suits(measure.kind()))
     }
 
-    /// The grid that would answer it with this measure.
+    /// The grid that would answer it with this measure, in its coarse panes if they suit.
     pub(super) fn wish(&self, measure: Measure) -> Wish {
         let labels = match self.grouping.clone() {
             Some(grouping) => self.filters().fold(grouping, |set, filter| set.with(filter.name())),
             None => LabelSet::Only(Vec::new()),
         };
-        Wish { labels, measure }
+        Wish { labels, measure, is_fine: false }
     }
 }
 

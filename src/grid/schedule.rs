@@ -5,7 +5,8 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::shape::{CHUNK, FINEST_PANE, chunk_of};
+use super::chunk::{Chunks, LONG_CHUNK, SHORT_CHUNK};
+use super::shape::FINEST_PANE;
 use crate::model::{Millis, TimeRange};
 
 /// Senders batch for a few seconds and scrapes are staggered, so most series have passed a pane
@@ -20,16 +21,16 @@ const QUIET: Duration = Duration::from_millis(300);
 const PATIENCE: Duration = Duration::from_secs(60);
 /// A chunk that is outdated again and again takes at most a tenth of a core.
 const REST_PER_BUILD: u32 = 10;
-/// A build that gave way to other work took long without costing much.
+/// A build that gave way to other work took long without costing much. For a short chunk.
 const LONGEST_REST: Duration = Duration::from_secs(10);
 /// Samples that arrive this many times faster than the clock runs are a backfill.
 const BACKFILL_SPEED: i64 = 4;
-/// A write that spans more chunks is surveyed, since most of them may be empty.
-const MOST_CHUNKS_MARKED: i64 = 16;
+/// A write that spans more time is surveyed, since most of its chunks may be empty.
+const LONGEST_MARKED: Millis = Millis::days(2);
 
 /// What a metric's grids lack.
-#[derive(Default)]
 pub(super) struct Backlog {
+    pub layout: Chunks,
     /// The newest sample's time, and when the last write came.
     last_write: Option<(Millis, Instant)>,
     chunks: BTreeMap<Millis, Chunk>,
@@ -68,18 +69,30 @@ pub(super) struct Job {
 }
 
 impl Backlog {
+    pub fn new(layout: Chunks) -> Self {
+        Self { layout, last_write: None, chunks: BTreeMap::new(), unsurveyed: None }
+    }
+
+    /// Has the days that have become one chunk built as such.
+    pub fn age(&mut self, layout: Chunks) {
+        let lengthened = layout.lengthened_since(self.layout);
+        if !lengthened.is_empty() {
+            self.layout = layout;
+            self.chunks.retain(|&start, _| !lengthened.contains(start + Millis(1)));
+            self.survey(lengthened);
+        }
+    }
+
     pub fn written(&mut self, range: TimeRange, now: Instant) {
         self.last_write =
             Some((self.newest().map_or(range.last, |newest| newest.max(range.last)), now));
-        if range.last - range.first > CHUNK * MOST_CHUNKS_MARKED
-            || range.first < Millis::MIN + CHUNK * 2
-        {
+        if range.last - range.first > LONGEST_MARKED || range.first < Millis::MIN + LONG_CHUNK * 2 {
             return self.survey(range);
         }
-        let mut chunk = chunk_of(range.first);
+        let mut chunk = self.layout.of(range.first);
         while chunk < range.last {
             self.outdated(chunk, (range.first - Millis(1)).floor(FINEST_PANE).max(chunk), now);
-            chunk = chunk + CHUNK;
+            chunk = self.layout.end(chunk);
         }
     }
 
@@ -97,9 +110,9 @@ impl Backlog {
         self.unsurveyed = Some(self.unsurveyed.unwrap_or(range).hull(range));
     }
 
-    /// What was built of the chunk is right only up to `end`.
-    pub fn outdated(&mut self, chunk: Millis, end: Millis, now: Instant) {
-        let chunk = self.lacks(chunk, now);
+    /// What was built from `start` on is right only up to `end`.
+    pub fn outdated(&mut self, start: Millis, end: Millis, now: Instant) {
+        let chunk = self.lacks(self.layout.of(start + Millis(1)), now);
         chunk.built_until = chunk.built_until.min(end);
     }
 
@@ -142,7 +155,7 @@ impl Backlog {
     fn last_pane_end(&self, chunk: Millis) -> Millis {
         self.last_write
             .map_or(Millis::MAX, |(newest, _)| newest.ceil(FINEST_PANE))
-            .min(chunk + CHUNK)
+            .min(self.layout.end(chunk))
     }
 
     /// Every build that will be due if no more writes come.
@@ -174,15 +187,16 @@ impl Backlog {
         let stopped =
             written + Duration::from_millis(clocks.lookback.0.unsigned_abs()).min(PATIENCE * 10);
         let options = [
-            job(paused, passed).filter(|_| passed == start + CHUNK),
+            job(paused, passed).filter(|_| passed == self.layout.end(start)),
             job(paused, closed).filter(|_| chunk.is_wished),
             job(since + PATIENCE, passed).filter(|_| passed - built >= lag),
             job(touched.max(clocks.last_write) + QUIET, closed).filter(|_| is_backfill),
             job(stopped, last),
         ];
         let soonest = options.into_iter().flatten().min_by_key(|job| job.due)?;
+        let longest_rest = LONGEST_REST * (self.layout.width(start).0 / SHORT_CHUNK.0) as u32;
         let rested =
-            chunk.last_build.map(|(at, took)| at + (took * REST_PER_BUILD).min(LONGEST_REST));
+            chunk.last_build.map(|(at, took)| at + (took * REST_PER_BUILD).min(longest_rest));
         Some(Job { due: rested.map_or(soonest.due, |rested| rested.max(soonest.due)), ..soonest })
     }
 }
@@ -201,19 +215,19 @@ mod tests {
 
     #[test]
     fn a_backfill_is_built_to_its_last_sample_once_it_pauses() {
-        let (mut backlog, now) = (Backlog::default(), Instant::now());
+        let (mut backlog, now) = (Backlog::new(Chunks::at(NOON)), Instant::now());
         backlog.written(TimeRange::new(NOON + Millis(1), NOON + Millis::minutes(150)), now);
         let due = now + QUIET;
         let expected = [
-            Job { due, chunk: NOON, end: NOON + CHUNK },
-            Job { due, chunk: NOON + CHUNK, end: NOON + Millis::minutes(150) },
+            Job { due, chunk: NOON, end: NOON + SHORT_CHUNK },
+            Job { due, chunk: NOON + SHORT_CHUNK, end: NOON + Millis::minutes(150) },
         ];
         assert_eq!(jobs(&mut backlog, Millis::days(1), now), expected);
     }
 
     #[test]
     fn live_data_is_built_only_when_enough_is_missing_and_never_to_its_newest_sample() {
-        let (mut backlog, began) = (Backlog::default(), Instant::now());
+        let (mut backlog, began) = (Backlog::new(Chunks::at(NOON)), Instant::now());
         backlog.written(TimeRange::at(NOON + Millis::minutes(2)), began);
         backlog.built(NOON, NOON + Millis::minutes(1), began, began);
         let mut next_job_after = |minutes: u64| {
@@ -228,12 +242,24 @@ mod tests {
     }
 
     #[test]
+    fn a_day_that_has_become_one_chunk_is_surveyed_and_built_whole() {
+        let (mut backlog, now) = (Backlog::new(Chunks::at(NOON)), Instant::now());
+        let (day, wall) = (Millis::days(1), Millis::days(2));
+        backlog.written(TimeRange::at(day + NOON), now);
+        backlog.age(Chunks::at(wall));
+        assert_eq!(backlog.unsurveyed, Some(TimeRange::window(day, day)));
+        backlog.outdated(NOON, NOON + Millis::hours(1), now);
+        let job = jobs(&mut backlog, wall, now)[0];
+        assert_eq!((job.chunk, job.end), (Millis::ZERO, day));
+    }
+
+    #[test]
     fn a_write_during_a_build_is_not_forgotten() {
-        let (mut backlog, began) = (Backlog::default(), Instant::now());
+        let (mut backlog, began) = (Backlog::new(Chunks::at(NOON)), Instant::now());
         let (during, after) = (began + QUIET, began + QUIET * 2);
-        backlog.written(TimeRange::new(NOON + Millis(1), NOON + CHUNK), began);
+        backlog.written(TimeRange::new(NOON + Millis(1), NOON + SHORT_CHUNK), began);
         backlog.written(TimeRange::at(NOON + Millis::hours(1)), during);
         backlog.built(NOON, NOON + Millis::minutes(59), began, after);
-        assert_eq!(jobs(&mut backlog, Millis::days(1), after)[0].end, NOON + CHUNK);
+        assert_eq!(jobs(&mut backlog, Millis::days(1), after)[0].end, NOON + SHORT_CHUNK);
     }
 }

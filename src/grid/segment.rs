@@ -15,8 +15,10 @@ use bytes::Bytes;
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
-use super::shape::{CHUNK, Family, Panes, Shape, Wish};
+use super::chunk::Chunks;
+use super::shape::{Family, Panes, Shape, Wish};
 use crate::bucket::{Bucket, BucketError, Mirror, Object, ObjectId, in_parallel};
+use crate::codec::Malformed;
 use crate::model::{BUCKET_LABEL, Millis};
 
 /// Ends in the format's version. A file with another is rebuilt, like a damaged one.
@@ -43,6 +45,12 @@ pub(super) enum Unusable {
     Sketch(#[from] crate::sketch::BadSketch),
     #[error(transparent)]
     Bucket(#[from] BucketError),
+}
+
+impl From<Malformed> for Unusable {
+    fn from(_: Malformed) -> Self {
+        Self::Damaged("a cell cannot be decoded")
+    }
 }
 
 impl Unusable {
@@ -72,8 +80,9 @@ pub(super) struct Directory {
 impl Directory {
     /// Whether building the segment again for this wish would change nothing.
     pub fn has_weighed(&self, wish: &Wish) -> bool {
-        let is_met =
-            |sheet: &SheetEntry| sheet.shape.is_fine() && wish.is_met_by(&sheet.shape, &self.names);
+        let is_met = |SheetEntry { shape, .. }: &SheetEntry| {
+            shape.is_fine() == wish.is_fine && wish.is_met_by(shape, &self.names)
+        };
         self.wishes.contains(wish) || self.sheets.iter().any(is_met)
     }
 
@@ -105,18 +114,28 @@ pub(super) struct SheetEntry {
 pub(super) struct Sheet {
     #[prost(message, repeated, tag = "1")]
     pub cells: Vec<Cell>,
+    /// For each of the shape's labels; none in a grid of items, which has a cell for each pane.
+    #[prost(message, repeated, tag = "2")]
+    pub labels: Vec<CellLabel>,
+}
+
+/// One label's value in each cell.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct CellLabel {
+    #[prost(string, repeated, tag = "1")]
+    pub values: Vec<String>,
+    /// For each cell, its index among those.
+    #[prost(uint32, repeated, tag = "2")]
+    pub codes: Vec<u32>,
 }
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Cell {
-    /// Of the shape's labels; none in a grid of items, which has a cell for each pane.
-    #[prost(string, repeated, tag = "1")]
-    pub values: Vec<String>,
     /// How many samples went into it.
-    #[prost(uint64, tag = "2")]
+    #[prost(uint64, tag = "1")]
     pub samples: u64,
     /// The measure's own message.
-    #[prost(bytes = "bytes", tag = "3")]
+    #[prost(bytes = "bytes", tag = "2")]
     pub body: Bytes,
 }
 
@@ -170,8 +189,7 @@ impl Claim {
         let mut time = || fields.next()?.parse().ok().map(Millis);
         let (start, end) = (time()?, time()?);
         let object = fields.next().map(str::parse).transpose().ok()?;
-        let is_in_a_chunk = start.floor(CHUNK) == start && start < end && end <= start + CHUNK;
-        is_in_a_chunk.then_some(Self { start, end, object })
+        Chunks::can_hold(start, end).then_some(Self { start, end, object })
     }
 
     pub fn path(&self, folder: &Path) -> PathBuf {
@@ -272,7 +290,7 @@ impl Segment {
         let text =
             self.read(HEADER_BYTES as u64, length, is_sound, "its directory fails its checksum")?;
         let directory: Directory = serde_json::from_slice(&text)?;
-        let is_in_chunk = (self.end..=self.start + CHUNK).contains(&directory.end);
+        let is_in_chunk = self.end <= directory.end && Chunks::can_hold(self.start, directory.end);
         require(directory.start == self.start && is_in_chunk, "its name does not fit it")?;
         let is_known = |shape: &Shape| shape.measure.levels().contains(&shape.pane);
         require(directory.sheets.iter().all(|sheet| is_known(&sheet.shape)), "unknown panes")?;
@@ -360,8 +378,12 @@ impl SheetRef {
     pub fn read(&self) -> Result<Sheet, Unusable> {
         let (sheet, shape) = (Sheet::decode(Bytes::from(self.bytes()?))?, self.shape());
         let labels = if shape.measure.family() == Family::Items { 0 } else { shape.labels.len() };
-        let fits = |cell: &Cell| cell.values.len() == labels;
-        require(sheet.cells.iter().all(fits), "a cell has other labels than its sheet")?;
+        let fits = |CellLabel { values, codes }: &CellLabel| {
+            codes.len() == sheet.cells.len()
+                && codes.iter().all(|&code| (code as usize) < values.len())
+        };
+        let has_labels = sheet.labels.len() == labels && sheet.labels.iter().all(fits);
+        require(has_labels, "a cell has other labels than its sheet")?;
         Ok(sheet)
     }
 }

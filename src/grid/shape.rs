@@ -4,10 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::chunk::SHORT_CHUNK;
 use crate::model::{METRIC_NAME, Millis, Steps, SummaryKind, TimeRange};
-
-/// Grids are built, stored and repaired in chunks of time this long. Every pane width divides it.
-pub(super) const CHUNK: Millis = Millis::hours(2);
 
 /// The usual scrape interval, which divides all but one of Grafana's steps.
 pub(super) const FINEST_PANE: Millis = Millis::seconds(15);
@@ -15,11 +13,6 @@ pub(super) const FINEST_PANE: Millis = Millis::seconds(15);
 /// The longest window that summed increments serve: Grafana's at a step of an hour, and a little
 /// more. Each chunk reaches back this far, so that no window needs two of them.
 pub(super) const HORIZON: Millis = Millis::minutes(65);
-
-/// The start of the chunk `(start, start + CHUNK]` that holds `time`.
-pub(super) fn chunk_of(time: Millis) -> Millis {
-    time.ceil(CHUNK) - CHUNK
-}
 
 /// What a grid's cells hold for each pane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -39,7 +32,10 @@ pub enum Measure {
     /// Each bucket's own part of a histogram's increments.
     BucketShares,
     // Of one series' samples in the pane.
-    SeriesStatistics,
+    SeriesLatest,
+    SeriesExtremes,
+    SeriesSums,
+    SeriesMoments,
     SeriesQuantiles,
     SeriesIncrease,
     // Of the values that some labels have in the pane.
@@ -58,7 +54,7 @@ pub(super) enum Family {
 }
 
 impl Measure {
-    pub(super) const ALL: [Self; 13] = [
+    pub(super) const ALL: [Self; 16] = [
         Self::Sums,
         Self::Extremes,
         Self::Moments,
@@ -67,7 +63,10 @@ impl Measure {
         Self::TDigest,
         Self::Increments,
         Self::BucketShares,
-        Self::SeriesStatistics,
+        Self::SeriesLatest,
+        Self::SeriesExtremes,
+        Self::SeriesSums,
+        Self::SeriesMoments,
         Self::SeriesQuantiles,
         Self::SeriesIncrease,
         Self::DistinctItems,
@@ -89,7 +88,12 @@ impl Measure {
         match self {
             Self::Increments => Family::Counter,
             Self::BucketShares => Family::Histogram,
-            Self::SeriesStatistics | Self::SeriesQuantiles | Self::SeriesIncrease => Family::Series,
+            Self::SeriesLatest
+            | Self::SeriesExtremes
+            | Self::SeriesSums
+            | Self::SeriesMoments
+            | Self::SeriesQuantiles
+            | Self::SeriesIncrease => Family::Series,
             Self::DistinctItems | Self::HeavyItems => Family::Items,
             _ => Family::Instant,
         }
@@ -98,8 +102,11 @@ impl Measure {
     /// Its fine and its coarse pane width.
     pub(super) fn levels(self) -> [Millis; 2] {
         match self.family() {
-            Family::Series => [Millis::minutes(5), Millis::hours(1)],
-            Family::Items => [Millis::minutes(15), CHUNK],
+            // A sketch of a few dozen samples is larger than they are.
+            _ if self == Self::SeriesQuantiles => [Millis::minutes(30), Millis::hours(6)],
+            // Each divides all of Grafana's steps from itself on, and the usual offsets from UTC.
+            Family::Series => [Millis::minutes(5), Millis::minutes(30)],
+            Family::Items => [Millis::minutes(15), SHORT_CHUNK],
             _ => [FINEST_PANE, Millis::minutes(5)],
         }
     }
@@ -268,10 +275,17 @@ impl LabelSet {
 pub(super) struct Wish {
     pub labels: LabelSet,
     pub measure: Measure,
+    /// Whether it needs the fine panes too.
+    pub is_fine: bool,
 }
 
 impl Wish {
-    /// Whether `shape` fulfils it, for a metric whose series have the labels `names`.
+    /// Whether `shape` is one of the grids that it asks for.
+    pub fn asks_for(&self, shape: &Shape, names: &[String]) -> bool {
+        self.is_met_by(shape, names) && (self.is_fine || !shape.is_fine())
+    }
+
+    /// Whether `shape` has its labels and its measure, for a metric whose series have the labels `names`.
     pub fn is_met_by(&self, shape: &Shape, names: &[String]) -> bool {
         let has_labels = match self.measure.family() {
             // Items of more labels do not add up to those of fewer.

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use super::Grids;
 use super::advisor::Origin;
 use super::build::{self, BuildError, Order, Room, faded};
+use super::chunk::Chunks;
 use super::metric::Metric;
 use super::schedule::{Clocks, Job};
 use super::segment::{Contents, Draft, Segment, SheetEntry, Unusable};
-use super::shape::{CHUNK, chunk_of};
 use crate::model::{Cancel, METRIC_NAME, Matcher, Millis, TimeRange};
 use crate::store::Store;
 
@@ -57,6 +57,7 @@ impl Grids {
         }
         let (mut next, mut pending) = (None::<Instant>, 0);
         for metric in self.metrics() {
+            metric.state().backlog.age(Chunks::at(Millis::now()));
             self.survey(store, &metric, &upkeep, cancel);
             for job in self.jobs(&metric, is_settling).into_iter().rev() {
                 if job.due <= Instant::now() {
@@ -127,17 +128,19 @@ impl Grids {
         let (range, wishes) = (range.intersection(stored), metric.state().demand.wishes());
         let matchers = [Matcher::equal(METRIC_NAME, &metric.name)];
         let fewest = if wishes.is_empty() { self.room(store, upkeep).fewest_samples() } else { 1 };
-        let mut stretches = vec![(chunk_of(range.first), chunk_of(range.last) + CHUNK)];
+        let layout = metric.state().backlog.layout;
+        let mut stretches = layout.around(range);
         while let Some((start, end)) = stretches.pop().filter(|_| cancel.check().is_ok()) {
-            let (times, chunks) = (TimeRange::window(end, end - start), (end - start).0 / CHUNK.0);
-            let is_full = |segment: &&Arc<Segment>| segment.end == segment.start + CHUNK;
+            let width = layout.width(start);
+            let (times, chunks) = (TimeRange::window(end, end - start), (end - start).0 / width.0);
+            let is_full = |segment: &&Arc<Segment>| segment.end == segment.start + width;
             let full = metric.state().segments_in(times).filter(is_full).count();
             if wishes.is_empty() && full as i64 == chunks
                 || store.estimate(&matchers, times).samples < fewest
             {
                 continue;
             } else if chunks > 1 {
-                let middle = start + CHUNK * (chunks / 2);
+                let middle = start + width * (chunks / 2);
                 stretches.extend([(start, middle), (middle, end)]);
                 continue;
             }

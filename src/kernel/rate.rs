@@ -157,10 +157,17 @@ impl Extrapolator {
         self.measured = None;
     }
 
-    pub fn run(&mut self, change: Change, series: Series<'_>, windows: &Windows, out: &mut [f64]) {
+    /// `ranks` is as for [`Slider::run_outline`](super::Slider::run_outline), or empty.
+    pub fn run(
+        &mut self,
+        change: Change,
+        (series, ranks): (Series<'_>, &[f64]),
+        windows: &Windows,
+        out: &mut [f64],
+    ) {
         let divisor = change.divisor(windows.width());
         if self.measured.replace(change) != Some(change) {
-            measure(self, series.times, windows, divisor);
+            measure(self, series.times, ranks, windows, divisor);
         }
         windows.gather_first(series.values, &mut self.firsts);
         windows.gather_last(series.values, 1, out);
@@ -180,18 +187,33 @@ impl Extrapolator {
 }
 
 #[multiversion(targets = "simd")]
-fn measure(columns: &mut Extrapolator, times: &[Millis], windows: &Windows, divisor: f64) {
+fn measure(
+    columns: &mut Extrapolator,
+    times: &[Millis],
+    ranks: &[f64],
+    windows: &Windows,
+    divisor: f64,
+) {
     let (ends, width, count) = (windows.live_ends(), windows.width().0, windows.live().len());
     let Extrapolator { sampled, before, after, factors, firsts, .. } = columns;
-    let [sampled, before, after, factors, _] =
+    let [sampled, before, after, factors, firsts] =
         [sampled, before, after, factors, firsts].map(|column| {
             column.resize(count, 0.0);
             &mut column[..count]
         });
-    // Two of the columns first hold the times that they are worked out from.
+    // Three of the columns first hold the times and the numbers of gaps that they are worked out from.
     windows.gather_first(times, bytemuck::cast_slice_mut(before));
     windows.gather_last(times, 1, bytemuck::cast_slice_mut(after));
-    let (starts, stops) = (&windows.bounds().0[..count], &windows.bounds().1[..count]);
+    if ranks.is_empty() {
+        let (starts, stops) = windows.bounds();
+        for ((gaps, start), stop) in sampled.iter_mut().zip(starts).zip(stops) {
+            *gaps = f64::from(stop - start) - 1.0;
+        }
+    } else {
+        windows.gather_first(ranks, firsts);
+        windows.gather_last(ranks, 1, sampled);
+        subtract(sampled, firsts);
+    }
     let mut end = ends.start.0;
     for i in 0..count {
         let (first, last) = (before[i].to_bits() as i64, after[i].to_bits() as i64);
@@ -199,7 +221,7 @@ fn measure(columns: &mut Extrapolator, times: &[Millis], windows: &Windows, divi
             last.wrapping_sub(first) as f64,
             first.wrapping_sub(end.wrapping_sub(width)) as f64,
             end.wrapping_sub(last) as f64,
-            f64::from(stops[i] - starts[i]) - 1.0,
+            sampled[i],
         );
         (sampled[i], before[i], after[i]) = (extent.sampled, extent.before, extent.after);
         factors[i] = extent.factor() / divisor;

@@ -158,15 +158,35 @@ impl Slider {
 
     /// [`run`](Self::run), for a series from which any stale markers to skip are gone.
     pub fn run_as_is(&mut self, function: WindowFunction<'_>, series: Series<'_>, out: &mut [f64]) {
+        if let Some(out) = self.place(series, out) {
+            self.run_live(function, series, out);
+        }
+    }
+
+    /// An extrapolated change from only some of a series' samples: the first and the last of each
+    /// window, and both sides of each reset. `ranks` has their places among all.
+    pub fn run_outline(
+        &mut self,
+        change: Change,
+        series: Series<'_>,
+        ranks: &[f64],
+        out: &mut [f64],
+    ) {
+        if let Some(out) = self.place(series, out) {
+            self.extrapolator.run(change, (series, ranks), &self.windows, out);
+        }
+    }
+
+    /// Marks the steps that cannot see the series as missing, and gives the rest, if there are any.
+    #[inline]
+    fn place<'a>(&mut self, series: Series<'_>, out: &'a mut [f64]) -> Option<&'a mut [f64]> {
         if self.windows.place(series.times, series.times_version) {
             self.extrapolator.forget_times();
         }
         let live = self.windows.live();
         out[..live.start].fill(MISSING);
         out[live.end..].fill(MISSING);
-        if !live.is_empty() {
-            self.run_live(function, series, &mut out[live]);
-        }
+        (!live.is_empty()).then(|| &mut out[live])
     }
 
     fn run_live(&mut self, function: WindowFunction<'_>, series: Series<'_>, out: &mut [f64]) {
@@ -215,7 +235,7 @@ impl Slider {
                 self.ordered.quantiles(&quantiles[live], values, windows, out)
             }
             F::MedianDeviation => self.ordered.median_deviations(values, windows, out),
-            F::Extrapolated(change) => self.extrapolator.run(change, series, windows, out),
+            F::Extrapolated(change) => self.extrapolator.run(change, (series, &[]), windows, out),
             F::Framed(change, margins) => framed_changes(change, margins, series, windows, out),
             F::Interpolated => interpolated(series, windows, out),
             F::LastDelta => windows.fill(out, 2, |_, w| values[w.end - 1] - values[w.end - 2]),

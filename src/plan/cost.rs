@@ -1,6 +1,7 @@
 //! How much data each node sees, and the nanoseconds of CPU that each way of computing it takes.
 
-use super::Knowledge;
+use super::certify::Certified;
+use super::{Knowledge, Summary};
 use crate::grid::{Offer, Promise};
 use crate::ir::{Dag, Intent, Node, NodeId, Reduction, Type};
 use crate::model::{Millis, Steps};
@@ -34,6 +35,8 @@ pub(super) struct Workload {
     /// The cost of the whole subexpression from raw samples, and the part that any step incurs.
     raw: f64,
     raw_fixed: f64,
+    /// What exact digests save of that, wherever the subexpression is evaluated exactly.
+    saving: f64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -43,6 +46,25 @@ impl Workloads {
     /// None for a node that the root does not need.
     pub fn get(&self, id: NodeId) -> Option<&Workload> {
         self.0[id.index()].as_ref()
+    }
+
+    /// Takes account of the digests that the candidates hold, which come in order of their nodes.
+    pub fn credit_digests(&mut self, dag: &Dag, candidates: &[Certified]) {
+        for Certified { node, summary, rejection, .. } in candidates {
+            let Some(&workload) = self.get(*node) else { continue };
+            let saving = match summary {
+                None => {
+                    dag[*node].inputs().iter().filter_map(|&id| Some(self.get(id)?.saving)).sum()
+                }
+                Some(Summary::Grid(offer))
+                    if offer.is_of_exact_digests() && rejection.is_none() =>
+                {
+                    (workload.raw - workload.grid_cost(offer, 0.0)).max(0.0)
+                }
+                Some(_) => continue,
+            };
+            self.0[node.index()] = Some(Workload { saving, ..workload });
+        }
     }
 
     /// Each needed node that has one set of steps, with those and its cost from raw samples.
@@ -79,9 +101,20 @@ pub(super) fn survey(dag: &Dag, steps: Steps, knowledge: &impl Knowledge) -> Wor
 
 impl Workload {
     fn at(steps: Steps) -> Self {
-        let [rows, series, samples, values, raw, raw_fixed] = [0.0; 6];
+        let [rows, series, samples, values, raw, raw_fixed, saving] = [0.0; 7];
         let (has_other_steps, overlap) = (false, 1.0);
-        Self { steps, has_other_steps, rows, series, samples, values, overlap, raw, raw_fixed }
+        Self {
+            steps,
+            has_other_steps,
+            rows,
+            series,
+            samples,
+            values,
+            overlap,
+            raw,
+            raw_fixed,
+            saving,
+        }
     }
 
     fn measured(
@@ -151,9 +184,15 @@ impl Workload {
 
     /// With the raw samples for the steps that the grid lacks, or where it misses `error`.
     pub fn grid_cost(&self, offer: &Offer, error: f64) -> f64 {
+        if offer.is_by_series {
+            // Its own cost holds its raw samples.
+            let missed = if usually_misses(offer, error) { self.raw } else { 0.0 };
+            return CAUTION * offer.cost + self.points() * PER_POINT + missed;
+        }
         let raw_share = if usually_misses(offer, error) { 1.0 } else { 1.0 - offer.covered };
         let fixed = if raw_share > 0.0 { self.raw_fixed } else { 0.0 };
-        let cost = CAUTION * offer.cost + fixed + raw_share * (self.raw - self.raw_fixed);
+        let cost =
+            CAUTION * offer.cost + fixed + raw_share * (self.raw - self.saving - self.raw_fixed);
         cost * TIE_BREAK
     }
 }

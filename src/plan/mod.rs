@@ -100,9 +100,10 @@ struct Decision {
 }
 
 fn decide(dag: Dag, steps: Steps, target: Target, knowledge: &impl Knowledge) -> Decision {
-    let workloads = cost::survey(&dag, steps, knowledge);
+    let mut workloads = cost::survey(&dag, steps, knowledge);
     let candidates = candidates::enumerate(&dag, &workloads, target, knowledge);
     let candidates = certify::certify(&dag, candidates, target);
+    workloads.credit_digests(&dag, &candidates);
     let choices = share::share(&dag, &candidates, &workloads);
     let selection = select::cheapest(&choices.graph);
     let stages = place::place(&dag, choices.chosen(&selection).map(|index| &candidates[index]));

@@ -13,7 +13,7 @@ use super::validate::{InvalidPlan, validate_stages};
 use super::{Bound, Target, place};
 use crate::grid::Offer;
 use crate::ir::{Dag, Node, NodeId, Type};
-use crate::model::{Accuracy, Steps, SummaryKind};
+use crate::model::{Accuracy, Steps, Summaries, SummaryKind};
 use crate::sketch::Shape;
 
 /// A plan as it is serialised, which nothing has checked yet.
@@ -167,6 +167,10 @@ impl Plan {
     /// The promise that it keeps: the request's, or a function's default.
     pub fn accuracy(&self) -> Accuracy {
         self.target.accuracy_of(&self.dag)
+    }
+
+    pub fn summaries(&self) -> Summaries {
+        self.target.summaries
     }
 
     /// The bound of the answer, given those that some nodes have shown for their own values.

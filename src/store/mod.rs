@@ -7,7 +7,6 @@
 mod backup;
 mod block;
 mod check;
-mod codec;
 mod error;
 mod folder;
 mod head;

@@ -77,9 +77,8 @@ fn prometheus_refuses(text: &str) -> Result<bool> {
 /// The obstacle nearest to the data, unless a summary can serve some part of the query.
 fn why_no_summary(dag: &Dag) -> Option<NoSummary> {
     let obstacles: Option<Vec<_>> = dag.iter().map(|(id, _)| Question::of(dag, id).err()).collect();
-    let is_telling =
-        |obstacle: &_| !matches!(obstacle, NoSummary::NoAggregate | NoSummary::SingleSamples);
-    Some(obstacles?.into_iter().find(is_telling).unwrap_or(NoSummary::SingleSamples))
+    let telling = obstacles?.into_iter().find(|&obstacle| obstacle != NoSummary::NoAggregate);
+    Some(telling.unwrap_or(NoSummary::NoAggregate))
 }
 
 fn report(reasons: BTreeMap<Option<NoSummary>, usize>, times: &mut [Duration]) {

@@ -47,15 +47,20 @@ struct Estimated {
 }
 
 impl State {
-    pub fn report(&self, plan: &Plan, samples_read: u64) -> Report {
-        let ledger = self.0.lock();
+    pub fn report(&self, plan: &Plan, scope: &Scope) -> Report {
+        let mut ledger = self.0.lock();
+        for (_, kind, tally) in scope.digested().iter().filter(|own| own.2.summarised_samples > 0) {
+            ledger.kinds.insert(*kind);
+            ledger.samples_summarised =
+                ledger.samples_summarised.saturating_add(tally.summarised_samples);
+        }
         let shown = |node| {
             let guarantee = plan.estimator(node)?.guarantee;
             let error = ledger.errors.get(&node).copied().unwrap_or(0.0);
             Some(if error == 0.0 { Bound::EXACT } else { Bound { error, ..guarantee } })
         };
         let bound = if ledger.is_exact() { Bound::EXACT } else { plan.compose(shown) };
-        let samples = ledger.samples_summarised + samples_read;
+        let samples = ledger.samples_summarised.saturating_add(scope.samples_read());
         Report {
             bound: bound.is_proven().then_some(bound.error),
             confidence: 1.0 - bound.failure,

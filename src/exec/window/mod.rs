@@ -1,5 +1,6 @@
 //! Reductions of each series' samples in a window.
 
+mod digests;
 mod frequency;
 mod histogram_change;
 mod mixed;
@@ -10,6 +11,7 @@ mod timeline;
 pub use series::{SeriesReader, SeriesSet};
 pub(super) use slice::slice;
 
+use self::digests::Digests;
 use super::labels::TYPE_LABEL;
 use super::notes::Remark;
 use super::{Evaluator, ExecError, Place, Reader, Result, Row, Rows, Scalar, Scope, Source};
@@ -34,6 +36,7 @@ pub(super) fn reduce(
     let parameters = intent.parameters().into_iter().map(|id| evaluator.scalar(id, scope));
     let parameters = parameters.collect::<Result<_>>()?;
     let windowed = Windowed {
+        digests: Digests::of(evaluator, &series, scope)?,
         series,
         window: *window,
         intent: intent.clone(),
@@ -55,12 +58,14 @@ pub(super) fn reduce(
 
 /// What an intent without parameters makes of each series, under its own labels.
 pub(super) fn read(series: SeriesSet, window: &Window, intent: Intent, scope: &Scope) -> Rows {
-    Windowed { series, window: *window, intent, parameters: Vec::new(), scope: scope.clone() }
-        .into_rows()
+    let (window, parameters, scope) = (*window, Vec::new(), scope.clone());
+    Windowed { series, digests: None, window, intent, parameters, scope }.into_rows()
 }
 
 struct Windowed {
     series: SeriesSet,
+    /// What stands in for the samples of most series.
+    digests: Option<Digests>,
     window: Window,
     intent: Intent,
     parameters: Vec<Scalar>,
@@ -69,7 +74,13 @@ struct Windowed {
 
 impl Windowed {
     fn into_rows(self) -> Rows {
-        self.series.clone().rows(COST_PER_STEP * self.scope.steps.count, self)
+        let cost = COST_PER_STEP * self.scope.steps.count;
+        match &self.digests {
+            Some(digests) => {
+                Rows::new(self.series.labels.clone(), digests.reading.cost + cost, self)
+            }
+            None => self.series.clone().rows(cost, self),
+        }
     }
 
     fn margins(&self) -> Option<Margins> {
@@ -199,7 +210,7 @@ impl Source for Windowed {
             (Samples::default(), self.steps_with_bad_parameters());
         let mut counter_check = CounterCheck::new(self);
         let step_by_step = self.goes_step_by_step();
-        Ok(Box::new(move |index, row: &mut Row| {
+        let mut from_samples = move |index, row: &mut Row| {
             let samples = reader.read(index)?;
             held.grow_to(fixed_bytes + samples.values.len() * function.bytes_per_sample())?;
             let mut floats = self.series.floats(samples);
@@ -228,7 +239,13 @@ impl Source for Windowed {
             }
             bad_steps
                 .extract_if(.., |step| !is_missing(row.floats[*step]))
-                .try_for_each(|step| self.complain_of_parameters(step))?;
+                .try_for_each(|step| self.complain_of_parameters(step))
+        };
+        let mut digests = self.digests.as_ref().map(|own| own.reader(&self.scope)).transpose()?;
+        Ok(Box::new(move |index, row: &mut Row| {
+            if !digests.as_mut().map_or(Ok(false), |digests| digests.read(index, row))? {
+                from_samples(index, row)?;
+            }
             if let Some(check) = &mut counter_check {
                 check.run(index, row);
             }

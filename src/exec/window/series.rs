@@ -94,6 +94,10 @@ impl SeriesSet {
         }
     }
 
+    pub(super) fn selection(&self) -> Option<&Arc<Selection>> {
+        if let Origin::Stored(selection, ..) = &self.origin { Some(selection) } else { None }
+    }
+
     pub(super) fn with_final_labels(self) -> Result<Self> {
         let Origin::Resampled(rows) = self.origin else { return Ok(self) };
         let rows = rows.with_final_labels(&self.scope)?;

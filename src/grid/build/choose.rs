@@ -15,6 +15,8 @@ const FEWEST_SERIES_PER_CELL: usize = 2;
 const SERIES_PER_COMMON_CELL: usize = 16;
 /// Each set of labels costs a little for every sample written.
 const MOST_LABEL_SETS: usize = 7;
+/// All cells of a grid are open while it is built, at up to 40 bytes for each pane.
+const MOST_OPEN_PANES: usize = 4 << 20;
 /// How many series are looked at to tell counters from gauges.
 const SAMPLED_SERIES: usize = 16;
 
@@ -87,9 +89,14 @@ impl Nature {
             // A quantile takes the longest from raw samples.
             (Self::Gauge, DdSketch) => 3.0,
             (Self::Gauge, Sums) | (Self::Counter, Increments) | (_, BucketShares) => 1.0,
-            (Self::Gauge, Extremes | SeriesStatistics | SeriesQuantiles) => 0.5,
+            // These serve any labels.
+            (Self::Gauge, SeriesLatest)
+            | (Self::Counter | Self::ClassicHistogram, SeriesIncrease) => 2.0,
+            (Self::Gauge, SeriesExtremes | SeriesSums | SeriesQuantiles) => 1.0,
+            (Self::Gauge, Extremes) | (Self::Constant, SeriesLatest) => 0.5,
+            (Self::Gauge, SeriesMoments) => 0.1,
             (Self::ClassicHistogram, Increments) | (Self::Constant, Sums) => 0.1,
-            (Self::Gauge, Moments) | (Self::Counter, SeriesIncrease) => 0.25,
+            (Self::Gauge, Moments) => 0.25,
             _ => UNLIKELY,
         }
     }
@@ -119,7 +126,8 @@ pub(super) fn choose(
             let labels = (0..columns.names.len())
                 .filter(|&label| wish.labels.contains(&columns.names[label]));
             let partition = Rc::new(columns.partition(labels));
-            choices.extend(levels(columns, &partition, wish.measure, 1.0, *origin));
+            let levels = levels(columns, &partition, wish.measure, 1.0, *origin);
+            choices.extend(levels.filter(|own| wish.is_fine || !own.shape.is_fine()));
         }
     }
     choices.sort_by(|a, b| a.shape.cmp(&b.shape).then(b.origin.cmp(&a.origin)));
@@ -192,7 +200,9 @@ fn label_sets(columns: &LabelColumns, bucket: Option<usize>, is_ample: bool) -> 
     let own =
         Vec::from_iter(labels.iter().copied().filter(|label| !targets.labels.contains(label)));
     let with_job = Vec::from_iter(columns.index("job").into_iter().chain(own.iter().copied()));
-    let commons = [&own, &with_job, &labels].map(|labels| common(labels, SERIES_PER_COMMON_CELL));
+    let but_job = Vec::from_iter(labels.iter().copied().filter(|&own| columns.names[own] != "job"));
+    let commons =
+        [&own, &with_job, &labels, &but_job].map(|labels| common(labels, SERIES_PER_COMMON_CELL));
     let ample = is_ample.then(|| common(&labels, FEWEST_SERIES_PER_CELL));
     let after_job = sets.len().min(1);
     sets.splice(after_job..after_job, commons.into_iter().chain(ample));
@@ -257,7 +267,10 @@ fn admit(
         let beats_raw = choice.origin == Origin::Pinned || *bytes <= 8.0 * samples;
         let may_evict = *worth >= 1.0 && *worth > floor && spent + bytes <= limit as f64;
         let is_spare = is_ample && floor == 0.0 && spent + bytes <= free as f64 / 2.0;
-        let is_admitted = has_panes && beats_raw && (may_evict || is_spare);
+        let panes = choice.shape.panes(order.start, order.end).count;
+        let fits_memory =
+            choice.origin == Origin::Pinned || choice.partition.cells() * panes <= MOST_OPEN_PANES;
+        let is_admitted = has_panes && beats_raw && fits_memory && (may_evict || is_spare);
         spent += if is_admitted { *bytes } else { 0.0 };
         is_admitted
     });
@@ -282,18 +295,21 @@ fn estimated_bytes(
     let buckets = columns
         .index(BUCKET_LABEL)
         .map_or(NATIVE_BUCKETS, |label| columns.columns[label].dictionary.size());
-    let track = if shape.is_fine() { 4.5 } else { 9.0 };
+    let track = if shape.is_fine() { 0.8 } else { 2.0 };
     let per_cell = |bytes: f64| cells * (40.0 + panes * bytes);
-    let per_series = |bytes: f64| series * (10.0 + panes * bytes);
+    let per_series = |bytes: f64| series * (22.0 + panes * bytes);
     match shape.measure {
-        Measure::Sums => per_cell(9.5),
-        Measure::Extremes | Measure::Moments => per_cell(17.0),
+        Measure::Sums => per_cell(1.5),
+        Measure::Extremes => per_cell(2.0),
+        Measure::Moments => per_cell(14.0),
         Measure::DdSketch => per_cell(3.0 + sketch(series.min(samples / scrapes * 4.0) / cells)),
         Measure::Kll | Measure::TDigest => per_cell(20.0 + (8.0 * series / cells).min(5000.0)),
         Measure::DistinctItems | Measure::HeavyItems => per_cell((30.0 * series).min(30_000.0)),
         Measure::Increments => per_cell(track),
         Measure::BucketShares => per_cell(track * buckets as f64),
-        Measure::SeriesStatistics | Measure::SeriesIncrease => per_series(30.0),
+        Measure::SeriesLatest | Measure::SeriesSums => per_series(1.0),
+        Measure::SeriesExtremes | Measure::SeriesIncrease => per_series(2.0),
+        Measure::SeriesMoments => per_series(14.0),
         Measure::SeriesQuantiles => per_series(sketch(samples / series / panes.max(1.0)).min(80.0)),
     }
 }

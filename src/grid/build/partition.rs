@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use crate::grid::segment::CellLabel;
 use crate::model::{LabelColumn, METRIC_NAME};
 use crate::store::Selection;
 
@@ -71,9 +72,19 @@ impl LabelColumns {
         partition.labels.iter().map(|&label| self.names[label].clone()).collect()
     }
 
-    pub fn values_in(&self, partition: &Partition, cell: usize) -> Vec<String> {
-        let row = partition.firsts[cell] as usize;
-        partition.labels.iter().map(|&label| self.columns[label].value(row).into()).collect()
+    pub fn values_in(&self, partition: &Partition) -> Vec<CellLabel> {
+        let of_label = |&label: &usize| {
+            let (column, mut values, mut known) =
+                (&self.columns[label], Vec::new(), HashMap::default());
+            let codes = partition.firsts.iter().map(|&row| {
+                *known.entry(column.codes[row as usize]).or_insert_with(|| {
+                    values.push(column.value(row as usize).into());
+                    values.len() as u32 - 1
+                })
+            });
+            CellLabel { codes: codes.collect(), values }
+        };
+        partition.labels.iter().map(of_label).collect()
     }
 }
 

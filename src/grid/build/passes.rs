@@ -11,7 +11,7 @@ use super::{BuildError, Order};
 use crate::grid::advisor::Origin;
 use crate::grid::cell::buckets::Shares;
 use crate::grid::cell::increments::{Contribution, Counter, Layout, Timing, Tracks};
-use crate::grid::cell::series::{Identified, SeriesCellBuilder, is_tame};
+use crate::grid::cell::series::{SeriesCellBuilder, digestible};
 use crate::grid::cell::{CellBuilder, instant, items};
 use crate::grid::segment::{Cell, Draft, Sheet, SheetEntry};
 use crate::grid::shape::{FINEST_PANE, Family, HORIZON, Measure, Panes};
@@ -207,13 +207,11 @@ impl Pass<'_> {
         for row in 0..if fillings.is_empty() { 0 } else { self.columns.rows } {
             let fingerprint = self.selection.fingerprint(row);
             let (samples, count) = self.read(row, Millis::ZERO)?;
-            let series = Series::from(samples).without_stale_markers(&mut buffer);
-            let is_plain = samples.histograms.is_empty() && is_tame(series.values);
             for filling in &mut fillings {
                 let (measure, panes) = (filling.choice.shape.measure, filling.panes);
                 let cell = filling.cell(row, || Box::new(SeriesCellBuilder::new(measure, panes)));
                 if count > 0 {
-                    cell.add(&Identified(fingerprint, is_plain.then_some(series)));
+                    cell.add(fingerprint, digestible(measure, samples, &mut buffer));
                 }
                 filling.done(row, count, |cell| cell.finish());
             }
@@ -232,11 +230,8 @@ impl Pass<'_> {
             panes,
             self.cancel,
         )?;
-        choice.store(
-            panes.into_iter().map(items::Pane::into_cell).collect(),
-            self.order,
-            self.draft,
-        );
+        let cells = panes.into_iter().map(items::Pane::into_cell).collect();
+        choice.store(Sheet { cells, labels: Vec::new() }, self.order, self.draft);
         Ok(())
     }
 }
@@ -289,23 +284,21 @@ impl<B: ?Sized> Filling<B> {
         }
     }
 
-    fn close(mut self, columns: &LabelColumns, order: &Order<'_>, draft: &mut Draft) {
-        if self.choice.shape.measure.family() != Family::Series {
-            for (index, cell) in self.cells.iter_mut().enumerate() {
-                cell.values = columns.values_in(&self.choice.partition, index);
-            }
-        }
-        self.choice.store(self.cells, order, draft);
+    fn close(self, columns: &LabelColumns, order: &Order<'_>, draft: &mut Draft) {
+        let is_labelled = self.choice.shape.measure.family() != Family::Series;
+        let labels =
+            if is_labelled { columns.values_in(&self.choice.partition) } else { Vec::new() };
+        self.choice.store(Sheet { cells: self.cells, labels }, order, draft);
     }
 }
 
 impl Choice {
-    fn store(self, cells: Vec<Cell>, order: &Order<'_>, draft: &mut Draft) {
-        let samples = cells.iter().map(|cell| cell.samples).sum::<u64>();
+    fn store(self, sheet: Sheet, order: &Order<'_>, draft: &mut Draft) {
+        let samples = sheet.cells.iter().map(|cell| cell.samples).sum::<u64>();
         if samples == 0 {
             return;
         }
-        let (cells, sheet) = (cells.len(), Sheet { cells }.encode_to_vec());
+        let (cells, sheet) = (sheet.cells.len(), sheet.encode_to_vec());
         let worth = self.worth(samples as f64, sheet.len().max(1) as f64, order);
         let (shape, is_default) = (self.shape, self.origin == Origin::Default);
         draft.push(

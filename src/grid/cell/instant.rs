@@ -5,59 +5,48 @@ use prost::Message;
 
 use super::quantiles::QuantileSketch;
 use super::{CellBuilder, UNKNOWN};
+use crate::codec::{Input, Packing, floats};
 use crate::grid::question::Fold;
 use crate::grid::segment::{Cell, Unusable, require};
 use crate::grid::shape::{Measure, Panes};
-use crate::kernel::{Accumulator, Count, Max, Min, Moments, Sum, accumulate, is_missing};
+use crate::kernel::{Accumulator, Count, Extreme, Max, Min, Moments, Sum, accumulate, is_missing};
 use crate::model::Steps;
 use crate::sketch::{DdSketch, Estimate, Kll, TDigest};
 
-/// Each column has one entry for each pane, or none if the measure does not use it.
+/// A cell holds sketches, or as many columns as its measure uses. Each has an entry for each pane.
 #[derive(Clone, PartialEq, Message)]
-struct Columns {
-    #[prost(uint32, repeated, tag = "1")]
-    counts: Vec<u32>,
-    /// Sums, minima or means.
-    #[prost(double, repeated, tag = "2")]
-    first: Vec<f64>,
-    /// Maxima or variances.
-    #[prost(double, repeated, tag = "3")]
-    second: Vec<f64>,
-    #[prost(bytes = "bytes", repeated, tag = "4")]
+struct Stored {
+    /// Counts and sums; minima and maxima; or counts, means and variances.
+    #[prost(bytes = "bytes", repeated, tag = "1")]
+    columns: Vec<Bytes>,
+    #[prost(bytes = "bytes", repeated, tag = "2")]
     sketches: Vec<Bytes>,
 }
 
 /// Takes rows with one value for each pane.
 pub(in crate::grid) fn builder(measure: Measure, panes: usize) -> Box<dyn CellBuilder<[f64]>> {
     match measure {
-        Measure::Extremes => Pair::boxed(panes, |min: &Min, max: &Max, columns| {
-            columns.first.push(min.0);
-            columns.second.push(max.0);
-        }),
-        Measure::Moments => Pair::boxed(panes, |count: &Count, moments: &Moments, columns| {
-            columns.counts.push(count.0 as u32);
-            columns.first.push(moments.mean());
-            columns.second.push(moments.variance());
-        }),
+        Measure::Extremes => Pair::<Min, Max>::boxed(panes, &[|min, _| min.0, |_, max| max.0]),
+        Measure::Moments => Pair::<Count, Moments>::boxed(
+            panes,
+            &[|count, _| count.0, |_, all| all.mean(), |_, all| all.variance()],
+        ),
         Measure::DdSketch => Box::new(Sketches::<DdSketch>::new(panes)),
         Measure::Kll => Box::new(Sketches::<Kll>::new(panes)),
         Measure::TDigest => Box::new(Sketches::<TDigest>::new(panes)),
-        _ => Pair::boxed(panes, |count: &Count, sum: &Sum, columns| {
-            columns.counts.push(count.0 as u32);
-            columns.first.push(sum.value());
-        }),
+        _ => Pair::<Count, Sum>::boxed(panes, &[|count, _| count.0, |_, sum| sum.value()]),
     }
 }
 
-struct Pair<A, B> {
+struct Pair<A: 'static, B: 'static> {
     first: Vec<A>,
     second: Vec<B>,
-    store: fn(&A, &B, &mut Columns),
+    columns: &'static [fn(&A, &B) -> f64],
 }
 
-impl<A: Accumulator + 'static, B: Accumulator + 'static> Pair<A, B> {
-    fn boxed(panes: usize, store: fn(&A, &B, &mut Columns)) -> Box<dyn CellBuilder<[f64]>> {
-        Box::new(Self { first: vec![A::EMPTY; panes], second: vec![B::EMPTY; panes], store })
+impl<A: Accumulator, B: Accumulator> Pair<A, B> {
+    fn boxed(panes: usize, columns: &'static [fn(&A, &B) -> f64]) -> Box<dyn CellBuilder<[f64]>> {
+        Box::new(Self { first: vec![A::EMPTY; panes], second: vec![B::EMPTY; panes], columns })
     }
 }
 
@@ -68,9 +57,14 @@ impl<A: Accumulator, B: Accumulator> CellBuilder<[f64]> for Pair<A, B> {
     }
 
     fn finish(self: Box<Self>) -> Vec<u8> {
-        let mut columns = Columns::default();
-        self.first.iter().zip(&self.second).for_each(|(a, b)| (self.store)(a, b, &mut columns));
-        columns.encode_to_vec()
+        let mut encoder = floats::Encoder::default();
+        let columns = self.columns.iter().map(|column| {
+            let values = self.first.iter().zip(&self.second).map(|(a, b)| column(a, b));
+            let mut bytes = Vec::new();
+            encoder.encode(&Vec::from_iter(values), Packing::Fast, &mut bytes);
+            Bytes::from(bytes)
+        });
+        Stored { columns: columns.collect(), sketches: Vec::new() }.encode_to_vec()
     }
 }
 
@@ -122,7 +116,7 @@ impl<S: QuantileSketch> CellBuilder<[f64]> for Sketches<S> {
             Bytes::from(bytes)
         };
         let sketches = self.sketches.iter_mut().map(stored).collect();
-        Columns { sketches, ..Columns::default() }.encode_to_vec()
+        Stored { columns: Vec::new(), sketches }.encode_to_vec()
     }
 }
 
@@ -134,76 +128,99 @@ pub(in crate::grid) fn read(
     panes: Panes,
     ends: Steps,
 ) -> Result<Vec<Option<Estimate>>, Unusable> {
-    let cells = cells.iter().map(|cell| decode(cell, measure, panes.count));
+    let cells = cells.iter().map(|cell| Stored::decode(cell.body.clone()));
     let cells = cells.collect::<Result<Vec<_>, _>>()?;
-    let indices = ends.times().map(|end| panes.index(end));
-    match (measure, fold) {
-        (Measure::DdSketch, Fold::Quantile(quantile)) => {
-            quantiles::<DdSketch>(&cells, indices, quantile)
-        }
-        (Measure::Kll, Fold::Quantile(quantile)) => quantiles::<Kll>(&cells, indices, quantile),
+    let wanted = Vec::from_iter(ends.times().map(|end| panes.index(end)));
+    let cells = Cells { cells: &cells, panes: panes.count, wanted: &wanted };
+    let values = match (measure, fold) {
+        (Measure::Kll, Fold::Quantile(quantile)) => return cells.quantiles::<Kll>(quantile),
         (Measure::TDigest, Fold::Quantile(quantile)) => {
-            quantiles::<TDigest>(&cells, indices, quantile)
+            return cells.quantiles::<TDigest>(quantile);
         }
-        _ => Ok(indices.map(|pane| exact(fold, &cells, pane)).collect()),
-    }
-}
-
-fn decode(cell: &Cell, measure: Measure, panes: usize) -> Result<Columns, Unusable> {
-    let columns = Columns::decode(cell.body.clone())?;
-    let Columns { counts, first, second, sketches } = &columns;
-    let lengths: &[usize] = match measure {
-        Measure::Sums => &[counts.len(), first.len()],
-        Measure::Extremes => &[first.len(), second.len()],
-        Measure::Moments => &[counts.len(), first.len(), second.len()],
-        _ => &[sketches.len()],
-    };
-    require(lengths.iter().all(|&length| length == panes), "a cell lacks panes")?;
-    Ok(columns)
-}
-
-fn quantiles<S: QuantileSketch>(
-    cells: &[Columns],
-    panes: impl Iterator<Item = usize>,
-    quantile: f64,
-) -> Result<Vec<Option<Estimate>>, Unusable> {
-    let mut merged = S::empty();
-    let estimates = panes.map(|pane| {
-        merged.clear();
-        cells.iter().try_for_each(|cell| merged.merge_stored(&cell.sketches[pane]))?;
-        Ok(merged.estimate(quantile))
-    });
-    estimates.collect()
-}
-
-fn exact(fold: Fold, cells: &[Columns], pane: usize) -> Option<Estimate> {
-    let filled = || cells.iter().filter(|cell| cell.counts[pane] > 0);
-    let count = || filled().map(|cell| f64::from(cell.counts[pane])).reduce(|a, b| a + b);
-    let sum = || Sum::of(filled().map(|cell| cell.first[pane])).value();
-    let variance = || {
-        let moments = |cell: &Columns| {
-            Moments::new(cell.counts[pane].into(), cell.first[pane], cell.second[pane])
-        };
-        merged(filled().map(moments)).map(|moments| moments.variance())
-    };
-    let value = match fold {
-        Fold::Min => merged(cells.iter().map(|cell| Min { 0: cell.first[pane] }))?.0,
-        Fold::Max => merged(cells.iter().map(|cell| Max { 0: cell.second[pane] }))?.0,
-        Fold::Count => count()?,
-        Fold::Present => count().map(|_| 1.0)?,
-        Fold::Sum => count().map(|_| sum())?,
-        Fold::Mean => count().map(|count| sum() / count)?,
-        Fold::Stddev => variance()?.sqrt(),
-        Fold::Variance => variance()?,
-        Fold::Quantile(_) => return Some(UNKNOWN),
+        (_, Fold::Quantile(quantile)) => return cells.quantiles::<DdSketch>(quantile),
+        (_, Fold::Min) => return cells.extremes::<false>(),
+        (_, Fold::Max) => return cells.extremes::<true>(),
+        (_, Fold::Stddev | Fold::Variance) => {
+            let merge = |all: &mut Moments, [count, mean, variance]: [f64; 3]| {
+                all.merge(&Moments::new(count, mean, variance));
+            };
+            let value = |all: &Moments| match fold {
+                Fold::Stddev => all.variance().sqrt(),
+                _ => all.variance(),
+            };
+            let merged = cells.merged(0, Moments::EMPTY, merge)?;
+            Vec::from_iter(merged.iter().map(|all| (!all.is_empty()).then(|| value(all))))
+        }
+        _ => {
+            let merge = |(count, sum): &mut (Count, Sum), own: [f64; 2]| {
+                count.merge(&Count(own[0]));
+                sum.push(own[1]);
+            };
+            let value = |(count, sum): &(Count, Sum)| match fold {
+                Fold::Count => count.0,
+                Fold::Present => 1.0,
+                Fold::Mean => sum.value() / count.0,
+                _ => sum.value(),
+            };
+            let merged = cells.merged(0, (Count::EMPTY, Sum::EMPTY), merge)?;
+            Vec::from_iter(merged.iter().map(|all| (!all.0.is_empty()).then(|| value(all))))
+        }
     };
     // An overflow depends on the order of the values, which a cell has lost.
-    let is_certain = value.is_finite() || matches!(fold, Fold::Min | Fold::Max);
-    Some(if is_certain { Estimate::exact(value) } else { UNKNOWN })
+    let estimate = |value: f64| if value.is_finite() { Estimate::exact(value) } else { UNKNOWN };
+    Ok(values.into_iter().map(|value| value.map(estimate)).collect())
 }
 
-fn merged<A: Accumulator>(parts: impl Iterator<Item = A>) -> Option<A> {
-    let mut all = A::EMPTY;
-    parts.for_each(|part| all.merge(&part));
-    (!all.is_empty()).then_some(all)
+/// A group's cells, and the rising indices of the panes that are asked for.
+struct Cells<'a> {
+    cells: &'a [Stored],
+    panes: usize,
+    wanted: &'a [usize],
+}
+
+impl Cells<'_> {
+    /// For each wanted pane, what `merge` makes of each cell's `N` columns from the `first` on.
+    fn merged<A: Clone, const N: usize>(
+        &self,
+        first: usize,
+        empty: A,
+        merge: impl Fn(&mut A, [f64; N]),
+    ) -> Result<Vec<A>, Unusable> {
+        let (mut all, mut columns) = (vec![empty; self.wanted.len()], [const { Vec::new() }; N]);
+        let needed = self.wanted.last().map_or(0, |last| last + 1);
+        for cell in self.cells {
+            require(cell.columns.len() >= first + N, "a cell lacks a column")?;
+            for (stored, column) in cell.columns[first..].iter().zip(&mut columns) {
+                column.clear();
+                floats::decode(Input(stored), self.panes, 0..needed, column)?;
+            }
+            for (all, &pane) in all.iter_mut().zip(self.wanted) {
+                merge(all, std::array::from_fn(|column| columns[column][pane]));
+            }
+        }
+        Ok(all)
+    }
+
+    fn extremes<const GREATEST: bool>(&self) -> Result<Vec<Option<Estimate>>, Unusable> {
+        let merge = |all: &mut Extreme<GREATEST>, [own]: [f64; 1]| all.merge(&Extreme(own));
+        let merged = self.merged(usize::from(GREATEST), Extreme::EMPTY, merge)?;
+        Ok(merged.iter().map(|all| (!all.is_empty()).then(|| Estimate::exact(all.0))).collect())
+    }
+
+    fn quantiles<S: QuantileSketch>(
+        &self,
+        quantile: f64,
+    ) -> Result<Vec<Option<Estimate>>, Unusable> {
+        require(
+            self.cells.iter().all(|cell| cell.sketches.len() == self.panes),
+            "a cell lacks panes",
+        )?;
+        let mut merged = S::empty();
+        let estimates = self.wanted.iter().map(|&pane| {
+            merged.clear();
+            self.cells.iter().try_for_each(|cell| merged.merge_stored(&cell.sketches[pane]))?;
+            Ok(merged.estimate(quantile))
+        });
+        estimates.collect()
+    }
 }

@@ -137,7 +137,7 @@ impl Pane {
             Some(Items::Heavy(sketch)) => sketch.write(&mut body),
             None => {}
         }
-        Cell { values: Vec::new(), samples: self.samples, body: body.into() }
+        Cell { samples: self.samples, body: body.into() }
     }
 
     pub fn of_cell(cell: &Cell, measure: Measure) -> Result<Self, Unusable> {

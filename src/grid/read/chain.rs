@@ -1,45 +1,46 @@
-//! A long window as a chain of the widest panes that fit, with raw samples at its edges and
-//! wherever a pane is missing.
+//! A long stretch of time as a chain of the widest panes that fit, with raw samples at its edges
+//! and wherever a pane is missing.
 
 use crate::grid::segment::SheetRef;
 use crate::model::{Millis, TimeRange};
 
-pub(super) enum Link {
-    /// By its number among the panes of all the sheets.
-    Pane(usize),
-    Raw(TimeRange),
+#[derive(Clone, Copy)]
+pub(super) struct Link {
+    pub range: TimeRange,
+    /// The index of the sheet whose panes make it up, unless raw samples do.
+    pub sheet: Option<usize>,
 }
 
 /// The sheets of consecutive segments, with the wider panes first.
 pub(super) struct Levels {
     pub sheets: Vec<SheetRef>,
-    /// The number of each sheet's first pane, and the count of all.
-    pub first_panes: Vec<usize>,
 }
 
 impl Levels {
     pub fn new(segments: Vec<Vec<SheetRef>>) -> Self {
-        let mut sheets = segments.concat();
+        let mut sheets = Vec::from_iter(segments.into_iter().flatten());
         sheets.sort_by_key(|sheet| (sheet.segment.start, -sheet.shape().pane));
-        let mut first_panes = vec![0];
-        for sheet in &sheets {
-            first_panes.push(first_panes[first_panes.len() - 1] + sheet.panes().count);
-        }
-        Self { sheets, first_panes }
+        Self { sheets }
     }
 
-    /// The links that make up `(from, to]`, in order of time.
-    pub fn chain(&self, mut from: Millis, to: Millis) -> Vec<Link> {
-        let raw =
-            |from: Millis, to| (from < to).then(|| Link::Raw(TimeRange::new(from + Millis(1), to)));
-        let mut links = Vec::new();
-        while let Some((start, index)) = self.next_pane(from, to) {
-            let panes = self.sheets[index].panes();
-            links.extend(raw(from, start));
-            links.push(Link::Pane(self.first_panes[index] + panes.ended_by(start)));
-            from = start + panes.width;
+    /// The links from the first of these rising times to the last, with no pane across any of them.
+    pub fn chain(&self, cuts: &[Millis]) -> Vec<Link> {
+        let mut links: Vec<Link> = Vec::new();
+        let mut add = |from: Millis, to, sheet| match links.last_mut() {
+            _ if from >= to => {}
+            Some(last) if last.sheet == sheet => last.range.last = to,
+            _ => links.push(Link { range: TimeRange::new(from + Millis(1), to), sheet }),
+        };
+        for pair in cuts.windows(2) {
+            let (mut from, to) = (pair[0], pair[1]);
+            while let Some((start, sheet)) = self.next_pane(from, to) {
+                let end = self.end_of_run(sheet, start, to);
+                add(from, start, None);
+                add(start, end, Some(sheet));
+                from = end;
+            }
+            add(from, to, None);
         }
-        links.extend(raw(from, to));
         links
     }
 
@@ -48,31 +49,40 @@ impl Levels {
         let first = self.sheets.partition_point(|sheet| sheet.segment.end <= from);
         let mut earliest: Option<(Millis, usize)> = None;
         for (index, sheet) in self.sheets.iter().enumerate().skip(first) {
-            let (width, origin) = (sheet.shape().pane, sheet.segment.start);
-            if origin > earliest.map_or(to, |(start, _)| start) {
+            if sheet.segment.start > earliest.map_or(to, |(start, _)| start) {
                 break;
             }
-            let start = from.max(origin).ceil(width);
-            if start + width <= to.min(sheet.end()) && earliest.is_none_or(|(best, _)| start < best)
-            {
+            let start = first_pane(sheet, from, to);
+            if let Some(start) = start.filter(|&own| earliest.is_none_or(|(best, _)| own < best)) {
                 earliest = Some((start, index));
             }
         }
         earliest
     }
 
-    pub fn sheet_of(&self, pane: usize) -> usize {
-        self.first_panes.partition_point(|&first| first <= pane) - 1
+    /// Where a sheet's panes from `start` on run out, or wider ones take over.
+    fn end_of_run(&self, sheet: usize, start: Millis, to: Millis) -> Millis {
+        let (earlier, own) = (&self.sheets[..sheet], &self.sheets[sheet]);
+        let wider = earlier.last().and_then(|wider| first_pane(wider, start + Millis(1), to));
+        wider.unwrap_or(to).min(own.end()).floor(own.shape().pane).max(start + own.shape().pane)
     }
 
-    /// Those of the sheets that some of the links lie in, each with its index.
-    pub fn used_by<'a>(&self, links: impl Iterator<Item = &'a Link>) -> Vec<(usize, &SheetRef)> {
-        let mut is_used = vec![false; self.sheets.len()];
-        for link in links {
-            if let Link::Pane(pane) = link {
-                is_used[self.sheet_of(*pane)] = true;
-            }
-        }
-        self.sheets.iter().enumerate().filter(|&(index, _)| is_used[index]).collect()
+    /// The sheets that the links lie in, in order, each with its index.
+    pub fn used_by(&self, links: &[Link]) -> Vec<(usize, &SheetRef)> {
+        let used =
+            std::collections::BTreeSet::from_iter(links.iter().filter_map(|link| link.sheet));
+        used.into_iter().map(|index| (index, &self.sheets[index])).collect()
     }
+}
+
+/// The start of the sheet's earliest pane within `(from, to]`.
+fn first_pane(sheet: &SheetRef, from: Millis, to: Millis) -> Option<Millis> {
+    let start = from.max(sheet.segment.start).ceil(sheet.shape().pane);
+    (start + sheet.shape().pane <= to.min(sheet.end())).then_some(start)
+}
+
+/// The widths of their panes, rising.
+pub(super) fn widths(sheets: &[(usize, &SheetRef)]) -> Vec<Millis> {
+    let widths = sheets.iter().map(|(_, sheet)| sheet.shape().pane);
+    std::collections::BTreeSet::from_iter(widths).into_iter().collect()
 }

@@ -3,14 +3,13 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
-use rayon::prelude::*;
 
-use super::{GridReadError, Offer, Promise, fit, opening_cost, promise};
+use super::{GridReadError, Offer, PARALLEL_COST, Promise, fit, map, opening_cost, promise};
 use crate::grid::Grids;
 use crate::grid::cell::{UNKNOWN, buckets, increments, instant};
 use crate::grid::question::{Question, Statistic};
-use crate::grid::segment::{Cell, Sheet, SheetRef, Unusable};
-use crate::grid::shape::{FINEST_PANE, Family, Measure, Panes, is_aligned};
+use crate::grid::segment::{Cell, CellLabel, Sheet, SheetRef, Unusable};
+use crate::grid::shape::{FINEST_PANE, Family, Measure, Panes, Shape, is_aligned};
 use crate::kernel::MISSING;
 use crate::model::{
     Budget, Cancel, Labels, Millis, OverBudget, Reservation, Steps, SummaryKind, TimeRange,
@@ -22,10 +21,8 @@ use crate::store::Store;
 const TYPICAL_INCREASE_ERROR: f64 = 0.002;
 /// A window that cuts through panes is not offered if that alone costs more than this.
 const WORST_EDGE_ERROR: f64 = 0.02;
-/// Nanoseconds of work from which it pays to use every core.
-const PARALLEL_COST: f64 = 400_000.0;
 /// Decoded cells take at most about so many times their bytes on disk.
-const DECODED_PER_STORED: usize = 4;
+const DECODED_PER_STORED: usize = 16;
 
 /// What grids know of a question, step by step.
 pub struct GroupReading {
@@ -58,20 +55,19 @@ struct Group {
 }
 
 impl Question<'_> {
-    /// Whether the finest grid of this measure could answer at these ends of windows.
+    /// Whether a grid of this measure and pane width could answer at these ends of windows.
     pub(in crate::grid) fn fits_panes(
         &self,
         ends: Steps,
-        measure: Measure,
+        (measure, pane): (Measure, Millis),
         lookback: Millis,
     ) -> bool {
+        let panes = Shape { labels: Vec::new(), measure, pane }.panes(Millis::ZERO, Millis::ZERO);
         match measure.family() {
-            Family::Series => self.window.width >= measure.levels()[1],
+            Family::Series => self.suits_digests(ends, pane),
             // These are pinned, never learned.
             Family::Items => false,
-            _ => self
-                .edge_error(ends, Panes::even(Millis::ZERO, measure.levels()[0], 0), lookback)
-                .is_some(),
+            _ => self.edge_error(ends, panes, lookback).is_some(),
         }
     }
 
@@ -104,23 +100,32 @@ impl Question<'_> {
 
     /// The cells that the filters accept, by the labels of their groups.
     fn groups<'a>(&self, names: &[String], sheet: &'a Sheet) -> Vec<(Labels, Vec<&'a Cell>)> {
-        let mut groups = HashMap::<Labels, Vec<&Cell>>::default();
-        for cell in &sheet.cells {
-            let pairs = names.iter().zip(&cell.values).map(|(name, value)| (&**name, &**value));
-            let value =
-                |name| pairs.clone().find(|(own, _)| *own == name).map_or("", |(_, value)| value);
-            if self.filters().all(|filter| filter.matches(value(filter.name()))) {
-                let is_kept =
-                    |name| self.grouping.as_ref().is_some_and(|grouping| grouping.contains(name));
-                groups
-                    .entry(pairs.filter(|(name, _)| is_kept(name)).collect())
-                    .or_default()
-                    .push(cell);
+        if self
+            .filters()
+            .any(|filter| !names.iter().any(|name| name == filter.name()) && !filter.matches(""))
+        {
+            return Vec::new();
+        }
+        let mut cells = Vec::from_iter(0..sheet.cells.len());
+        let mut kept = Vec::new();
+        for (name, label) in names.iter().zip(&sheet.labels) {
+            for filter in self.filters().filter(|filter| filter.name() == name) {
+                let is_accepted =
+                    Vec::from_iter(label.values.iter().map(|own| filter.matches(own)));
+                cells.retain(|&cell| is_accepted[label.codes[cell] as usize]);
+            }
+            if self.grouping.as_ref().is_some_and(|grouping| grouping.contains(name)) {
+                kept.push((name, label));
             }
         }
-        let mut groups = Vec::from_iter(groups);
-        groups.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        groups
+        let codes = |cell: usize| kept.iter().map(move |(_, label)| label.codes[cell]);
+        cells.sort_by(|&a, &b| codes(a).cmp(codes(b)));
+        let group = |cells: &[usize]| {
+            let value = |label: &'a CellLabel| &*label.values[label.codes[cells[0]] as usize];
+            let labels = kept.iter().map(|&(name, label)| (&**name, value(label))).collect();
+            (labels, cells.iter().map(|&cell| &sheet.cells[cell]).collect())
+        };
+        cells.chunk_by(|&a, &b| codes(a).eq(codes(b))).map(group).collect()
     }
 
     fn estimate(
@@ -141,7 +146,7 @@ impl Question<'_> {
             Statistic::BucketQuantile { quantile, .. } => {
                 buckets::read(cells, panes, ends, width, quantile)
             }
-            Statistic::DistinctItems | Statistic::HeavyItems { .. } => {
+            Statistic::SeriesLatest | Statistic::DistinctItems | Statistic::HeavyItems { .. } => {
                 Ok(vec![Some(UNKNOWN); ends.count])
             }
         }
@@ -153,14 +158,16 @@ impl Question<'_> {
         let (bytes, cells) = (f64::from(entry.length), entry.cells as f64);
         let bytes_per_pane = bytes / leg.sheet.panes().count.max(1) as f64;
         let chained = (self.window.width.0 / entry.shape.pane.0) as f64;
+        // Cells are merged into groups first, which the index is not asked about.
+        let groups = cells.sqrt();
         let per_step = match entry.shape.measure {
-            Measure::Sums | Measure::Extremes | Measure::Moments => 10.0 * cells,
+            Measure::Sums | Measure::Extremes | Measure::Moments => 2.0 * cells + 10.0 * groups,
             Measure::Increments | Measure::BucketShares => {
-                bytes_per_pane / 4.0 * (15.0 + chained / 2.0)
+                bytes_per_pane / cells.max(1.0) * groups * (20.0 + chained / 4.0)
             }
             _ => bytes_per_pane + 100.0 * cells,
         };
-        opening_cost(&leg.sheet) + 500.0 * cells + 0.15 * bytes + per_step * steps
+        opening_cost(&leg.sheet) + 300.0 * cells + 0.8 * bytes + per_step * steps
     }
 }
 
@@ -206,6 +213,7 @@ impl Grids {
             covered: (covered as f64 / with_data as f64).min(1.0),
             cost: legs.iter().map(|leg| question.cost(leg)).sum(),
             panes: Vec::from_iter(is_chained.then_some(shape.pane)),
+            is_by_series: false,
         })
     }
 
@@ -251,18 +259,6 @@ impl Grids {
         }
         self.served(&metric, legs.iter().map(|leg| leg.sheet.shape()));
         Ok(reading)
-    }
-}
-
-fn map<T: Sync, U: Send>(
-    items: &[T],
-    is_parallel: bool,
-    function: impl Fn(&T) -> U + Sync + Send,
-) -> Vec<U> {
-    if is_parallel {
-        items.par_iter().map(function).collect()
-    } else {
-        items.iter().map(function).collect()
     }
 }
 

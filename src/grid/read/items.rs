@@ -1,6 +1,6 @@
 //! Reading the grids of items. A window is a chain of panes, with raw samples at its edges.
 
-use super::chain::{Levels, Link};
+use super::chain::{Levels, Link, widths};
 use super::{GridReadError, Offer, opening_cost, promise};
 use crate::grid::Grids;
 use crate::grid::cell::items::{Item, Items, LOOK_BEHIND, Pane, summarise};
@@ -66,32 +66,25 @@ impl Grids {
         let (end, width) = (question.window.ends(steps).last(), question.window.width);
         let sheets = self.sheets(question, measure, TimeRange::window(end, width));
         let levels = Levels::new(sheets.filter(|_| steps.count <= MOST_STEPS)?.1);
-        let (mut cost, mut used) = (0.0, Vec::<&SheetRef>::new());
-        for link in levels.chain(end - width, end) {
-            cost += match link {
-                Link::Pane(pane) => {
-                    let sheet = &levels.sheets[levels.sheet_of(pane)];
-                    used.push(sheet);
-                    opening_cost(sheet) + COST_PER_PANE
-                }
-                Link::Raw(range) => {
-                    // The estimate's series are those of whole blocks, and each has a sample here.
-                    let edge = store.estimate(question.matchers, range);
-                    edge.series.min(edge.samples / 4) as f64 * COST_PER_SERIES
-                        + edge.samples as f64 * COST_PER_SAMPLE
-                }
-            };
-        }
-        let mut panes = Vec::from_iter(used.iter().map(|sheet| sheet.shape().pane));
-        panes.sort_unstable();
-        panes.dedup();
+        let chain = levels.chain(&[end - width, end]);
+        let cost = |&Link { range, sheet }: &Link| match sheet.map(|sheet| &levels.sheets[sheet]) {
+            Some(sheet) => opening_cost(sheet) + COST_PER_PANE * within(sheet, range).len() as f64,
+            None => {
+                // The estimate's series are those of whole blocks, and each has a sample here.
+                let edge = store.estimate(question.matchers, range);
+                edge.series.min(edge.samples / 4) as f64 * COST_PER_SERIES
+                    + edge.samples as f64 * COST_PER_SAMPLE
+            }
+        };
+        let used = levels.used_by(&chain);
         Some(Offer {
-            grid: format!("{}{}", question.metric, used.first()?.shape()),
+            grid: format!("{}{}", question.metric, used.first()?.1.shape()),
             kind: measure.kind(),
             promise: promise(measure),
             covered: 1.0,
-            cost: cost * steps.count as f64,
-            panes,
+            cost: chain.iter().map(cost).sum::<f64>() * steps.count as f64,
+            panes: widths(&used),
+            is_by_series: false,
         })
     }
 
@@ -112,35 +105,38 @@ impl Grids {
             return Ok(None);
         };
         let levels = Levels::new(segments);
-        let chain = levels.chain(end - width, end);
-        let used = Vec::from_iter(levels.used_by(chain.iter()).into_iter().map(|(_, sheet)| sheet));
+        let chain = levels.chain(&[end - width, end]);
+        let used = Vec::from_iter(levels.used_by(&chain).into_iter().map(|(_, sheet)| sheet));
         let Some(names) = used.first().map(|sheet| &sheet.shape().labels) else { return Ok(None) };
         SheetRef::fetch_all(used.iter().copied());
         let (mut all, mut samples) = (None::<Items>, [0, 0]);
-        for link in &chain {
+        for &Link { range, sheet } in &chain {
             cancel.check()?;
-            let pane = match *link {
-                Link::Pane(pane) => {
-                    let (index, sheet) =
-                        (levels.sheet_of(pane), &levels.sheets[levels.sheet_of(pane)]);
-                    let read = stored_pane(sheet, pane - levels.first_panes[index]);
-                    read.inspect_err(|cause| self.discard(&metric, &sheet.segment, cause)).ok()
-                }
-                Link::Raw(range) => {
+            let panes = match sheet.map(|sheet| &levels.sheets[sheet]) {
+                Some(sheet) => match stored_panes(sheet, range) {
+                    Ok(panes) => panes,
+                    Err(cause) => {
+                        self.discard(&metric, &sheet.segment, &cause);
+                        return Ok(None);
+                    }
+                },
+                None => {
                     let seen = TimeRange::new(range.first - LOOK_BEHIND, range.last);
                     let selection = store.select(question.matchers, seen)?;
                     let _held = budget.reserve(selection.len() * BYTES_PER_SERIES)?;
                     let origin = range.first - Millis(1);
                     let edge = Panes::even(origin, range.last - origin, 1);
-                    summarise::<GridReadError>(&selection, names, measure, edge, cancel)?.pop()
+                    summarise::<GridReadError>(&selection, names, measure, edge, cancel)?
                 }
             };
-            let Some(Pane { items: Some(items), samples: count }) = pane else { return Ok(None) };
-            samples[usize::from(matches!(link, Link::Raw(_)))] += count;
-            match all.as_mut().map(|all| all.merge(&items)) {
-                Some(Ok(())) => {}
-                Some(Err(_)) => return Ok(None),
-                None => all = Some(items),
+            for pane in panes {
+                let Pane { items: Some(items), samples: count } = pane else { return Ok(None) };
+                samples[usize::from(sheet.is_none())] += count;
+                match all.as_mut().map(|all| all.merge(&items)) {
+                    Some(Ok(())) => {}
+                    Some(Err(_)) => return Ok(None),
+                    None => all = Some(items),
+                }
             }
         }
         self.served(&metric, used.iter().map(|sheet| sheet.shape()));
@@ -149,10 +145,13 @@ impl Grids {
     }
 }
 
-fn stored_pane(sheet: &SheetRef, pane: usize) -> Result<Pane, Unusable> {
+/// The indices of the sheet's panes that make up `range`.
+fn within(sheet: &SheetRef, range: TimeRange) -> std::ops::Range<usize> {
+    sheet.panes().index(range.first)..sheet.panes().ended_by(range.last)
+}
+
+fn stored_panes(sheet: &SheetRef, range: TimeRange) -> Result<Vec<Pane>, Unusable> {
     let cells = sheet.read()?.cells;
-    Pane::of_cell(
-        cells.get(pane).ok_or(Unusable::Damaged("a sheet lacks panes"))?,
-        sheet.shape().measure,
-    )
+    let cells = cells.get(within(sheet, range)).ok_or(Unusable::Damaged("a sheet lacks panes"))?;
+    cells.iter().map(|cell| Pane::of_cell(cell, sheet.shape().measure)).collect()
 }

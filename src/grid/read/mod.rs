@@ -3,10 +3,12 @@
 mod chain;
 mod groups;
 mod items;
+mod route;
 mod series;
 
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::Grids;
@@ -23,11 +25,13 @@ use crate::store::{ReadError, Store};
 
 pub use groups::{GroupReading, GroupRow};
 pub use items::ItemReading;
-pub use series::{SeriesReading, Tally};
+pub use series::{SeriesReader, SeriesReading, Tally};
 
 /// Nanoseconds to open a sheet's file, and to read and check each of its bytes.
 const COST_PER_SHEET: f64 = 12_000.0;
 const COST_PER_BYTE: f64 = 0.2;
+/// Nanoseconds of work from which it pays to use every core.
+const PARALLEL_COST: f64 = 400_000.0;
 
 /// One way to answer a subexpression from a grid.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +46,14 @@ pub struct Offer {
     pub cost: f64,
     /// The widths of the panes that are chained into each window; none if one pane is one step.
     pub panes: Vec<Millis>,
+    /// Whether it is of each series' digests, whose cost holds the raw samples between them.
+    pub is_by_series: bool,
+}
+
+impl Offer {
+    pub fn is_of_exact_digests(&self) -> bool {
+        self.is_by_series && self.promise == Promise::Exact
+    }
 }
 
 /// What a grid can promise for each value.
@@ -137,6 +149,18 @@ impl Grids {
         });
         let sheets = sheets.collect();
         Some((metric, sheets))
+    }
+}
+
+fn map<T: Sync, U: Send>(
+    items: &[T],
+    is_parallel: bool,
+    function: impl Fn(&T) -> U + Sync + Send,
+) -> Vec<U> {
+    if is_parallel {
+        items.par_iter().map(function).collect()
+    } else {
+        items.iter().map(function).collect()
     }
 }
 

@@ -35,7 +35,8 @@ impl Knowledge for Known {
 
 fn offer(promise: Promise) -> Offer {
     let (grid, kind) = ("m{g}".into(), SummaryKind::Accumulator);
-    Offer { grid, kind, promise, covered: 1.0, cost: 1000.0, panes: vec![Millis::minutes(1)] }
+    let panes = vec![Millis::minutes(1)];
+    Offer { grid, kind, promise, covered: 1.0, cost: 1000.0, panes, is_by_series: false }
 }
 
 fn rate_sums() -> Known {

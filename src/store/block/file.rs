@@ -12,8 +12,8 @@ use memmap2::Mmap;
 
 use super::Wanted;
 use crate::bucket::{Mirror, Object};
+use crate::codec::Packing;
 use crate::model::{Millis, TimeRange};
-use crate::store::codec::Packing;
 use crate::store::folder::format::{self, HEADER_BYTES, Magic};
 use crate::store::folder::{Contents, Disk, Draft};
 use crate::store::{Damage, DiskError, OpenError, ReadError};

@@ -7,9 +7,9 @@ use zstd::bulk::Decompressor;
 
 use super::chain::{self, LONGEST_CHAIN};
 use super::{Block, BlockFile};
+use crate::codec::{Input, Malformed, exemplars, floats, histograms, integers};
 use crate::model::{Exemplar, Millis, Samples, TimeRange};
 use crate::store::ReadError;
-use crate::store::codec::{Input, Malformed, exemplars, floats, histograms, integers};
 
 /// The part of a timestamp column that was read last. The next series often has the same.
 #[derive(Default)]

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::format::{Magic, read_document, write_document};
 use super::{FileName, Folder};
 use crate::bucket::ObjectId;
+use crate::codec::Packing;
 use crate::model::{Matcher, TimeRange};
-use crate::store::codec::Packing;
 use crate::store::{DiskError, OpenError};
 
 const MAGIC: Magic = *b"PGRDMANI";

@@ -7,9 +7,9 @@
 
 use multiversion::multiversion;
 
+use crate::codec::decimal::Scale;
+use crate::codec::{add_up, load_word, mask, storable_width, unpack};
 use crate::model::{Millis, Samples, TimeRange};
-use crate::store::codec::decimal::Scale;
-use crate::store::codec::{add_up, load_word, mask, storable_width, unpack};
 use crate::store::samples::note_starts;
 
 const CAPACITY: usize = u8::MAX as usize;

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::page::Page;
+use crate::codec::histograms;
 use crate::model::{Exemplar, HistogramSample, Labels, Millis, Samples, TimeRange};
-use crate::store::codec::histograms;
 use crate::store::samples::{note_starts, sort_floats};
 
 /// A sample's value, in a form that compares bit for bit.

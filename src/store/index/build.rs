@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::column::write_column;
 use super::{Dictionary, DictionaryBuilder, Index, SeriesKey, Table, TableEntry, Trailer, join};
+use crate::codec::Output;
 use crate::model::{Labels, TimeRange};
-use crate::store::codec::Output;
 
 /// What an index says of a series besides its labels.
 #[derive(Clone, Copy, Debug)]

@@ -2,7 +2,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use crate::store::codec::{Input, Malformed, Output};
+use crate::codec::{Input, Malformed, Output};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Column<'a> {

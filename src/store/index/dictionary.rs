@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use hashbrown::HashTable;
 
 use super::column::{Column, write_column};
-use crate::store::codec::{Input, Malformed, Output};
+use crate::codec::{Input, Malformed, Output};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Dictionary<'a> {

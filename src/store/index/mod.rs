@@ -19,7 +19,7 @@ pub use dictionary::{Dictionary, DictionaryBuilder};
 pub use filter::Filter;
 pub use key::{SeriesKey, join};
 
-use super::codec::{Input, Malformed};
+use crate::codec::{Input, Malformed};
 use crate::model::{Labels, METRIC_NAME, Millis, TimeRange};
 
 #[derive(Clone, Copy, Pod, Zeroable)]

@@ -5,8 +5,8 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
+use crate::codec::Packing;
 use crate::model::{METRIC_NAME, TimeRange};
-use crate::store::codec::Packing;
 use crate::store::head::Head;
 use crate::store::index::Index;
 

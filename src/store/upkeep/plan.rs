@@ -6,9 +6,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::codec::Packing;
 use crate::model::{Millis, TimeRange};
 use crate::store::StoreOptions;
-use crate::store::codec::Packing;
 use crate::store::folder::BlockEntry;
 
 const DAY: Millis = Millis::days(1);

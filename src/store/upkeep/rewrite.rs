@@ -1,8 +1,8 @@
 //! Writes one block from any blocks and heads. A flush, a compaction and a repair all do this.
 
+use crate::codec::Packing;
 use crate::model::TimeRange;
 use crate::store::block::{Block, BlockWriter};
-use crate::store::codec::Packing;
 use crate::store::folder::Folder;
 use crate::store::read::{Cursor, Part, Piece};
 use crate::store::{CommitError, ReadError, index};

@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::aliases::{Alias, Aliases};
 use super::records::{Record, Records};
+use crate::codec::histograms;
 use crate::model::{Exemplar, HistogramSample, Labels, Metadata, Millis, TimeRange};
-use crate::store::codec::histograms;
 use crate::store::index::SeriesKey;
 use crate::store::state::State;
 use crate::store::{CommitError, Committed, Refusal};

@@ -1,8 +1,8 @@
 //! Looks into the blocks and the frozen heads on behalf of a late sample.
 
+use crate::codec::histograms;
 use crate::model::{Millis, Samples, TimeRange};
 use crate::store::block::Clock;
-use crate::store::codec::histograms;
 use crate::store::head::{HOUR, Value};
 use crate::store::index::SeriesKey;
 use crate::store::read::{Part, View};

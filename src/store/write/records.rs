@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::codec::{Input, Malformed, Output, exemplars, histograms};
 use crate::model::{Exemplar, Metadata, MetricKind, Millis};
-use crate::store::codec::{Input, Malformed, Output, exemplars, histograms};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Record<V> {

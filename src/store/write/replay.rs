@@ -7,7 +7,7 @@ use super::batch::Verdicts;
 use super::changes::Changes;
 use super::records::Logged;
 use super::roster::Roster;
-use crate::store::codec::{Input, Malformed};
+use crate::codec::{Input, Malformed};
 use crate::store::index::{Index, SeriesKey};
 use crate::store::metadata::MetadataTable;
 use crate::store::read::View;

@@ -14,7 +14,7 @@ use super::steps;
 use super::upkeep::files;
 use crate::support::Fixture;
 
-const QUERIES: [&str; 12] = [
+const QUERIES: [&str; 14] = [
     "sum by (job) (load)",
     "max(load)",
     "stddev(load)",
@@ -25,6 +25,8 @@ const QUERIES: [&str; 12] = [
     "histogram_quantile(0.9, sum(rate(size[5m])))",
     "avg_over_time(load[1h]) + quantile_over_time(0.5, load[1h])",
     "increase(requests[1h])",
+    "load + max_over_time(load[1h])",
+    "stddev_over_time(load[1h])",
     "topk(2, sum by (pod) (increase(requests[90m])))",
     "count(count by (pod) (count_over_time(requests[90m])))",
 ];
@@ -70,7 +72,7 @@ fn no_bytes_in_a_sheet_make_a_query_panic_or_fail() {
     let originals = files(fixture.engine.store().folder()).into_iter();
     let originals = Vec::from_iter(originals.map(|file| (fs::read(&file).unwrap(), file)));
     let (mut random, mut served) = (StdRng::seed_from_u64(1), 0);
-    let rounds = 25 * std::env::var("PROMGRID_TEST_SCALE").map_or(1, |text| text.parse().unwrap());
+    let rounds = 25 * super::scale();
     for _ in 0..rounds {
         fixture = fixture.restart_after(|_| {
             originals.iter().for_each(|(bytes, file)| mutate(file, bytes, &mut random))

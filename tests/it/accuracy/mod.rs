@@ -1,5 +1,6 @@
 //! Answers from grids keep their promise, whatever happens to the data.
 
+mod digests;
 mod faults;
 mod fleet;
 mod fuzz;
@@ -15,6 +16,11 @@ use crate::support::{Fixture, Points, points};
 
 /// Long ago, and at the start of a chunk.
 const START: Millis = Millis::days(20_000);
+
+/// How many times longer than usual the random tests run.
+fn scale() -> usize {
+    std::env::var("PROMGRID_TEST_SCALE").map_or(1, |scale| scale.parse().unwrap())
+}
 
 fn minutes(minutes: i64) -> Millis {
     START + Millis::minutes(minutes)

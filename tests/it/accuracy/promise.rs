@@ -11,7 +11,7 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use super::fleet::{Fleet, JOBS, send};
-use super::{ROUNDING, START, ask, checked, errors, steps};
+use super::{ROUNDING, START, ask, checked, errors, scale, steps};
 use crate::support::Fixture;
 
 const LENGTH: Millis = Millis::minutes(140);
@@ -32,10 +32,6 @@ struct Tally {
     with_a_bound: usize,
     beyond_half_the_bound: usize,
     beyond_the_bound: usize,
-}
-
-fn scale() -> usize {
-    std::env::var("PROMGRID_TEST_SCALE").map_or(1, |scale| scale.parse().unwrap())
 }
 
 fn pinning_kll() -> Fixture {
@@ -239,7 +235,7 @@ fn on_closed_aligned_panes_every_kind_of_query_comes_from_grids() {
         (r#"quantile by (job) (0.9, load{job!="odd"})"#, "0.01", 30),
         ("avg_over_time(load[1h])", "exact", 600),
         ("increase(requests[1h])", "exact", 600),
-        (r#"quantile_over_time(0.9, load{job="api"}[1h])"#, "0.01", 600),
+        (r#"quantile_over_time(0.9, load{job="api"}[1h])"#, "0.01", 1800),
     ] {
         let reply = checked(&fixture, text, steps(60, 120, interval), accuracy);
         assert!(

@@ -147,6 +147,26 @@ fn grids_made_with_another_lookback_are_not_used() {
 }
 
 #[test]
+fn the_short_segments_of_an_old_day_give_way_to_one_long_one() {
+    let mut fixture = ones(Fixture::new());
+    // As time leaves them, and as a crash in the midst of their replacement does.
+    for first_end in [120, 180] {
+        fixture.engine.close().unwrap();
+        fixture = fixture.restart_after(|folder| {
+            let long = files(folder).remove(0);
+            let named = |from, to| {
+                long.with_file_name(format!("{}_{}.grid", minutes(from).0, minutes(to).0))
+            };
+            fs::copy(&long, named(120, 180)).unwrap();
+            fs::rename(&long, named(0, first_end)).unwrap();
+        });
+        fixture.engine.settle();
+        assert_eq!(files(fixture.engine.store().folder()).len(), 1);
+        assert_eq!(sum_at_fifty(&fixture), (8.0, 1.0));
+    }
+}
+
+#[test]
 fn grids_are_built_with_no_prompting() {
     let fixture = Fixture::new();
     (0..8).for_each(|pod| {
@@ -176,11 +196,11 @@ fn the_advisor_learns_a_grid_that_is_asked_for_twice_and_pins_are_built_unasked(
         fixture.engine.settle();
         summarised
     };
-    assert_eq!(by_pod(600), 0.0);
+    assert_eq!(by_pod(120), 0.0);
     assert!(!origins().contains(&Origin::Learned));
-    by_pod(600);
+    by_pod(120);
     assert!(origins().contains(&Origin::Learned));
-    assert_eq!(by_pod(300), 1.0);
+    assert_eq!(by_pod(45), 1.0);
 
     let report =
         ask(&fixture, "quantile by (job) (0.5, m)", steps(1, 180, 60), "best-effort", "tdigest")
@@ -220,11 +240,11 @@ fn a_repeated_exact_panel_is_answered_from_what_it_learned_until_its_data_change
 fn grids_stay_within_their_budget() {
     let pinned = PinnedGrid { metric: "m".into(), labels: vec!["pod".into()], kinds: Vec::new() };
     let fixture = Fixture::with(|options| options.grids.pinned = vec![pinned]);
-    // Each series asks for some 30 kB in each chunk.
-    for pod in 0..100 {
+    // Each series asks for over 100 kB a day.
+    for pod in 0..60 {
         fixture.write(
             &format!(r#"m{{pod="{pod}"}}"#),
-            every(240, Millis::hours(16), |index| (index % 5) as f64),
+            every(240, Millis::days(4), |index| (index % 5) as f64),
         );
     }
     fixture.engine.settle();

@@ -4,7 +4,6 @@
 mod groups;
 mod items;
 mod panel;
-mod series;
 
 use std::ops::Range;
 
@@ -21,7 +20,7 @@ pub(super) struct Served {
     pub rows: Rows,
     /// The worst error shown for any value, or `None` if unproven.
     pub bound: Option<f64>,
-    /// How many samples the grid stood in for.
+    /// How many samples the grid stood in for, unless the scope counts them.
     pub samples: u64,
 }
 
@@ -46,8 +45,8 @@ pub(super) fn run(
         });
     };
     let mut served = match question.statistic {
-        Statistic::OverTime(_) | Statistic::SeriesChange(_) => {
-            series::run(evaluator, &question, allowed, scope)?
+        Statistic::SeriesLatest | Statistic::OverTime(_) | Statistic::SeriesChange(_) => {
+            digested(evaluator, node, offer, scope)?
         }
         Statistic::DistinctItems | Statistic::HeavyItems { .. } => {
             items::run(evaluator, node, &question, scope)?
@@ -62,6 +61,22 @@ pub(super) fn run(
         };
     }
     Ok(served)
+}
+
+/// The window operator reads digests by itself, and counts the samples as its rows are read.
+fn digested(
+    evaluator: &Evaluator<'_>,
+    node: NodeId,
+    offer: &Offer,
+    scope: &Scope,
+) -> Result<Served> {
+    let mut rows = evaluator.operate(node, scope)?;
+    if offer.promise != Promise::Exact {
+        // The operators above need to know the error.
+        rows = rows.materialised(scope)?;
+    }
+    let tally = scope.digested().into_iter().find(|(own, ..)| *own == node);
+    Ok(Served { rows, bound: Some(tally.map_or(0.0, |(.., tally)| tally.worst_error)), samples: 0 })
 }
 
 fn exactly(evaluator: &Evaluator<'_>, node: NodeId, scope: &Scope) -> Result<Served> {

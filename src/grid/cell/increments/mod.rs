@@ -10,6 +10,7 @@
 //! interval, with no need to know the series. `docs/accuracy.md` has more.
 
 mod cadence;
+mod column;
 mod counter;
 mod exceptions;
 mod read;

@@ -6,9 +6,10 @@ use std::ops::Range;
 use prost::Message;
 
 use super::REACH;
-use super::track::{Layout, NO_INCREMENT, Spell, StoredTracks, Track};
+use super::column::NO_INCREMENT;
+use super::track::{Layout, Spell, StoredTracks, Track};
 use crate::grid::cell::UNKNOWN;
-use crate::grid::segment::{Cell, Unusable, require};
+use crate::grid::segment::{Cell, Unusable};
 use crate::grid::shape::Panes;
 use crate::model::{Millis, Steps, TimeRange};
 use crate::sketch::Estimate;
@@ -61,25 +62,44 @@ pub(in crate::grid) fn totals(
     ends: Steps,
     width: Millis,
 ) -> Result<Vec<Totals>, Unusable> {
-    let windows = Windows::new(panes, ends, width);
-    let mut all: Vec<Totals> = Vec::new();
+    let (mut all, mut merged) = (Vec::<Totals>::new(), BTreeMap::<_, Merged>::new());
+    let (needed, mut buffer) = (panes.begun_by(ends.last()).min(panes.count), Vec::new());
     for cell in cells {
         let stored = StoredTracks::decode(cell.body.clone())?;
-        for track in &stored.tracks {
+        for track in stored.tracks {
             let layout = stored.layouts.get(track.layout as usize);
             let layout = layout.ok_or(Unusable::Damaged("a track has no layout"))?;
-            let is_whole =
-                track.columns.iter().all(|column| column.increments.len() == panes.count);
-            require(is_whole, "a track lacks panes")?;
             let index = all.iter().position(|known| known.layout == *layout).unwrap_or_else(|| {
                 all.push(Totals { layout: layout.clone(), slots: BTreeMap::new() });
                 all.len() - 1
             });
-            let bounds = all[index].slots.entry(track.slot);
-            windows.add(track, bounds.or_insert_with(|| vec![Bounds::default(); ends.count]));
+            // A track with far more jitter would widen the bound of the others.
+            let Track { slot, interval, phase, spread, .. } = track;
+            let key = (index, slot, interval, phase, spread.checked_ilog2());
+            let Merged { track: known, columns } = merged.entry(key).or_insert_with(|| Merged {
+                track: Track { interval, phase, ..Track::default() },
+                columns: BTreeMap::new(),
+            });
+            for column in &track.columns {
+                let sums = columns.entry(column.span).or_insert_with(|| vec![NO_INCREMENT; needed]);
+                column.add_to(sums, panes.count, &mut buffer)?;
+            }
+            known.absorb(track);
         }
     }
+    let windows = Windows::new(panes, ends, width);
+    for ((layout, slot, ..), merged) in &merged {
+        let bounds = all[*layout].slots.entry(*slot);
+        windows.add(merged, bounds.or_insert_with(|| vec![Bounds::default(); ends.count]));
+    }
     Ok(all)
+}
+
+/// The tracks of one cadence in several cells, as a grid of fewer labels would hold them.
+struct Merged {
+    track: Track,
+    /// By their span.
+    columns: BTreeMap<u32, Vec<f64>>,
 }
 
 struct Windows {
@@ -110,11 +130,11 @@ impl Windows {
         Self { panes, ends, width, inner, outer }
     }
 
-    fn add(&self, track: &Track, totals: &mut [Bounds]) {
-        let mut inner = sum_columns(track, &self.inner);
+    fn add(&self, Merged { track, columns }: &Merged, totals: &mut [Bounds]) {
+        let mut inner = sum_columns(columns, &self.inner);
         self.spread(&track.strays, Reach::Holding, &mut inner);
         let outer = self.outer.as_ref().map(|windows| {
-            let mut outer = sum_columns(track, windows);
+            let mut outer = sum_columns(columns, windows);
             self.spread(&track.strays, Reach::TouchingBothEnds, &mut outer);
             outer
         });
@@ -194,12 +214,17 @@ struct Factors {
 
 /// For each window of panes, the increments that start and end in it. They are added afresh,
 /// because a running sum would let a huge increment swallow the small ones after it.
-fn sum_columns(track: &Track, windows: &[Range<usize>]) -> Vec<f64> {
+fn sum_columns(columns: &BTreeMap<u32, Vec<f64>>, windows: &[Range<usize>]) -> Vec<f64> {
     let mut sums = vec![NO_INCREMENT; windows.len()];
-    for column in &track.columns {
+    for (&span, column) in columns {
         for (sum, window) in sums.iter_mut().zip(windows) {
-            let within = column.increments.get(window.start + column.span as usize..window.end);
-            *sum = within.into_iter().flatten().fold(*sum, |sum, &next| sum + f64::from(next));
+            let within = column.get(window.start + span as usize..window.end).unwrap_or_default();
+            // Four sums at once do not wait for one another.
+            let (fours, rest) = within.as_chunks::<4>();
+            let add =
+                |sums: [f64; 4], next: &[f64; 4]| std::array::from_fn(|at| sums[at] + next[at]);
+            let lanes = fours.iter().fold([NO_INCREMENT; 4], add);
+            *sum = lanes.iter().chain(rest).fold(*sum, |sum, next| sum + next);
         }
     }
     sums

@@ -5,14 +5,11 @@ use std::collections::BTreeMap;
 use prost::Message;
 
 use super::cadence::{Cadence, Stretch};
+use super::column::{Column, NO_INCREMENT};
 use super::exceptions::{self, Exception, Kind};
 use super::{Counter, Timing};
 use crate::grid::cell::CellBuilder;
 use crate::model::Millis;
-
-/// Stands where a pane has no increment, not even one of 0. It changes no sum, and a sum is -0
-/// only if all its terms are, so the sign of a window's sum tells whether any series has a value.
-pub(super) const NO_INCREMENT: f64 = -0.0;
 
 /// Increments across more panes than this, and those that few panes have, are listed one by one.
 const LONGEST_COLUMN_SPAN: usize = 8;
@@ -71,14 +68,17 @@ pub(super) struct Track {
     pub gains: Vec<Spell>,
 }
 
-#[derive(Clone, PartialEq, Message)]
-pub(super) struct Column {
-    /// How many panes before its end each increment starts.
-    #[prost(uint32, tag = "1")]
-    pub span: u32,
-    /// By the pane in which they end.
-    #[prost(float, repeated, tag = "2")]
-    pub increments: Vec<f32>,
+impl Track {
+    /// Takes in all but the columns of a track with its cadence.
+    pub fn absorb(&mut self, other: Self) {
+        self.spread = self.spread.max(other.spread);
+        self.strays.extend(other.strays);
+        self.disturbances.extend(other.disturbances);
+        self.doubts.extend(other.doubts);
+        self.near_zero.extend(other.near_zero);
+        self.rare_rises.extend(other.rare_rises);
+        self.gains.extend(other.gains);
+    }
 }
 
 /// An amount that belongs to the panes from `first` to `last`.
@@ -201,9 +201,8 @@ impl OpenTrack {
         let mut columns = Vec::new();
         for (span, column) in (0..).zip(&self.columns) {
             let filled = (0..).zip(column).filter(|(_, sum)| sum.is_sign_positive());
-            if filled.clone().count() * size_of::<Spell>() > column.len() * size_of::<f32>() {
-                let increments = column.iter().map(|&sum| sum as f32).collect();
-                columns.push(Column { span, increments });
+            if filled.clone().count() * size_of::<Spell>() > column.len() * 2 {
+                columns.push(Column::new(span, column));
             } else {
                 self.strays.extend(filled.map(|(last, &sum)| ((last - span, last), sum)));
             }

@@ -1,4 +1,6 @@
-//! Samples to bytes and back. Every decoder takes any bytes without panicking.
+//! Samples to bytes and back, for the store and the grids. Imports `model`.
+//!
+//! Every decoder takes any bytes without panicking.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
