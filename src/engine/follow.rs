@@ -1,5 +1,6 @@
 //! Extends the panels of refreshing dashboards as their data arrives, so that the next refresh
-//! finds its newest steps known too.
+//! finds its newest steps known too. An instant query that comes at a fixed interval, as a rule
+//! does, is a range of such steps.
 //!
 //! It only runs queries, whose panels keep what they learn. A step that is computed too early is
 //! taken back by the write that it missed.
@@ -13,7 +14,9 @@ use parking_lot::Mutex;
 use super::background::{Worker, give_way};
 use super::query::Querier;
 use super::{Prepared, Query};
+use crate::grid::Grids;
 use crate::model::{Accuracy, Millis, Steps, Summaries};
+use crate::plan::Plan;
 
 /// Nanoseconds from raw samples. A quicker query gains nothing that anyone would notice.
 const WORTH_FOLLOWING: f64 = 1e6;
@@ -27,11 +30,13 @@ const FORGOTTEN_AFTER: Duration = Duration::from_secs(15 * 60);
 const STAGGER: Millis = Millis::seconds(15);
 /// After so long without a write, the newest steps are worth computing too.
 const QUIET: Duration = Duration::from_millis(250);
+/// Rules are evaluated at multiples of this. A clock's time moves by one only by chance.
+const BEAT: Millis = Millis::seconds(5);
 /// It works for at most a fifth of the time.
 const PAUSE_PER_WORK: u32 = 4;
 
-/// A query's text and accuracy, the width of its steps, and where they lie within that width.
-type Key = (String, String, Millis, Millis);
+/// A query's text and accuracy. Of a range, the width of its steps and where they lie within that.
+type Key = (String, String, Option<(Millis, Millis)>);
 
 struct Followed {
     /// As it was last asked, and when.
@@ -58,7 +63,11 @@ impl Follower {
             let queries = due(own.lock().values_mut(), &querier);
             for query in queries {
                 // Whatever is wrong with it, its dashboard will hear.
-                querier.prepare(&query).ok().map(|prepared| querier.run(&prepared, stop));
+                let is_learning = query.accuracy == Some(Accuracy::Exact);
+                querier
+                    .prepare(&query, is_learning)
+                    .ok()
+                    .map(|prepared| querier.run(&prepared, stop));
             }
             own.lock().retain(|_, followed| followed.asked.elapsed() < FORGOTTEN_AFTER);
             QUIET.max(started.elapsed().min(FORGOTTEN_AFTER) * PAUSE_PER_WORK)
@@ -71,27 +80,37 @@ impl Follower {
     }
 
     /// Notes a query that has been answered, with this share from summaries.
-    pub fn note(&self, Prepared { plan, query, .. }: &Prepared, summarised: f64) {
+    pub fn note(&self, Prepared { plan, query, .. }: &Prepared, summarised: f64, grids: &Grids) {
         let (steps, cost) = (query.steps, plan.nodes().last().map_or(0.0, |(.., cost)| cost));
-        if steps.count < 2 || query.summaries != Summaries::Auto || cost < WORTH_FOLLOWING {
+        if query.summaries != Summaries::Auto || cost < WORTH_FOLLOWING {
             return;
         }
         let accuracy = query.accuracy.filter(|_| cost > WORTH_EXACTNESS).unwrap_or(Accuracy::Exact);
         let phase = steps.start - steps.start.floor(steps.interval);
-        let key = (query.text.clone(), accuracy.to_string(), steps.interval, phase);
-        let mut followed = self.followed.lock();
-        let before = followed.remove(&key);
+        let ladder = (steps.count > 1).then_some((steps.interval, phase));
+        let key = (query.text.clone(), accuracy.to_string(), ladder);
+        let before = self.followed.lock().remove(&key);
         let stride = before.as_ref().and_then(|before| {
             let moved = steps.last() - before.query.steps.last();
             Some(moved).filter(|&moved| moved > Millis::ZERO).or(before.stride)
         });
+        let stride = stride.filter(|&stride| match ladder {
+            Some(_) => summarised > LEAST_SUMMARISED,
+            None => stride.floor(BEAT) == stride && is_mostly_panels(plan, cost, grids),
+        });
+        let mut followed = self.followed.lock();
         if followed.len() < MOST_FOLLOWED {
             let query = Query { accuracy: Some(accuracy), end: None, ..query.clone() };
-            let stride = stride.filter(|_| summarised > LEAST_SUMMARISED);
             let reached = before.map_or((Millis::MIN, None), |before| before.reached);
             followed.insert(key, Followed { query, asked: Instant::now(), stride, reached });
         }
     }
+}
+
+/// Whether panels could spare an instant query a good part of its `cost`.
+fn is_mostly_panels(plan: &Plan, cost: f64, grids: &Grids) -> bool {
+    let mut costly = plan.nodes().filter(|(.., own)| 3.0 * own >= cost);
+    costly.any(|(node, ..)| !plan.dag[node].gives_order() && grids.panel(&plan.dag, node).is_some())
 }
 
 /// The next refresh of each query for which there is new data.
@@ -99,15 +118,18 @@ fn due<'a>(followed: impl Iterator<Item = &'a mut Followed>, querier: &Querier) 
     let (newest, last_write) = (querier.store.time_range().last, querier.grids.last_write());
     let frontier = if last_write.elapsed() < QUIET { newest - STAGGER } else { newest + STAGGER };
     let next = |followed: &mut Followed| {
-        let asked = followed.query.steps;
-        let ahead = (frontier - asked.last()).min(followed.stride? * 2).floor(asked.interval);
+        let (mut asked, stride) = (followed.query.steps, followed.stride?);
+        if asked.count == 1 {
+            asked = Steps { start: asked.start - stride, interval: stride, count: 2 };
+        }
+        let ahead = (frontier - asked.last()).min(stride * 2).floor(asked.interval);
         let steps = Steps { start: asked.start + ahead, ..asked };
         let (reached, too_early) = followed.reached;
         let is_outdated =
             too_early.is_some_and(|then| then < last_write) && steps.last() == reached;
         (ahead > Millis::ZERO && (steps.last() > reached || is_outdated)).then(|| {
             followed.reached = (steps.last(), (steps.last() > newest - STAGGER).then(Instant::now));
-            Query { steps, ..followed.query.clone() }
+            Query { steps, is_range: true, ..followed.query.clone() }
         })
     };
     followed.filter_map(next).collect()

@@ -125,14 +125,14 @@ impl Engine {
     }
 
     pub fn prepare(&self, query: &Query) -> Result<Prepared, ParseError> {
-        self.querier.prepare(query)
+        self.querier.prepare(query, false)
     }
 
     pub fn run(&self, prepared: &Prepared, cancel: &Cancel) -> Result<Answer, ExecError> {
         let exec::Outcome { value, warnings, mut infos, samples_read, summaries: achieved } =
             self.querier.run(prepared, cancel)?;
         super::advise::advise(self.grids(), &prepared.plan, prepared.query.summaries);
-        self.follower.note(prepared, achieved.summarised);
+        self.follower.note(prepared, achieved.summarised, self.grids());
         let report = AccuracyReport { requested: prepared.plan.accuracy().to_string(), achieved };
         let is_approximate = report.achieved.bound != Some(0.0);
         infos.extend(is_approximate.then(|| report.to_string()));
@@ -155,12 +155,12 @@ pub(super) struct Querier {
 }
 
 impl Querier {
-    pub fn prepare(&self, query: &Query) -> Result<Prepared, ParseError> {
+    pub fn prepare(&self, query: &Query, is_learning: bool) -> Result<Prepared, ParseError> {
         let (dag, target) = self.lower(query)?;
         let reports_accuracy = target.accuracy.is_some() && !query.from_alert
             || query.accuracy.is_some()
             || query.summaries != Summaries::Auto;
-        let plan = plan::plan(dag, query.steps, target, self.catalog());
+        let plan = plan::plan(dag, query.steps, target, Catalog { is_learning, ..self.catalog() });
         Ok(Prepared { plan, query: query.clone(), reports_accuracy })
     }
 
@@ -194,6 +194,6 @@ impl Querier {
     }
 
     fn catalog(&self) -> Catalog<'_> {
-        Catalog { store: &self.store, grids: &self.grids }
+        Catalog { store: &self.store, grids: &self.grids, is_learning: false }
     }
 }

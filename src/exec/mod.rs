@@ -95,7 +95,7 @@ fn reply(evaluator: &Evaluator<'_>, scope: &Scope) -> Result<Value> {
         _ => evaluator.rows(root, scope)?,
     };
     let frame = rows.with_final_labels(scope)?.materialise(scope)?;
-    let keeps_order = !is_range && dag.iter().any(|(_, node)| sort::gives_order(node));
+    let keeps_order = !is_range && dag.iter().any(|(_, node)| node.gives_order());
     let table = Table::new(frame, keeps_order);
     Ok(if is_range { Value::Matrix(table) } else { Value::Vector(table) })
 }

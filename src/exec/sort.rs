@@ -4,21 +4,8 @@ use std::cmp::Ordering;
 
 use super::notes::Remark;
 use super::{Place, Result, Rows, Scope};
-use crate::ir::{Aggregate, Intent, Node, SortKey};
+use crate::ir::SortKey;
 use crate::kernel::sort_key;
-
-/// Whether the order of the node's rows means something.
-pub(super) fn gives_order(node: &Node) -> bool {
-    use Intent::{ApproximateTopK, BottomK, FrequentValues, TopK};
-    matches!(
-        node,
-        Node::Sort { .. }
-            | Node::Aggregate(Aggregate {
-                intent: TopK(_) | ApproximateTopK(_) | BottomK(_) | FrequentValues(_),
-                ..
-            })
-    )
-}
 
 pub(super) fn sort(mut rows: Rows, by: &SortKey, descending: bool, scope: &Scope) -> Result<Rows> {
     if *by == SortKey::Value {

@@ -49,6 +49,7 @@ struct Kept {
     remarks: BTreeSet<NodeId>,
     /// The steps and samples of the longest evaluation, which tell what a step stands in for.
     longest_run: (usize, u64),
+    longest_span: Millis,
     last_use: u64,
     uses: u32,
     bytes: u64,
@@ -81,8 +82,8 @@ pub struct Learned {
     pub steps: Steps,
     pub remarks: Vec<NodeId>,
     pub samples: u64,
-    /// Steps before this time are of no more use.
-    pub oldest: Millis,
+    /// All the steps of the query that they were for.
+    pub asked: Steps,
 }
 
 impl Grids {
@@ -94,16 +95,20 @@ impl Grids {
     }
 
     pub(super) fn panel_offer(&self, dag: &Dag, node: NodeId, steps: Steps) -> Option<Offer> {
-        // An instant query is for a new time whenever it is repeated.
-        let (key, _) = (steps.count > 1).then(|| self.describe(dag, node))??;
+        let (key, _) = self.describe(dag, node)?;
         metrics(&key)?;
         let (mut known, mut values) = (0, 0);
         if let Some(kept) = self.panels.get(&key) {
             let mut kept = kept.lock();
             kept.forget_changed();
-            for step in steps.times().filter_map(|time| kept.steps.get(&time)) {
-                (known, values) = (known + 1, values + step.len() + 1);
+            for (_, points) in kept.known(steps) {
+                (known, values) = (known + 1, values + points.len() + 1);
             }
+        }
+        // An instant query is for a new time whenever it is repeated, so it learns nothing. And
+        // the order of its rows may count.
+        if steps.count == 1 && (known == 0 || key.iter().any(|(_, node)| node.gives_order())) {
+            return None;
         }
         Some(Offer {
             grid: PANEL_GRID.into(),
@@ -185,12 +190,14 @@ impl Panel<'_> {
         let (mut is_known, mut held) = (vec![false; steps.count], budget.reserve(0)?);
         let (mut places, mut labels, mut values) =
             (vec![usize::MAX; kept.labels.len()], Vec::new(), Vec::new());
-        for (step, time) in steps.times().enumerate().filter(|&(step, _)| is_wanted[step]) {
-            let Some(points) = kept.steps.get(&time) else { continue };
+        let expected = kept.known(steps).next().map_or(0, |(_, points)| points.len());
+        held.grow(expected * steps.count * size_of::<f64>())?;
+        values.reserve(expected * steps.count);
+        for (step, points) in kept.known(steps).filter(|&(step, _)| is_wanted[step]) {
             is_known[step] = true;
             for &(row, value) in points {
                 if places[row as usize] == usize::MAX {
-                    held.grow(steps.count * size_of::<f64>())?;
+                    held.grow_to((values.len() + steps.count) * size_of::<f64>())?;
                     places[row as usize] = values.len();
                     labels.push(kept.labels[row as usize].clone());
                     values.resize(values.len() + steps.count, MISSING);
@@ -212,7 +219,7 @@ impl Panel<'_> {
         learned: Learned,
         rows: impl Iterator<Item = (Labels, usize, &'r [f64])>,
     ) {
-        let Learned { steps: run, remarks, samples, oldest } = learned;
+        let Learned { steps: run, remarks, samples, asked } = learned;
         let kept = self.panels.get_or_add(self);
         let mut kept = kept.lock();
         let mut steps = vec![Vec::new(); run.count];
@@ -223,6 +230,9 @@ impl Panel<'_> {
             points.for_each(|(step, &value)| step.push((row, value)));
         }
         kept.forget_changed();
+        // A dashboard may be scrolled back a little, and share the panel with a shorter one.
+        kept.longest_span = kept.longest_span.max(asked.last() - asked.start);
+        let oldest = asked.last() - kept.longest_span * 2;
         kept.steps = kept.steps.split_off(&oldest);
         kept.steps.extend(run.times().zip(steps));
         self.watches.iter().for_each(|watch| kept.forget(watch.seen()));
@@ -247,6 +257,15 @@ impl Panel<'_> {
 }
 
 impl Kept {
+    /// The points of each of these steps that it has, with the step's index.
+    fn known(&self, steps: Steps) -> impl Iterator<Item = (usize, &[(u32, f64)])> {
+        let within = self.steps.range(steps.start..=steps.last().max(steps.start));
+        within.filter_map(move |(&time, points)| {
+            let step = ((time - steps.start).0 / steps.interval.0) as usize;
+            (step < steps.count && steps.time(step) == time).then_some((step, &points[..]))
+        })
+    }
+
     fn row(&mut self, labels: Labels) -> u32 {
         *self.rows.entry(labels).or_insert_with_key(|labels| {
             self.labels.push(labels.clone());
@@ -314,6 +333,7 @@ impl Panels {
             steps: BTreeMap::new(),
             remarks: BTreeSet::new(),
             longest_run: (1, 0),
+            longest_span: Millis::ZERO,
             last_use: 0,
             uses: 0,
             bytes: 0,

@@ -230,6 +230,17 @@ pub enum SortKey {
 }
 
 impl Node {
+    /// Whether an instant query that holds it keeps the order of its rows.
+    pub fn gives_order(&self) -> bool {
+        use super::Intent::{ApproximateTopK, BottomK, FrequentValues, TopK};
+        match self {
+            Self::Aggregate(Aggregate { intent, .. }) => {
+                matches!(intent, TopK(_) | ApproximateTopK(_) | BottomK(_) | FrequentValues(_))
+            }
+            other => matches!(other, Self::Sort { .. }),
+        }
+    }
+
     pub const fn number(value: f64) -> Self {
         Self::Number(Float(value))
     }

@@ -1,7 +1,7 @@
 //! Mergeable statistics of floats. None of them ever subtracts a value that it took in, so a NaN,
 //! an infinity or a huge value spoils only the results that it belongs to.
 
-use super::{MISSING, is_missing};
+use super::{MISSING, is_missing, lanes};
 use crate::model::Millis;
 
 /// A statistic that takes its items in any order and any split.
@@ -16,6 +16,12 @@ pub trait Accumulator<Item = f64>: Copy + Send + Sync {
         let mut all = Self::EMPTY;
         items.into_iter().for_each(|item| all.push(item));
         all
+    }
+
+    /// A quicker way than [`of`](Self::of) for dozens of items, if there is one for these.
+    #[inline(always)]
+    fn of_many(_: &[Item]) -> Option<Self> {
+        None
     }
 }
 
@@ -86,6 +92,10 @@ impl Accumulator for Sum {
         merged.error += other.error;
         *self = if other.is_empty() { *self } else { merged };
     }
+
+    fn of_many(values: &[f64]) -> Option<Self> {
+        Some(lanes::sum(values)).filter(|sum| sum.error.is_finite())
+    }
 }
 
 /// A mean that stays finite where the sum overflows.
@@ -131,6 +141,11 @@ impl Accumulator for Mean {
         self.shrunk_sum += other.shrunk_sum;
         self.count += other.count;
     }
+
+    fn of_many(values: &[f64]) -> Option<Self> {
+        let (sum, count) = (Sum::of_many(values)?, values.len() as f64);
+        Some(Self { sum, shrunk_sum: sum.value() / Self::SHRINK, count })
+    }
 }
 
 /// The greatest or least value. It is NaN only if all are.
@@ -158,6 +173,14 @@ impl<const GREATEST: bool> Accumulator for Extreme<GREATEST> {
     fn merge(&mut self, other: &Self) {
         if !other.is_empty() {
             self.push(other.0);
+        }
+    }
+
+    fn of_many(values: &[f64]) -> Option<Self> {
+        match lanes::extreme::<GREATEST>(values) {
+            // The first zero decides the sign.
+            0.0 => values.iter().copied().find(|&value| value == 0.0).map(Self),
+            best => best.is_finite().then_some(Self(best)),
         }
     }
 }

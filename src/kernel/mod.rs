@@ -5,8 +5,10 @@
 
 mod accumulator;
 mod edges;
+mod extremes;
 mod frequency;
 pub mod histogram;
+mod lanes;
 mod leaders;
 mod operator;
 mod order;
@@ -23,6 +25,7 @@ mod windows;
 pub use accumulator::*;
 pub use edges::*;
 pub use frequency::*;
+pub use lanes::all_below;
 pub use leaders::*;
 pub use operator::*;
 pub use quantile::*;

@@ -55,7 +55,9 @@ pub fn read_cells<A: Accumulator>(row: &mut [f64], cells: &[A], value: &impl Fn(
 #[inline]
 pub fn reduce<A: Accumulator>(values: &[f64]) -> A {
     const LANES: usize = 32;
-    if values.len() < 4 * LANES {
+    if let Some(all) = (values.len() >= LANES).then(|| A::of_many(values)).flatten() {
+        return all;
+    } else if values.len() < 4 * LANES {
         return A::of(values.iter().copied());
     }
     let mut lanes = [A::EMPTY; LANES];

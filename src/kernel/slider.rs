@@ -1,6 +1,7 @@
 //! Every function of a series' floats in sliding windows.
 
 use super::edges::{framed_changes, interpolated};
+use super::extremes::Doubling;
 use super::order::Ordered;
 use super::rate::Extrapolator;
 use super::running::RunningSums;
@@ -121,6 +122,7 @@ pub struct Slider {
     extrapolator: Extrapolator,
     ordered: Ordered,
     running: RunningSums,
+    doubling: Doubling,
     /// For each sample, how many pairs of neighbours up to it were counted.
     tally: Vec<u32>,
     stale_free: Samples,
@@ -136,6 +138,7 @@ impl Slider {
             extrapolator: Extrapolator::default(),
             ordered: Ordered::default(),
             running: RunningSums::default(),
+            doubling: Doubling::default(),
             tally: Vec::new(),
             stale_free: Samples::default(),
         }
@@ -221,6 +224,8 @@ impl Slider {
             }
             F::Sum => fold(windows, values, out, Sum::value),
             F::Mean => fold(windows, values, out, Mean::value),
+            F::Min if self.doubling.run::<false>(values, windows, out) => {}
+            F::Max if self.doubling.run::<true>(values, windows, out) => {}
             F::Min => fold(windows, values, out, |min: &Min| min.0),
             F::Max => fold(windows, values, out, |max: &Max| max.0),
             F::Variance => fold(windows, values, out, Moments::variance),

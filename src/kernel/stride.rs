@@ -120,8 +120,10 @@ fn gallop(times: &[Millis], edge: Millis) -> usize {
 
 /// Sets `out` to the items that lie `back` before each of the rising indices. Where there is no
 /// such item it takes any other; there must be one.
+#[inline]
 pub(super) fn gather<T: Copy>(items: &[T], indices: &[u32], back: usize, out: &mut [T]) {
     match indices[indices.len() / 2..] {
+        _ if indices.len() < BLOCK => gather_singly(items, indices, back, out),
         [a, b, ..] if b == a + 1 => gather_in_blocks::<T, 1>(items, indices, back, out),
         [a, b, ..] if b == a + 2 => gather_in_blocks::<T, 2>(items, indices, back, out),
         [a, b, ..] if b == a + 4 => gather_in_blocks::<T, 4>(items, indices, back, out),

@@ -111,6 +111,19 @@ fn extremes_pass_over_nan_and_take_the_last_of_equals() {
 }
 
 #[test]
+fn the_first_of_two_zeros_gives_an_extreme_its_sign() {
+    let times = Vec::from_iter((1..=200).map(Millis));
+    let values = Vec::from_iter((0..200).map(|index| if index % 7 == 3 { -0.0 } else { 0.0 }));
+    let samples = Samples { times, values, ..Samples::default() };
+    for (function, count) in [(F::Min, 1), (F::Max, 1), (F::Min, 100), (F::Max, 100)] {
+        let (ends, mut row) =
+            (Steps { start: Millis(93), interval: Millis(1), count }, vec![1.0; count]);
+        Slider::new(ends, Millis(90)).run(function, (&samples).into(), &mut row);
+        assert!(row.iter().zip(&samples.values[3..]).all(|(a, b)| a.to_bits() == b.to_bits()));
+    }
+}
+
+#[test]
 fn order_statistics_match_sorting() {
     check_values(F::Quantile(&[0.9; 150]), |values| sorted_quantile(0.9, values));
     check_values(F::MedianDeviation, |values| {

@@ -65,6 +65,8 @@ fn is_approximate_by_default(node: &Node) -> bool {
 pub struct Catalog<'a> {
     pub store: &'a Store,
     pub grids: &'a Grids,
+    /// Whether the query runs only to fill panels, for which no other grid may then stand in.
+    pub is_learning: bool,
 }
 
 /// The two questions that the planner asks, so that tests can answer them.
@@ -79,7 +81,9 @@ impl Knowledge for Catalog<'_> {
     }
 
     fn offers(&self, dag: &Dag, node: NodeId, steps: Steps) -> Vec<Offer> {
-        self.grids.offers(self.store, dag, node, steps)
+        let mut offers = self.grids.offers(self.store, dag, node, steps);
+        offers.retain(|offer| !self.is_learning || offer.is_of_panel() || offer.is_by_series);
+        offers
     }
 }
 

@@ -19,6 +19,8 @@ pub struct StoreOptions {
     pub patience: Duration,
     /// The memory that recent samples may take before they are flushed, where series are few.
     pub head_bytes: usize,
+    /// Whether old days are merged into blocks of weeks, which takes memory for weeks of a series.
+    pub merges_weeks: bool,
     /// Where the bytes of uploaded blocks are fetched from.
     pub bucket: Option<Arc<Bucket>>,
     /// For tests of crashes and faults.
@@ -34,6 +36,7 @@ impl Default for StoreOptions {
             // Senders give up on a request after 30 s.
             patience: Duration::from_secs(20),
             head_bytes: 32 << 20,
+            merges_weeks: true,
             bucket: None,
             disk: None,
         }

@@ -12,6 +12,9 @@ pub enum Measure {
     Raw,
     /// Approximate, and never asked before.
     First,
+    /// Approximate, with grids but no panel; and from raw samples, in turns with that.
+    Chosen,
+    RawInTurn,
     /// Approximate, from the third request on.
     Refresh,
     /// Exact, from the third request on, with whatever cache the server has.

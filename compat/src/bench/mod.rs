@@ -11,6 +11,7 @@ mod feeder;
 mod figures;
 mod kept;
 mod labels;
+mod plans;
 mod queries;
 mod report;
 pub mod scaling;
@@ -90,6 +91,8 @@ pub enum Group {
     Refresh,
     /// Exact queries on refresh
     ExactRefresh,
+    /// The plan that is chosen for each query, beside the raw one
+    Plans,
     /// 16 clients refreshing a dashboard during ingest
     Clients,
     /// Label, series, cardinality and profile calls

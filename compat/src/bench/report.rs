@@ -29,6 +29,7 @@ const LAYOUTS: &[Layout] = &[
     Layout { title: "Resources", measure: Measure::Resources, rivals: &[(VictoriaMetrics, Measure::Resources), (Prometheus, Measure::Resources)] },
     Layout { title: "From raw samples", measure: Measure::Raw, rivals: &[UNCACHED, (Prometheus, Measure::Raw)] },
     Layout { title: "Approximate, never asked before", measure: Measure::First, rivals: &[UNCACHED, OWN_RAW] },
+    Layout { title: "The chosen plan, with no panel", measure: Measure::Chosen, rivals: &[(Promgrid, Measure::RawInTurn)] },
     Layout { title: "Approximate, on refresh", measure: Measure::Refresh, rivals: &[UNCACHED, CACHED, OWN_RAW] },
     Layout { title: "Exact, on refresh", measure: Measure::ExactRefresh, rivals: &[UNCACHED, CACHED, OWN_RAW] },
     Layout { title: "16 clients during ingest", measure: Measure::Clients, rivals: &[(VictoriaMetrics, Measure::Clients)] },
@@ -126,7 +127,7 @@ impl Table {
             .collect();
         let columns = rivals.iter().map(|&(contender, measure, figures)| {
             let mode = match (contender, measure) {
-                OWN_RAW => ", raw",
+                (Promgrid, _) => ", raw",
                 CACHED => ", cache on",
                 _ => "",
             };

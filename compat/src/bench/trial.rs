@@ -13,7 +13,7 @@ use super::feeder::Feeder;
 use super::figures::{Figure, Figures, Measure, Unit};
 use super::queries::Query;
 use super::workload::{APPROXIMATE_ROUNDS, BUSY_ROUNDS, EXACT_ROUNDS, Name, Workload};
-use super::{Group, clients, labels, sweep};
+use super::{Group, clients, labels, plans, sweep};
 use crate::peers::Server;
 
 /// A request is repeated until it has had this much time, or this many turns.
@@ -102,6 +102,9 @@ impl<'a> Trial<'a> {
         // A peer's cache is the rival of both kinds of refresh.
         if exact || approximate && !is_ours {
             self.refresh(Measure::ExactRefresh, EXACT_ROUNDS)?;
+        }
+        if is_ours && self.wants(Group::Plans) {
+            plans::time(self)?;
         }
         if self.wants(Group::Clients) {
             clients::time(self)?;
@@ -233,7 +236,7 @@ impl<'a> Trial<'a> {
     }
 
     /// A refusal or an empty answer earns no figure.
-    fn record(&mut self, measure: Measure, query: &Query, response: &Response, time: Duration) {
+    pub fn record(&mut self, measure: Measure, query: &Query, response: &Response, time: Duration) {
         let reply = Reply::read(response);
         let reply = reply
             .ok()

@@ -138,7 +138,7 @@ impl Workload {
             Name::Million => self.groups = &[Raw, First, Refresh, ExactRefresh, Labels, Restart],
             Name::History => {
                 self.batch = 120;
-                self.groups = &[Raw, First, Refresh, ExactRefresh, Labels, Restart];
+                self.groups = &[Raw, First, Refresh, ExactRefresh, Plans, Labels, Restart];
             }
             Name::Churn => {
                 fleet.troubles =

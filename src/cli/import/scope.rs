@@ -35,7 +35,10 @@ impl Place {
     pub fn open(&self) -> Result<Database> {
         if let Some(folder) = &self.folder {
             let mut options = EngineOptions { offline: true, ..EngineOptions::at(folder) };
-            options.store.head_bytes = HEAD_BYTES;
+            (options.store.head_bytes, options.store.merges_weeks) = (HEAD_BYTES, false);
+            // Huge pages gain an import nothing, and make its memory creep up as they fragment.
+            #[cfg(target_os = "linux")]
+            rustix::thread::disable_transparent_huge_pages(true).ok();
             return Ok(Database::Folder(Engine::open(options)?.into()));
         }
         let client = Client::new(&self.url, &self.credentials)?;

@@ -15,6 +15,10 @@ const FEWEST_SERIES_PER_CELL: usize = 2;
 const SERIES_PER_COMMON_CELL: usize = 16;
 /// Each set of labels costs a little for every sample written.
 const MOST_LABEL_SETS: usize = 7;
+/// Merging so many cells takes no time that anyone notices.
+const FEW_CELLS: usize = 32;
+/// A sheet of this worth seldom has to go.
+const SAFE_WORTH: f64 = 20.0;
 /// All cells of a grid are open while it is built, at up to 40 bytes for each pane.
 const MOST_OPEN_PANES: usize = 4 << 20;
 /// How many series are looked at to tell counters from gauges.
@@ -44,8 +48,10 @@ impl Room {
 
 /// A sheet's worth at the time `now`. Old data is looked at in longer ranges, with longer steps.
 pub(in crate::grid) fn faded(worth: f64, shape: &Shape, end: Millis, now: Millis) -> f64 {
-    let days = ((now - end).0 as f64 / Millis::days(1).0 as f64).clamp(0.0, 30.0);
-    if shape.is_fine() { worth / (1.0 + days) } else { worth }
+    let days = ((now - end).0 as f64 / Millis::days(1).0 as f64).max(0.0);
+    // Of sheets that are otherwise alike the oldest goes, and not all of them at once.
+    let worth = worth / (1.0 + days * 1e-9);
+    if shape.is_fine() { worth / (1.0 + days.min(30.0)) } else { worth }
 }
 
 pub(super) struct Choice {
@@ -87,12 +93,12 @@ impl Nature {
             | (Self::Constant | Self::Gauge | Self::Counter, BucketShares) => 0.0,
             (_, Kll | TDigest | DistinctItems | HeavyItems) => 0.0,
             // A quantile takes the longest from raw samples.
-            (Self::Gauge, DdSketch) => 3.0,
+            (Self::Gauge, DdSketch | SeriesQuantiles) => 3.0,
             (Self::Gauge, Sums) | (Self::Counter, Increments) | (_, BucketShares) => 1.0,
             // These serve any labels.
             (Self::Gauge, SeriesLatest)
             | (Self::Counter | Self::ClassicHistogram, SeriesIncrease) => 2.0,
-            (Self::Gauge, SeriesExtremes | SeriesSums | SeriesQuantiles) => 1.0,
+            (Self::Gauge, SeriesExtremes | SeriesSums) => 1.0,
             (Self::Gauge, Extremes) | (Self::Constant, SeriesLatest) => 0.5,
             (Self::Gauge, SeriesMoments) => 0.1,
             (Self::ClassicHistogram, Increments) | (Self::Constant, Sums) => 0.1,
@@ -257,11 +263,12 @@ fn admit(
     let mut rated = Vec::from_iter(choices.into_iter().map(|choice| {
         let bytes = estimated_bytes(&choice, columns, samples, order);
         let worth = choice.worth(samples, bytes, order) * choice.origin.weight();
-        (faded(worth, &choice.shape, order.end, now), bytes, choice)
+        Rated { worth: faded(worth, &choice.shape, order.end, now), bytes, choice }
     }));
-    rated.sort_by(|a, b| b.0.total_cmp(&a.0));
+    drop_needless(&mut rated, floor);
+    rated.sort_by(|a, b| b.worth.total_cmp(&a.worth));
     let mut spent = 0.0;
-    let admitted = rated.into_iter().filter(|(worth, bytes, choice)| {
+    let admitted = rated.into_iter().filter(|Rated { worth, bytes, choice }| {
         let has_panes = choice.shape.pane <= order.end - order.start;
         // Raw samples are about a byte each on disk, and eight once they are read.
         let beats_raw = choice.origin == Origin::Pinned || *bytes <= 8.0 * samples;
@@ -274,7 +281,38 @@ fn admit(
         spent += if is_admitted { *bytes } else { 0.0 };
         is_admitted
     });
-    admitted.map(|(_, _, choice)| choice).collect()
+    admitted.map(|rated| rated.choice).collect()
+}
+
+struct Rated {
+    worth: f64,
+    bytes: f64,
+    choice: Choice,
+}
+
+/// Drops the default grids that one with more labels, and a safe place in the budget, answers for
+/// nearly as quickly. That one takes over their appeal.
+fn drop_needless(rated: &mut Vec<Rated>, floor: f64) {
+    rated.sort_by_key(|own| std::cmp::Reverse(own.choice.partition.cells()));
+    let mut kept: Vec<Rated> = Vec::new();
+    for coarse in rated.drain(..) {
+        let Choice { shape, partition, appeal, origin } = &coarse.choice;
+        let serves = |finer: &&mut Rated| {
+            let own = &finer.choice;
+            (own.shape.measure, own.shape.pane) == (shape.measure, shape.pane)
+                && own.partition.refines(partition)
+                && own.partition.cells() <= FEW_CELLS.max(4 * partition.cells())
+                && finer.worth >= SAFE_WORTH.max(2.0 * floor)
+        };
+        match kept.iter_mut().rev().find(serves).filter(|_| *origin == Origin::Default) {
+            Some(finer) => {
+                finer.worth *= 1.0 + appeal / finer.choice.appeal;
+                finer.choice.appeal += appeal;
+            }
+            None => kept.push(coarse),
+        }
+    }
+    *rated = kept;
 }
 
 fn estimated_bytes(

@@ -21,6 +21,8 @@ use crate::store::Store;
 const TYPICAL_INCREASE_ERROR: f64 = 0.002;
 /// A window that cuts through panes is not offered if that alone costs more than this.
 const WORST_EDGE_ERROR: f64 = 0.02;
+/// Over less time, raw samples are about as quick as digests.
+const WORTH_DIGESTS: Millis = Millis::hours(4);
 /// Decoded cells take at most about so many times their bytes on disk.
 const DECODED_PER_STORED: usize = 16;
 
@@ -64,7 +66,10 @@ impl Question<'_> {
     ) -> bool {
         let panes = Shape { labels: Vec::new(), measure, pane }.panes(Millis::ZERO, Millis::ZERO);
         match measure.family() {
-            Family::Series => self.suits_digests(ends, pane),
+            Family::Series => {
+                let reach = ends.reach(self.window.width);
+                reach.last - reach.first >= WORTH_DIGESTS && self.suits_digests(ends, pane)
+            }
             // These are pinned, never learned.
             Family::Items => false,
             _ => self.edge_error(ends, panes, lookback).is_some(),

@@ -10,8 +10,8 @@ use crate::model::{Millis, Steps, TimeRange};
 const LONGEST_OVERHANG: Millis = Millis::minutes(1);
 /// Nanoseconds for each series, for its digest in each sheet, and for each read of raw samples.
 const COST_PER_SERIES: f64 = 250.0;
-const COST_PER_DIGEST: f64 = 120.0;
-const COST_PER_EDGE: f64 = 200.0;
+const COST_PER_DIGEST: f64 = 200.0;
+const COST_PER_EDGE: f64 = 300.0;
 /// For each raw sample or item of a digest.
 const COST_PER_ITEM: f64 = 2.0;
 /// Old samples lie in long pages, of which a read decodes about so many more than it needs.
@@ -96,7 +96,7 @@ impl Route {
         let (width, reach) = (question.window.width, ends.reach(question.window.width));
         let windows = (width.0 as f64 / ends.interval.0 as f64).clamp(1.0, ends.count as f64);
         let sliding = match question.statistic {
-            Statistic::OverTime(Fold::Quantile(_)) => windows * (100.0 * panes + 3.0 * raw),
+            Statistic::OverTime(Fold::Quantile(_)) => windows * (150.0 * panes + 6.0 * raw + 400.0),
             Statistic::OverTime(Fold::Stddev | Fold::Variance) => windows * 5.0 * (panes + raw),
             Statistic::SeriesChange(_) => COST_PER_ITEM * panes,
             _ => 0.0,

@@ -40,7 +40,7 @@ impl Policy {
             [DAY, Millis::hours(6), Millis::hours(2)].into_iter().find(|&width| width <= widest);
         Self {
             window: window.unwrap_or(Millis::hours(1)),
-            long_window: Some(LONG_WINDOW).filter(|&width| width <= widest),
+            long_window: Some(LONG_WINDOW).filter(|&width| options.merges_weeks && width <= widest),
             largest_merge: options
                 .retention_bytes
                 .map_or(u64::MAX, |bytes| bytes / 8)

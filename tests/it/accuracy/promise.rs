@@ -48,7 +48,7 @@ fn random_queries_keep_the_promise_through_late_writes_retries_and_restarts() {
     let mut tallies = BTreeMap::<Kind, Tally>::new();
     for seed in 0..scale() as u64 {
         let mut random = StdRng::seed_from_u64(seed);
-        let pods = if seed == 0 { 8 } else { random.random_range(8..120) };
+        let pods = if seed == 0 { 12 } else { random.random_range(8..120) };
         let mishaps =
             if seed == 0 { 0.0005 } else { *[0.0002, 0.001, 0.004].choose(&mut random).unwrap() };
         let scrapes = Fleet { seed, pods, length: LENGTH, mishaps }.scrapes();
@@ -148,7 +148,7 @@ fn random_query(random: &mut StdRng) -> (Kind, String) {
 }
 
 fn random_steps(random: &mut StdRng) -> Steps {
-    let interval = Millis::seconds(*[15, 15, 30, 60, 300, 600, 20].choose(random).unwrap());
+    let interval = Millis::seconds(*[15, 15, 30, 60, 300, 600, 1800, 20].choose(random).unwrap());
     let start = (START + Millis(random.random_range(0..LENGTH.0 / 2))).floor(interval);
     let skew = Millis(if random.random_bool(0.1) { random.random_range(1..15_000) } else { 0 });
     match random.random_bool(0.1) {

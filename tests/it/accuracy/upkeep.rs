@@ -10,7 +10,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::{ask, checked, every, minutes, steps};
-use crate::support::Fixture;
+use crate::support::{Fixture, eventually};
 
 /// Three hours of 1 in each of 8 series, two to a job.
 fn ones(fixture: Fixture) -> Fixture {
@@ -253,4 +253,23 @@ fn grids_stay_within_their_budget() {
         let bytes = files(folder).iter().map(|file| file.metadata().unwrap().len()).sum::<u64>();
         assert!((8 << 20..=16 << 20).contains(&bytes), "{bytes}");
     });
+}
+
+#[test]
+fn an_instant_query_at_a_fixed_interval_is_computed_ahead_and_sees_late_writes() {
+    let fixture = Fixture::new();
+    for pod in 0..100 {
+        fixture.write(&format!(r#"g{{pod="{pod}"}}"#), every(1, Millis::hours(2), |_| 1.0));
+    }
+    let rule = |minute| {
+        let reply =
+            ask(&fixture, "sum(changes(g[90m]))", steps(minute, minute, 60), "exact", "auto");
+        (reply.points[&Labels::default()][0].1, reply.report.summarised)
+    };
+    assert_eq!([rule(100), rule(101)], [(0.0, 0.0); 2]);
+    let is_learned = || fixture.engine.grids().list().iter().any(|grid| grid.pane.is_none());
+    eventually("the next evaluation", is_learned);
+    assert_eq!(rule(102), (0.0, 1.0));
+    fixture.write(r#"g{pod="0"}"#, [(minutes(50) + Millis(500), 2.0)]);
+    assert_eq!(rule(103).0, 2.0);
 }

@@ -26,8 +26,8 @@ pub(super) fn evaluate(
 ) -> Result<Exact> {
     let (steps, dag) = (scope.steps, &evaluator.plan.dag);
     let mut exact = Exact { parts: Vec::new(), is_answered: vec![false; steps.count], recalled: 0 };
-    let may_learn = steps.count > 1 && is_wanted.contains(&true);
-    let panel = may_learn.then(|| evaluator.environment.grids.panel(dag, node)).flatten();
+    let panel =
+        is_wanted.contains(&true).then(|| evaluator.environment.grids.panel(dag, node)).flatten();
     if let Some(panel) = &panel
         && let Some(recalled) = panel.recall(steps, is_wanted, scope.budget())?
     {
@@ -42,6 +42,7 @@ pub(super) fn evaluate(
         };
     }
 
+    let panel = panel.filter(|_| steps.count > 1);
     let unknown = (0..steps.count).filter(|&step| is_wanted[step] && !exact.is_answered[step]);
     for run in runs(unknown, steps) {
         let (own, before) = (scope.exact().at(steps.slice(run.clone())), scope.samples_seen());
@@ -67,9 +68,7 @@ fn keep(evaluator: &Evaluator<'_>, panel: &Panel<'_>, frame: &Frame, samples: u6
     let rows = frame.rows.iter().enumerate().filter(|(_, row)| !row.is_empty());
     let rows =
         rows.map(|(index, row)| (frame.labels.labels(index), row.span().start, row.floats()));
-    // A dashboard may be scrolled back a little.
-    let oldest = scope.steps.start - (scope.steps.last() - scope.steps.start);
-    panel.keep(Learned { steps: frame.steps, remarks, samples, oldest }, rows);
+    panel.keep(Learned { steps: frame.steps, remarks, samples, asked: scope.steps }, rows);
 }
 
 /// The rates whose remarks on their metrics' names are all the notes so far, if they are. Any

@@ -12,7 +12,7 @@ pub(in crate::grid) use splice::{Piece, Spliced};
 pub(in crate::grid) use stored::{SeriesCell, SeriesCellBuilder};
 
 use crate::grid::shape::Measure;
-use crate::kernel::Series;
+use crate::kernel::{Series, all_below};
 use crate::model::Samples;
 
 /// The floats that a measure sees, unless only the exact operators can deal with these samples.
@@ -27,5 +27,5 @@ pub(in crate::grid) fn digestible<'a>(
     }
     let floats = floats.without_stale_markers(buffer);
     // Then no sum of them or of their squares can overflow.
-    floats.values.iter().fold(true, |all, value| all & (value.abs() < 1e100)).then_some(floats)
+    all_below(floats.values, 1e100).then_some(floats)
 }

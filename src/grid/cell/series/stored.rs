@@ -50,11 +50,7 @@ impl SeriesCell {
     /// `None` if the series has no samples here, and an error if it has no digest.
     #[inline]
     pub(super) fn record(&self, series: u64) -> Result<Option<Record<'_>>, Malformed> {
-        let fingerprints = self.fingerprints.as_chunks().0;
-        let Ok(index) = fingerprints.binary_search_by_key(&series, |own| u64::from_le_bytes(*own))
-        else {
-            return Ok(None);
-        };
+        let Some(index) = find(self.fingerprints.as_chunks().0, series) else { return Ok(None) };
         let mut values = self.at(u32::from_le_bytes(self.offsets.as_chunks().0[index]) as usize)?;
         let timing = values.number::<usize>()?.checked_sub(1).ok_or(Malformed)?;
         Ok(Some(Record { timing, values }))
@@ -79,6 +75,22 @@ impl SeriesCell {
         integers::decode(input, count, &mut timing.weights)?;
         timing.times.is_sorted().then_some(()).ok_or(Malformed)
     }
+}
+
+/// Fingerprints are spread evenly, so two guesses nearly always come within a few places.
+#[inline]
+fn find(sorted: &[[u8; 8]], wanted: u64) -> Option<usize> {
+    const NEAR: usize = 8;
+    let (at, last) =
+        (|index: usize| u64::from_le_bytes(sorted[index]), sorted.len().checked_sub(1)?);
+    let place =
+        |fingerprint| ((u128::from(fingerprint) * sorted.len() as u128) >> u64::BITS) as usize;
+    let closer = |index: usize| (index + place(wanted)).saturating_sub(place(at(index))).min(last);
+    let guess = closer(closer(place(wanted)));
+    let (low, high) = (guess.saturating_sub(NEAR), (guess + NEAR).min(last));
+    let (low, high) = if (at(low)..=at(high)).contains(&wanted) { (low, high) } else { (0, last) };
+    let found = sorted[low..=high].binary_search_by_key(&wanted, |own| u64::from_le_bytes(*own));
+    Some(low + found.ok()?)
 }
 
 pub(in crate::grid) struct SeriesCellBuilder {
