@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::chunk::{Chunks, LONG_CHUNK, SHORT_CHUNK};
-use super::shape::FINEST_PANE;
+use super::shape::{FINEST_PANE, HORIZON};
 use crate::model::{Millis, TimeRange};
 
 /// Senders batch for a few seconds and scrapes are staggered, so most series have passed a pane
@@ -56,6 +56,7 @@ pub(super) struct Clocks {
     /// To any metric.
     pub last_write: Instant,
     pub lookback: Millis,
+    pub unflushed: TimeRange,
     /// Whether to build all that has samples, and now.
     pub is_settling: bool,
 }
@@ -183,7 +184,11 @@ impl Backlog {
             let waited = Millis(written.saturating_duration_since(at).as_millis() as i64);
             closed - built > FINEST_PANE + waited * BACKFILL_SPEED
         });
-        let paused = (touched + QUIET).min(since + PATIENCE);
+        // A build gives way to a busy backfill, and would keep the heads that it reads in memory.
+        let is_unflushed = self.layout.width(start) == LONG_CHUNK
+            && clocks.unflushed.overlaps(TimeRange::new(start - HORIZON, last));
+        let stirred = if is_unflushed { touched.max(clocks.last_write) } else { touched };
+        let paused = (stirred + QUIET).min(since + PATIENCE);
         let stopped =
             written + Duration::from_millis(clocks.lookback.0.unsigned_abs()).min(PATIENCE * 10);
         let options = [
@@ -208,9 +213,11 @@ mod tests {
     const NOON: Millis = Millis::hours(12);
 
     fn jobs(backlog: &mut Backlog, wall: Millis, last_write: Instant) -> Vec<Job> {
-        let lookback = Millis::minutes(5);
-        backlog
-            .jobs(Clocks { now: last_write, wall, last_write, lookback, is_settling: false }, false)
+        let (lookback, unflushed) = (Millis::minutes(5), TimeRange::EMPTY);
+        backlog.jobs(
+            Clocks { now: last_write, wall, last_write, lookback, unflushed, is_settling: false },
+            false,
+        )
     }
 
     #[test]

@@ -59,7 +59,7 @@ impl Grids {
         for metric in self.metrics() {
             metric.state().backlog.age(Chunks::at(Millis::now()));
             self.survey(store, &metric, &upkeep, cancel);
-            for job in self.jobs(&metric, is_settling).into_iter().rev() {
+            for job in self.jobs(store, &metric, is_settling).into_iter().rev() {
                 if job.due <= Instant::now() {
                     // Both take memory for each series, and only the flush can hold writes up.
                     store.wait_for_flush();
@@ -67,12 +67,12 @@ impl Grids {
                 cancel.check().ok()?;
                 // Writes may have come since the list was made.
                 let is_due = |job: &Job| job.due <= Instant::now();
-                if let Some(job) = self.job(&metric, job.chunk, is_settling).filter(is_due) {
+                if let Some(job) = self.job(store, &metric, job.chunk, is_settling).filter(is_due) {
                     self.run(store, &metric, job, &upkeep, cancel);
                     self.keep_within_limit(store, &mut upkeep);
                 }
             }
-            for job in self.jobs(&metric, false) {
+            for job in self.jobs(store, &metric, false) {
                 next = Some(next.map_or(job.due, |next| next.min(job.due)));
                 pending += usize::from(job.due < Instant::now() + IMMINENT);
             }
@@ -100,19 +100,20 @@ impl Grids {
         }
     }
 
-    fn clocks(&self, is_settling: bool) -> Clocks {
+    fn clocks(&self, store: &Store, is_settling: bool) -> Clocks {
         let (last_write, lookback) = (self.last_write(), self.options.lookback);
-        Clocks { now: Instant::now(), wall: Millis::now(), last_write, lookback, is_settling }
+        let (now, wall, unflushed) = (Instant::now(), Millis::now(), store.unflushed_range());
+        Clocks { now, wall, last_write, lookback, unflushed, is_settling }
     }
 
-    fn jobs(&self, metric: &Metric, is_settling: bool) -> Vec<Job> {
-        let (clocks, mut state) = (self.clocks(is_settling), metric.state());
+    fn jobs(&self, store: &Store, metric: &Metric, is_settling: bool) -> Vec<Job> {
+        let (clocks, mut state) = (self.clocks(store, is_settling), metric.state());
         let is_watched = state.demand.is_watched(clocks.now);
         state.backlog.jobs(clocks, is_watched)
     }
 
-    fn job(&self, metric: &Metric, chunk: Millis, is_settling: bool) -> Option<Job> {
-        let (clocks, state) = (self.clocks(is_settling), metric.state());
+    fn job(&self, store: &Store, metric: &Metric, chunk: Millis, is_settling: bool) -> Option<Job> {
+        let (clocks, state) = (self.clocks(store, is_settling), metric.state());
         state.backlog.job(chunk, clocks, state.demand.is_watched(clocks.now))
     }
 

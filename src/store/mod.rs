@@ -146,6 +146,11 @@ impl Store {
         self.state.view().range()
     }
 
+    /// From the oldest sample that is in no block yet to the newest.
+    pub fn unflushed_range(&self) -> TimeRange {
+        self.state.view().heads().map(|head| head.range()).fold(TimeRange::EMPTY, TimeRange::hull)
+    }
+
     /// The size of the raw data, compressed: the blocks, and what the head holds.
     pub fn bytes(&self) -> u64 {
         let view = self.state.view();

@@ -8,7 +8,7 @@ use super::figures::Measure;
 use super::trial::Trial;
 
 /// The two plans take turns, so that the machine's moods touch both alike.
-const TURNS: usize = 9;
+const TURNS: usize = 20;
 
 pub fn time(trial: &mut Trial<'_>) -> Result<()> {
     // A metric's name, and what can follow that but no function's or label's.
@@ -22,9 +22,9 @@ pub fn time(trial: &mut Trial<'_>) -> Result<()> {
                 next => format!(r#"{}{{turn!="{turn}"}}{next}"#, &found[1]),
             };
             let text = metric.replace_all(&query.text, unique);
-            for (best, parameter) in
-                best.iter_mut().zip([("accuracy", "0.01"), ("summaries", "off")])
-            {
+            for plan in [turn % 2, 1 - turn % 2] {
+                let (best, parameter) =
+                    (&mut best[plan], [("accuracy", "0.01"), ("summaries", "off")][plan]);
                 let response =
                     trial.server.client().query_unread(&text, when, &[parameter])?.success()?;
                 if best.as_ref().is_none_or(|best| response.elapsed < best.elapsed) {

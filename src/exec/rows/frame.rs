@@ -38,10 +38,14 @@ impl Frame {
         Ok(Self { labels, steps: scope.steps, rows, _held: scope.reserve(1, bytes)? })
     }
 
-    /// From one float for each step, row after row.
-    pub fn of_floats(labels: LabelTable, floats: &[f64], scope: &Scope) -> Result<Self> {
+    /// From rows of one float for each step.
+    pub fn of_floats(
+        labels: LabelTable,
+        rows: impl IntoIterator<Item: AsRef<[f64]>>,
+        scope: &Scope,
+    ) -> Result<Self> {
         let mut meter = scope.meter()?;
-        let rows = floats.chunks(scope.steps.count).map(|row| Packed::of_floats(row, &mut meter));
+        let rows = rows.into_iter().map(|row| Packed::of_floats(row.as_ref(), &mut meter));
         let rows = rows.collect::<Result<_>>()?;
         Self::new(labels, rows, meter, scope)
     }

@@ -57,10 +57,9 @@ pub(super) fn run(
     if !reading.rows.is_empty() {
         remark_on_name(question, scope);
     }
-    let _copy = scope.reserve(reading.rows.len(), steps.count * size_of::<f64>())?;
     let (labels, values): (Vec<_>, Vec<_>) =
         reading.rows.into_iter().map(|row| (row.labels, row.values)).unzip();
-    let summarised = Frame::of_floats(LabelTable::of_labels(&labels), &values.concat(), scope)?;
+    let summarised = Frame::of_floats(LabelTable::of_labels(&labels), values, scope)?;
     let parts =
         [(steps, summarised.into())].into_iter().chain(exact.parts).chain(refined).collect();
     Ok(Served {

@@ -50,7 +50,7 @@ fn single(count: f64, scope: &Scope) -> Result<Rows> {
     if count == 0.0 {
         return Ok(Rows::empty());
     }
-    Frame::of_floats(LabelTable::blank(1), &[count], scope).map(Rows::from)
+    Frame::of_floats(LabelTable::blank(1), [[count]], scope).map(Rows::from)
 }
 
 /// Scores the contenders for a guessed k-th place exactly. If the k-th of those falls short of the

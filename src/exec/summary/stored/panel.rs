@@ -32,7 +32,7 @@ pub(super) fn evaluate(
         && let Some(recalled) = panel.recall(steps, is_wanted, scope.budget())?
     {
         let frame =
-            Frame::of_floats(LabelTable::of_labels(&recalled.labels), &recalled.values, scope)?;
+            Frame::of_floats(LabelTable::of_labels(&recalled.labels), recalled.values, scope)?;
         let remarked = recalled.remarks.iter().filter_map(|&node| Question::of(dag, node).ok());
         remarked.for_each(|question| remark_on_name(&question, scope));
         exact = Exact {

@@ -1,18 +1,19 @@
 //! Learned panels: the exact results of aggregations, kept by step. They are the only result
 //! cache, and live in memory. A change takes away just the steps that could see it.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod kept;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
+use self::kept::Kept;
 use super::metric::Watch;
 use super::question::metric_of;
 use super::{Grids, Offer, Promise};
 use crate::ir::{Aggregate, Dag, Intent, Node, NodeId, Reduction};
-use crate::kernel::{MISSING, is_missing};
 use crate::model::{
     Budget, Labels, Millis, OverBudget, Reservation, Steps, SummaryKind, TimeRange,
 };
@@ -23,7 +24,7 @@ const MOST_BYTES: u64 = 256 << 20;
 /// Each costs a little on every write to its metrics.
 const MOST_PANELS: usize = 2048;
 /// Nanoseconds to recall one value.
-const COST_PER_VALUE: f64 = 3.0;
+const COST_PER_VALUE: f64 = 1.0;
 
 /// A subexpression's nodes, with the ids by which they name each other.
 type Key = Vec<(NodeId, Node)>;
@@ -35,25 +36,6 @@ pub(super) struct Panels {
     bytes: Arc<AtomicU64>,
     /// Counts uses, to tell which panel has been idle longest.
     clock: AtomicU64,
-}
-
-struct Kept {
-    watches: Vec<Watch>,
-    /// Around a step's time, the times that it can see.
-    sight: TimeRange,
-    labels: Vec<Labels>,
-    rows: HashMap<Labels, u32>,
-    /// The rows that have a value at each time.
-    steps: BTreeMap<Millis, Vec<(u32, f64)>>,
-    /// The nodes that took the rate of floats whose name is no counter's.
-    remarks: BTreeSet<NodeId>,
-    /// The steps and samples of the longest evaluation, which tell what a step stands in for.
-    longest_run: (usize, u64),
-    longest_span: Millis,
-    last_use: u64,
-    uses: u32,
-    bytes: u64,
-    total_bytes: Arc<AtomicU64>,
 }
 
 /// A subexpression whose results can be kept.
@@ -68,8 +50,8 @@ pub struct Panel<'a> {
 /// What a panel knows of some steps.
 pub struct Recalled {
     pub labels: Vec<Labels>,
-    /// One for each step, row after row.
-    pub values: Vec<f64>,
+    /// For each row, one for each step.
+    pub values: Vec<Vec<f64>>,
     pub is_known: Vec<bool>,
     pub remarks: Vec<NodeId>,
     /// About how many went into the known steps.
@@ -97,14 +79,10 @@ impl Grids {
     pub(super) fn panel_offer(&self, dag: &Dag, node: NodeId, steps: Steps) -> Option<Offer> {
         let (key, _) = self.describe(dag, node)?;
         metrics(&key)?;
-        let (mut known, mut values) = (0, 0);
-        if let Some(kept) = self.panels.get(&key) {
+        let (known, rows) = self.panels.get(&key).map_or((0, 0), |kept| {
             let mut kept = kept.lock();
-            kept.forget_changed();
-            for (_, points) in kept.known(steps) {
-                (known, values) = (known + 1, values + points.len() + 1);
-            }
-        }
+            (kept.known(steps), kept.rows())
+        });
         // An instant query is for a new time whenever it is repeated, so it learns nothing. And
         // the order of its rows may count.
         if steps.count == 1 && (known == 0 || key.iter().any(|(_, node)| node.gives_order())) {
@@ -115,7 +93,7 @@ impl Grids {
             kind: SummaryKind::Accumulator,
             promise: Promise::Exact,
             covered: known as f64 / steps.count as f64,
-            cost: values as f64 * COST_PER_VALUE,
+            cost: (known * (rows + 1)) as f64 * COST_PER_VALUE,
             panes: Vec::new(),
             is_by_series: false,
         })
@@ -184,121 +162,34 @@ impl Panel<'_> {
     ) -> Result<Option<Recalled>, OverBudget> {
         let Some(kept) = self.panels.get(&self.key) else { return Ok(None) };
         let mut kept = kept.lock();
-        kept.forget_changed();
         (kept.last_use, kept.uses) =
             (self.panels.clock.fetch_add(1, Relaxed), kept.uses.saturating_add(1));
-        let (mut is_known, mut held) = (vec![false; steps.count], budget.reserve(0)?);
-        let (mut places, mut labels, mut values) =
-            (vec![usize::MAX; kept.labels.len()], Vec::new(), Vec::new());
-        let expected = kept.known(steps).next().map_or(0, |(_, points)| points.len());
-        held.grow(expected * steps.count * size_of::<f64>())?;
-        values.reserve(expected * steps.count);
-        for (step, points) in kept.known(steps).filter(|&(step, _)| is_wanted[step]) {
-            is_known[step] = true;
-            for &(row, value) in points {
-                if places[row as usize] == usize::MAX {
-                    held.grow_to((values.len() + steps.count) * size_of::<f64>())?;
-                    places[row as usize] = values.len();
-                    labels.push(kept.labels[row as usize].clone());
-                    values.resize(values.len() + steps.count, MISSING);
-                }
-                values[places[row as usize] + step] = value;
-            }
-        }
-        let remarks =
-            if labels.is_empty() { Vec::new() } else { kept.remarks.iter().copied().collect() };
-        let known = is_known.iter().filter(|&&is_known| is_known).count() as u64;
-        let samples = (kept.longest_run.1 * known).div_ceil(kept.longest_run.0 as u64);
-        Ok(Some(Recalled { labels, values, is_known, remarks, samples, _held: held }))
+        kept.recall(steps, is_wanted, budget).map(Some)
     }
 
     /// Keeps exact rows that were evaluated since this panel was made. Each has values from some
     /// step on.
     pub fn keep<'r>(
         &self,
-        learned: Learned,
+        mut learned: Learned,
         rows: impl Iterator<Item = (Labels, usize, &'r [f64])>,
     ) {
-        let Learned { steps: run, remarks, samples, asked } = learned;
+        learned.remarks.retain(|node| self.key.iter().any(|(own, _)| own == node));
         let kept = self.panels.get_or_add(self);
         let mut kept = kept.lock();
-        let mut steps = vec![Vec::new(); run.count];
-        for (labels, first, values) in rows {
-            let row = kept.row(labels);
-            let points =
-                steps[first..].iter_mut().zip(values).filter(|(_, value)| !is_missing(**value));
-            points.for_each(|(step, &value)| step.push((row, value)));
-        }
-        kept.forget_changed();
-        // A dashboard may be scrolled back a little, and share the panel with a shorter one.
-        kept.longest_span = kept.longest_span.max(asked.last() - asked.start);
-        let oldest = asked.last() - kept.longest_span * 2;
-        kept.steps = kept.steps.split_off(&oldest);
-        kept.steps.extend(run.times().zip(steps));
-        self.watches.iter().for_each(|watch| kept.forget(watch.seen()));
-        kept.remarks.extend(
-            remarks.into_iter().filter(|&node| self.key.iter().any(|(own, _)| *own == node)),
-        );
-        kept.longest_run = kept.longest_run.max((run.count, samples));
+        kept.learn(learned, rows, self.watches.iter().map(Watch::seen));
         kept.last_use = self.panels.clock.fetch_add(1, Relaxed);
-        kept.recount();
         drop(kept);
         self.panels.evict();
     }
 
     /// Whether so many values can be kept at all.
     pub fn has_room_for(&self, values: usize) -> bool {
-        values.saturating_mul(size_of::<(u32, f64)>()) as u64 <= self.panels.limit.load(Relaxed) / 2
+        values.saturating_mul(size_of::<f64>()) as u64 <= self.panels.limit.load(Relaxed) / 2
     }
 
     pub fn is_kept(&self) -> bool {
         self.panels.get(&self.key).is_some()
-    }
-}
-
-impl Kept {
-    /// The points of each of these steps that it has, with the step's index.
-    fn known(&self, steps: Steps) -> impl Iterator<Item = (usize, &[(u32, f64)])> {
-        let within = self.steps.range(steps.start..=steps.last().max(steps.start));
-        within.filter_map(move |(&time, points)| {
-            let step = ((time - steps.start).0 / steps.interval.0) as usize;
-            (step < steps.count && steps.time(step) == time).then_some((step, &points[..]))
-        })
-    }
-
-    fn row(&mut self, labels: Labels) -> u32 {
-        *self.rows.entry(labels).or_insert_with_key(|labels| {
-            self.labels.push(labels.clone());
-            self.labels.len() as u32 - 1
-        })
-    }
-
-    fn forget_changed(&mut self) {
-        for changed in Vec::from_iter(self.watches.iter().map(Watch::take)) {
-            self.forget(changed);
-        }
-    }
-
-    fn forget(&mut self, changed: TimeRange) {
-        if !changed.is_empty() {
-            let seeing = changed.first - self.sight.last..=changed.last - self.sight.first;
-            self.steps.extract_if(seeing, |_, _| true).for_each(drop);
-        }
-    }
-
-    fn recount(&mut self) {
-        let labels =
-            self.labels.iter().map(|labels| 2 * (labels.as_bytes().len() + size_of::<Labels>()));
-        let steps = self.steps.values().map(|step| 48 + step.capacity() * size_of::<(u32, f64)>());
-        let bytes = labels.chain(steps).sum::<usize>() as u64;
-        self.total_bytes.fetch_add(bytes, Relaxed);
-        self.total_bytes.fetch_sub(std::mem::replace(&mut self.bytes, bytes), Relaxed);
-    }
-}
-
-impl Drop for Kept {
-    fn drop(&mut self) {
-        self.total_bytes.fetch_sub(self.bytes, Relaxed);
     }
 }
 
@@ -315,7 +206,7 @@ impl Panels {
     pub fn list(&self) -> Vec<(String, usize, u64, u32)> {
         let described = |(key, kept): (&Key, &Arc<Mutex<Kept>>)| {
             let kept = kept.lock();
-            (metrics(key).unwrap_or_default().join(","), kept.labels.len(), kept.bytes, kept.uses)
+            (metrics(key).unwrap_or_default().join(","), kept.rows(), kept.bytes, kept.uses)
         };
         self.all.lock().iter().map(described).collect()
     }
@@ -325,20 +216,8 @@ impl Panels {
     }
 
     fn get_or_add(&self, panel: &Panel<'_>) -> Arc<Mutex<Kept>> {
-        let empty = || Kept {
-            watches: panel.watches.iter().map(Watch::fresh).collect(),
-            sight: panel.sight,
-            labels: Vec::new(),
-            rows: HashMap::default(),
-            steps: BTreeMap::new(),
-            remarks: BTreeSet::new(),
-            longest_run: (1, 0),
-            longest_span: Millis::ZERO,
-            last_use: 0,
-            uses: 0,
-            bytes: 0,
-            total_bytes: self.bytes.clone(),
-        };
+        let watches = || panel.watches.iter().map(Watch::fresh).collect();
+        let empty = || Kept::new(watches(), panel.sight, self.bytes.clone());
         self.all
             .lock()
             .entry(panel.key.clone())

@@ -1,0 +1,199 @@
+//! What one panel knows: the results of its evaluations, less the steps that have changed since.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use foldhash::HashMap;
+
+use super::{Learned, Recalled};
+use crate::grid::metric::Watch;
+use crate::ir::NodeId;
+use crate::kernel::{MISSING, is_missing};
+use crate::model::{Budget, Labels, Millis, OverBudget, Steps, TimeRange};
+
+pub(super) struct Kept {
+    watches: Vec<Watch>,
+    /// Around a step's time, the times that it can see.
+    sight: TimeRange,
+    labels: Vec<Labels>,
+    rows: HashMap<Labels, u32>,
+    runs: Vec<Run>,
+    /// The nodes that took the rate of floats whose name is no counter's.
+    remarks: BTreeSet<NodeId>,
+    /// The steps and samples of the longest evaluation, which tell what a step stands in for.
+    longest_run: (usize, u64),
+    longest_span: Millis,
+    pub last_use: u64,
+    pub uses: u32,
+    pub bytes: u64,
+    total_bytes: Arc<AtomicU64>,
+}
+
+/// One evaluation's result.
+struct Run {
+    steps: Steps,
+    is_valid: Vec<bool>,
+    /// Each row's number, and the steps for which it has the next of the values.
+    rows: Vec<(u32, Range<u32>)>,
+    values: Vec<f64>,
+}
+
+impl Run {
+    /// Its valid steps that are among `asked`, each with its index there.
+    fn shared_with(&self, asked: Steps) -> impl Iterator<Item = (usize, usize)> {
+        let within = self.steps.within(TimeRange::new(asked.start, asked.last()));
+        within.filter(|&own| self.is_valid[own]).filter_map(move |own| {
+            let since = (self.steps.time(own) - asked.start).0;
+            (since % asked.interval.0 == 0).then_some((own, (since / asked.interval.0) as usize))
+        })
+    }
+
+    fn bytes(&self) -> usize {
+        size_of::<Self>()
+            + self.is_valid.len()
+            + size_of_val(&*self.rows)
+            + size_of_val(&*self.values)
+    }
+}
+
+impl Kept {
+    pub fn new(watches: Vec<Watch>, sight: TimeRange, total_bytes: Arc<AtomicU64>) -> Self {
+        let (labels, rows, runs, remarks, longest_span, last_use, uses, bytes) = Default::default();
+        let longest_run = (1, 0);
+        Self {
+            watches,
+            sight,
+            labels,
+            rows,
+            runs,
+            remarks,
+            longest_run,
+            longest_span,
+            last_use,
+            uses,
+            bytes,
+            total_bytes,
+        }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.labels.len()
+    }
+
+    /// How many of these steps it knows.
+    pub fn known(&mut self, steps: Steps) -> usize {
+        self.forget_changed();
+        let mut is_known = vec![false; steps.count];
+        let shared = self.runs.iter().flat_map(|run| run.shared_with(steps));
+        shared.filter(|&(_, step)| !std::mem::replace(&mut is_known[step], true)).count()
+    }
+
+    pub fn recall(
+        &mut self,
+        steps: Steps,
+        is_wanted: &[bool],
+        budget: &Budget,
+    ) -> Result<Recalled, OverBudget> {
+        self.forget_changed();
+        let (mut is_known, mut held) = (vec![false; steps.count], budget.reserve(0)?);
+        let (mut places, mut labels, mut values) =
+            (vec![None; self.rows()], Vec::new(), Vec::new());
+        for run in &self.runs {
+            let is_new = |&(_, step): &(_, usize)| {
+                is_wanted[step] && !std::mem::replace(&mut is_known[step], true)
+            };
+            let shared = Vec::from_iter(run.shared_with(steps).filter(is_new));
+            let mut rest = &run.values[..];
+            for (row, span) in run.rows.iter().take_while(|_| !shared.is_empty()) {
+                let (own, first) =
+                    (rest.split_off(..span.len()).unwrap_or_default(), span.start as usize);
+                let [from, to] = [span.start, span.end]
+                    .map(|step| shared.partition_point(|&(own, _)| own < step as usize));
+                if from == to {
+                    continue;
+                }
+                let place = *places[*row as usize].get_or_insert(values.len());
+                if place == values.len() {
+                    held.grow(steps.count * size_of::<f64>())?;
+                    labels.push(self.labels[*row as usize].clone());
+                    values.push(vec![MISSING; steps.count]);
+                }
+                let out = &mut values[place];
+                shared[from..to].iter().for_each(|&(at, step)| out[step] = own[at - first]);
+            }
+        }
+        let has_values = values.iter().flatten().any(|&value| !is_missing(value));
+        let remarks = self.remarks.iter().copied().filter(|_| has_values).collect();
+        let known = is_known.iter().filter(|&&is_known| is_known).count() as u64;
+        let samples = self.longest_run.1.saturating_mul(known).div_ceil(self.longest_run.0 as u64);
+        Ok(Recalled { labels, values, is_known, remarks, samples, _held: held })
+    }
+
+    /// Takes rows, less the steps that see what has `changed` while they were evaluated.
+    pub fn learn<'r>(
+        &mut self,
+        Learned { steps, remarks, samples, asked }: Learned,
+        rows: impl Iterator<Item = (Labels, usize, &'r [f64])>,
+        changed: impl Iterator<Item = TimeRange>,
+    ) {
+        let mut run =
+            Run { steps, is_valid: vec![true; steps.count], rows: Vec::new(), values: Vec::new() };
+        let rows = Vec::from_iter(rows);
+        run.values.reserve_exact(rows.iter().map(|(.., values)| values.len()).sum());
+        run.rows.reserve_exact(rows.len());
+        for (labels, first, values) in rows {
+            run.rows.push((self.row(labels), first as u32..(first + values.len()) as u32));
+            run.values.extend_from_slice(values);
+        }
+        self.forget_changed();
+        // A dashboard may be scrolled back a little, and share the panel with a shorter one.
+        self.longest_span = self.longest_span.max(asked.last() - asked.start);
+        let oldest = asked.last() - self.longest_span * 2;
+        self.runs.retain(|run| run.steps.last() >= oldest);
+        self.runs.push(run);
+        changed.for_each(|changed| self.forget(changed));
+        self.remarks.extend(remarks);
+        self.longest_run = self.longest_run.max((steps.count, samples));
+        self.recount();
+    }
+
+    fn row(&mut self, labels: Labels) -> u32 {
+        *self.rows.entry(labels).or_insert_with_key(|labels| {
+            self.labels.push(labels.clone());
+            self.labels.len() as u32 - 1
+        })
+    }
+
+    fn forget_changed(&mut self) {
+        for changed in Vec::from_iter(self.watches.iter().map(Watch::take)) {
+            self.forget(changed);
+        }
+    }
+
+    fn forget(&mut self, changed: TimeRange) {
+        if !changed.is_empty() {
+            let seeing =
+                TimeRange::new(changed.first - self.sight.last, changed.last - self.sight.first);
+            self.runs.retain_mut(|run| {
+                run.is_valid[run.steps.within(seeing)].fill(false);
+                run.is_valid.contains(&true)
+            });
+        }
+    }
+
+    fn recount(&mut self) {
+        let labels =
+            self.labels.iter().map(|labels| 2 * (labels.as_bytes().len() + size_of::<Labels>()));
+        let bytes = labels.chain(self.runs.iter().map(Run::bytes)).sum::<usize>() as u64;
+        self.total_bytes.fetch_add(bytes, Relaxed);
+        self.total_bytes.fetch_sub(std::mem::replace(&mut self.bytes, bytes), Relaxed);
+    }
+}
+
+impl Drop for Kept {
+    fn drop(&mut self) {
+        self.total_bytes.fetch_sub(self.bytes, Relaxed);
+    }
+}
