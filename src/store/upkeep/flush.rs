@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::catalog::Edit;
-use super::plan::Policy;
+use super::plan::{Policy, WIDENING};
 use super::rewrite::{Rewrite, strictly};
 use crate::codec::Packing;
 use crate::model::{Millis, TimeRange};
@@ -91,6 +91,6 @@ fn windows(hours: &BTreeSet<Millis>, mut width: Millis) -> Vec<TimeRange> {
                 .map(|(&first, last)| TimeRange::new(first, last))
                 .collect();
         }
-        width = width * 16;
+        width = width * WIDENING;
     }
 }

@@ -2,9 +2,10 @@
 //!
 //! A block lies within one window of time, a day as a rule. While a window is written to, its
 //! blocks are merged when there are several of a size. Once it has been over for a day, they become
-//! one dense block, and later sixteen such days become one.
+//! one dense block, and later sixteen such days become one. No merge goes beyond the narrowest
+//! window of its blocks, as it holds a whole series in memory.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use crate::codec::Packing;
 use crate::model::{Millis, TimeRange};
@@ -13,6 +14,8 @@ use crate::store::folder::BlockEntry;
 
 const DAY: Millis = Millis::days(1);
 const LONG_WINDOW: Millis = Millis::days(16);
+/// Samples that are scattered over the ages go into windows that are wider by powers of this.
+pub const WIDENING: i64 = 16;
 /// A merge needs as much free space as it reads, and holds the index that it writes in memory.
 const LARGEST_MERGE: u64 = 4 << 30;
 const FEWEST_TO_MERGE: usize = 4;
@@ -59,12 +62,21 @@ impl Policy {
             let age = (window.last - window.first).max(DAY);
             window.last + age < now && written.range(window.first..=window.last).next().is_none()
         };
-        let short = by_window(blocks, self.window).into_iter().rev().find_map(|(window, group)| {
-            let dense = window.filter(|&window| settled(window)).and_then(|_| self.finish(&group));
+        let narrowest = |block: &BlockEntry| {
+            let widths = std::iter::successors(Some(self.window), |width| {
+                width.0.checked_mul(WIDENING).map(Millis)
+            });
+            widths.filter_map(|width| window_of(block, width)).next()
+        };
+        let short = grouped(blocks, narrowest).into_iter().rev().find_map(|(window, group)| {
+            let is_due =
+                |window: TimeRange| window.last - window.first < self.window && settled(window);
+            let dense = window.filter(|&window| is_due(window)).and_then(|_| self.finish(&group));
             dense.or_else(|| self.gather(&group))
         });
         short.or_else(|| {
-            let mut groups = by_window(blocks, self.long_window?).into_iter();
+            let width = self.long_window?;
+            let mut groups = grouped(blocks, |block| window_of(block, width)).into_iter();
             groups.find_map(|(window, group)| settled(window?).then(|| self.finish(&group))?)
         })
     }
@@ -106,18 +118,21 @@ fn merge(blocks: &[&BlockEntry], packing: Packing) -> Merge {
     Merge { blocks: blocks.iter().map(|block| block.number).collect(), packing }
 }
 
-/// The blocks of each window, from the smallest up. Those that span several are under none.
-fn by_window<'a>(
+/// The window of this width that holds all of the block, if one does.
+fn window_of(block: &BlockEntry, width: Millis) -> Option<TimeRange> {
+    let TimeRange { first, last } = block.contents.reach;
+    let start = first.floor(width);
+    (start == last.floor(width)).then(|| TimeRange::new(start, start + width - Millis(1)))
+}
+
+/// The blocks of each window, from the smallest up.
+fn grouped<'a>(
     blocks: &[&'a BlockEntry],
-    width: Millis,
+    window: impl Fn(&BlockEntry) -> Option<TimeRange>,
 ) -> Vec<(Option<TimeRange>, Vec<&'a BlockEntry>)> {
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for &block in blocks {
-        let TimeRange { first, last } = block.contents.reach;
-        let start = Some(first.floor(width)).filter(|&start| start == last.floor(width));
-        groups.entry(start).or_default().push(block);
-    }
-    groups.values_mut().for_each(|group| group.sort_by_key(|block| block.bytes));
-    let window = |start: Millis| TimeRange::new(start, start + width - Millis(1));
-    groups.into_iter().map(|(start, group)| (start.map(window), group)).collect()
+    let mut windows = Vec::from_iter(blocks.iter().map(|&block| (window(block), block)));
+    windows.sort_by_key(|(window, block)| (window.map(|own| (own.first, own.last)), block.bytes));
+    let group =
+        |alike: &[(_, &'a BlockEntry)]| (alike[0].0, alike.iter().map(|own| own.1).collect());
+    windows.chunk_by(|a, b| a.0 == b.0).map(group).collect()
 }

@@ -56,6 +56,18 @@ fn old_days_become_one_smaller_block() {
 }
 
 #[test]
+fn no_merge_joins_blocks_of_sixteen_days() {
+    let (rig, start) = (Rig::new(), (yesterday() - Millis::days(200)).floor(Millis::days(16)));
+    let days = (0..6).flat_map(|window| [16 * window, 16 * window + 9]);
+    let samples =
+        Contents::from_iter(days.flat_map(|day| noise("m", start + Millis::days(day), 200)));
+    rig.write(samples.clone());
+    rig.store.flush().unwrap();
+    assert_eq!(blocks(&rig), 6);
+    assert_same(&rig.contents(), &samples);
+}
+
+#[test]
 fn old_buckets_take_a_fraction_of_the_bytes_and_can_be_read_in_any_selection() {
     let (rig, start) = (Rig::new(), yesterday() - Millis::days(3));
     let samples = Contents::from_iter(buckets(start, 3000));
