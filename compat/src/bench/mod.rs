@@ -54,6 +54,9 @@ pub struct Args {
     /// Use the queries and the seed that are kept aside from tuning
     #[arg(long)]
     held_out: bool,
+    /// End the history ten minutes earlier, so that first requests find every pane closed
+    #[arg(long, conflicts_with = "keep")]
+    closed: bool,
     /// Without Prometheus, no answer is checked. Give the flag no value for promgrid alone
     #[arg(long, value_delimiter = ',', num_args = 0..=1)]
     #[arg(default_value = "victoria-metrics,prometheus")]
@@ -140,7 +143,8 @@ impl<'a> Run<'a> {
         let recipe = Recipe { name, seed, series_scale, history_scale, held_out };
         let kept = args.keep.as_deref().map(|root| Kept::open(root, recipe)).transpose()?;
         let end = kept.as_ref().map_or_else(|| name.end_for_now(), |kept| kept.end);
-        let mut workload = Workload::new(recipe, end);
+        let age = if args.closed { Millis::minutes(10) } else { Millis::ZERO };
+        let mut workload = Workload::new(recipe, (end - age).floor(name.step()));
 
         let mut groups = workload.groups.to_vec();
         groups.retain(|group| args.groups.as_ref().is_none_or(|wanted| wanted.contains(group)));

@@ -85,9 +85,13 @@ impl Name {
         Size { targets, history, span, step }
     }
 
+    pub fn step(self) -> Millis {
+        self.size().step
+    }
+
     /// The end of the history, as near to now as leaves room for the data that follows it.
     pub fn end_for_now(self) -> Millis {
-        let (now, step) = (Millis::now(), self.size().step);
+        let (now, step) = (Millis::now(), self.step());
         now.min(now + MOST_AHEAD - step * *BUSY_ROUNDS.end() as i64).floor(step)
     }
 }

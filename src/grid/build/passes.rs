@@ -13,6 +13,7 @@ use crate::grid::cell::buckets::Shares;
 use crate::grid::cell::increments::{Contribution, Counter, Layout, Timing, Tracks};
 use crate::grid::cell::series::{SeriesCellBuilder, digestible};
 use crate::grid::cell::{CellBuilder, instant, items};
+use crate::grid::chunk::SHORT_CHUNK;
 use crate::grid::segment::{Cell, Draft, Sheet, SheetEntry};
 use crate::grid::shape::{FINEST_PANE, Family, HORIZON, Measure, Panes};
 use crate::kernel::histogram::parse_bound;
@@ -222,15 +223,16 @@ impl Pass<'_> {
 
     fn items(&mut self, choice: Choice) -> Result<(), BuildError> {
         let (shape, Order { start, end, .. }) = (&choice.shape, self.order);
-        let panes = shape.panes(*start, *end);
-        let panes = items::summarise::<BuildError>(
-            self.selection,
-            &shape.labels,
-            shape.measure,
-            panes,
-            self.cancel,
-        )?;
-        let cells = panes.into_iter().map(items::Pane::into_cell).collect();
+        let (all, mut cells) = (shape.panes(*start, *end), Vec::new());
+        // Each open pane holds all of its items.
+        let at_once = (SHORT_CHUNK.0 / all.width.0) as usize;
+        for first in (0..all.count).step_by(at_once) {
+            let some = Panes::even(all.boundary(first), all.width, at_once.min(all.count - first));
+            let (labels, measure) = (&shape.labels, shape.measure);
+            let panes =
+                items::summarise::<BuildError>(self.selection, labels, measure, some, self.cancel)?;
+            cells.extend(panes.into_iter().map(items::Pane::into_cell));
+        }
         choice.store(Sheet { cells, labels: Vec::new() }, self.order, self.draft);
         Ok(())
     }
