@@ -127,7 +127,7 @@ impl Metric {
     /// Stores what is still right of a draft for which raw samples were read under `watch`.
     pub fn install(&self, draft: &Draft, watch: &Watch) -> std::io::Result<()> {
         let (start, file) =
-            (draft.directory.start, draft.write(|| Self::create_folder(&self.root, &self.name))?);
+            (draft.directory.claimed, draft.write(|| Self::create_folder(&self.root, &self.name))?);
         let mut state = self.state();
         let end = self.unchanged_until(&state, start, draft.directory.end, watch);
         let file = file.filter(|_| end > start);

@@ -8,10 +8,11 @@
 //! |---|---|
 //! | what a grid can answer, and how | `question`, `read`, `cell`, `panel` |
 //! | why none is ever stale | `metric` |
-//! | which are built, and when | `build`, `advisor`, `chunk`, `schedule`, `upkeep` |
+//! | which are built, and when | `build`, `advisor`, `budget`, `chunk`, `schedule`, `upkeep` |
 //! | how they are stored | `segment`, `ship` |
 
 mod advisor;
+mod budget;
 mod build;
 mod cell;
 mod chunk;

@@ -15,7 +15,7 @@ use bytes::Bytes;
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
-use super::chunk::Chunks;
+use super::chunk::{Chunks, SHORT_CHUNK};
 use super::shape::{Family, Panes, Shape, Wish};
 use crate::bucket::{Bucket, BucketError, Mirror, Object, ObjectId, in_parallel};
 use crate::codec::Malformed;
@@ -66,6 +66,8 @@ pub(super) fn require(holds: bool, fault: &'static str) -> Result<(), Unusable> 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Directory {
     pub metric: String,
+    /// Where its segment starts. From there to `start` there were no samples.
+    pub claimed: Millis,
     /// The cells were built for `(start, end]`.
     pub start: Millis,
     pub end: Millis,
@@ -290,8 +292,11 @@ impl Segment {
         let text =
             self.read(HEADER_BYTES as u64, length, is_sound, "its directory fails its checksum")?;
         let directory: Directory = serde_json::from_slice(&text)?;
-        let is_in_chunk = self.end <= directory.end && Chunks::can_hold(self.start, directory.end);
-        require(directory.start == self.start && is_in_chunk, "its name does not fit it")?;
+        let is_in_chunk = self.end <= directory.end
+            && self.start <= directory.start
+            && Chunks::can_hold(self.start, directory.end)
+            && directory.start.floor(SHORT_CHUNK) == directory.start;
+        require(directory.claimed == self.start && is_in_chunk, "its name does not fit it")?;
         let is_known = |shape: &Shape| shape.measure.levels().contains(&shape.pane);
         require(directory.sheets.iter().all(|sheet| is_known(&sheet.shape)), "unknown panes")?;
         let is_at_hand = directory.sheets.iter().map(|_| AtomicBool::new(false)).collect();
@@ -352,6 +357,11 @@ impl SheetRef {
 
     pub fn panes(&self) -> Panes {
         self.shape().panes(self.contents.directory.start, self.contents.directory.end)
+    }
+
+    /// Of the first pane that steps may end in.
+    pub fn start(&self) -> Millis {
+        self.contents.directory.start
     }
 
     /// The end of the last pane that is still right.

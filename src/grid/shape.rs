@@ -128,8 +128,8 @@ impl Shape {
     /// Its panes in a segment that was built from `start` to `end`.
     pub fn panes(&self, start: Millis, end: Millis) -> Panes {
         let is_summed = matches!(self.measure.family(), Family::Counter | Family::Histogram);
-        let origin = if is_summed { start - HORIZON } else { start };
-        let even = Panes::even(origin, self.pane, ((end - origin).0 / self.pane.0) as usize);
+        let origin = if is_summed { start - HORIZON } else { start.ceil(self.pane) };
+        let even = Panes::even(origin, self.pane, ((end - origin).0 / self.pane.0).max(0) as usize);
         if is_summed && !self.is_fine() {
             Panes { is_split: true, count: 2 * even.count, ..even }
         } else {

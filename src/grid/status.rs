@@ -11,8 +11,8 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 use serde::Serialize;
 
+use super::budget::for_each_segment;
 use super::panel::PANEL_GRID;
-use super::upkeep::for_each_segment;
 use super::{Grids, Origin};
 use crate::model::{Millis, SummaryKind};
 
@@ -64,7 +64,7 @@ impl Grids {
                         bytes: 0,
                         uses: demand.uses(shape).map_or(0, |uses| uses.count),
                         pane: Some(shape.pane.as_seconds()),
-                        start: Some(segment.start.as_seconds()),
+                        start: Some(contents.directory.start.as_seconds()),
                         end: None,
                     });
                     (grid.cells, grid.end) =

@@ -1,4 +1,4 @@
-//! The background work: finding what grids lack, building it, and keeping within the budget.
+//! The background work: finding what grids lack, and building it.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -6,22 +6,19 @@ use std::time::{Duration, Instant};
 
 use super::Grids;
 use super::advisor::Origin;
-use super::build::{self, BuildError, Order, Room, faded};
-use super::chunk::Chunks;
+use super::budget::Floor;
+use super::build::{self, BuildError, Order};
+use super::chunk::{Chunks, SHORT_CHUNK};
 use super::metric::Metric;
 use super::schedule::{Clocks, Job};
-use super::segment::{Contents, Draft, Segment, SheetEntry, Unusable};
-use crate::model::{Cancel, METRIC_NAME, Matcher, Millis, TimeRange};
-use crate::store::Store;
+use super::segment::Segment;
+use super::shape::Wish;
+use crate::model::{Cancel, METRIC_NAME, Matcher, Millis, Steps, TimeRange};
+use crate::store::{Estimate, Store};
 
-/// However little raw data there is, summaries may take this much.
-const LEAST_LIMIT: u64 = 16 << 20;
-/// A store of at most so many bytes gets every grid that there is spare room for.
-const SMALL_STORE: u64 = 32 << 20;
-/// Trimming goes this far below the limit, so that it is not needed after every build.
-const TRIMMED_SHARE: f64 = 0.9;
-/// Below this share of the limit, sheets like those that were trimmed are admitted again.
-const RELAXED_SHARE: f64 = 0.7;
+/// So many series are short-lived if they have fewer samples each in a day.
+const MANY_SERIES: u64 = 10_000;
+const LONG_LIFE: u64 = 1000;
 /// A build that is due this soon counts as pending.
 const IMMINENT: Duration = Duration::from_secs(20);
 
@@ -29,8 +26,7 @@ const IMMINENT: Duration = Duration::from_secs(20);
 #[derive(Default)]
 pub(super) struct Upkeep {
     has_listed_metrics: bool,
-    /// The worth of the best sheet that was trimmed.
-    floor: f64,
+    floor: Floor,
 }
 
 impl Grids {
@@ -46,7 +42,7 @@ impl Grids {
 
     /// Drops what no longer fits beside the raw data.
     pub fn trim(&self, store: &Store) {
-        self.keep_within_limit(store, &mut self.upkeep.lock());
+        self.keep_within_limit(store, &mut self.upkeep.lock().floor);
     }
 
     fn upkeep(&self, store: &Store, cancel: &Cancel, is_settling: bool) -> Option<Instant> {
@@ -69,7 +65,7 @@ impl Grids {
                 let is_due = |job: &Job| job.due <= Instant::now();
                 if let Some(job) = self.job(store, &metric, job.chunk, is_settling).filter(is_due) {
                     self.run(store, &metric, job, &upkeep, cancel);
-                    self.keep_within_limit(store, &mut upkeep);
+                    self.keep_within_limit(store, &mut upkeep.floor);
                 }
             }
             for job in self.jobs(store, &metric, false) {
@@ -80,7 +76,7 @@ impl Grids {
                 self.drop_forgotten(&metric);
             }
         }
-        self.keep_within_limit(store, &mut upkeep);
+        self.keep_within_limit(store, &mut upkeep.floor);
         self.gauges.pending.store(pending as u64, Relaxed);
         self.gauges.events_handled.store(events, Relaxed);
         next
@@ -128,7 +124,8 @@ impl Grids {
         metric.state().backlog.seen_before(stored.last, Instant::now());
         let (range, wishes) = (range.intersection(stored), metric.state().demand.wishes());
         let matchers = [Matcher::equal(METRIC_NAME, &metric.name)];
-        let fewest = if wishes.is_empty() { self.room(store, upkeep).fewest_samples() } else { 1 };
+        let fewest =
+            if wishes.is_empty() { self.room(store, upkeep.floor).fewest_samples() } else { 1 };
         let layout = metric.state().backlog.layout;
         let mut stretches = layout.around(range);
         while let Some((start, end)) = stretches.pop().filter(|_| cancel.check().is_ok()) {
@@ -145,35 +142,19 @@ impl Grids {
                 stretches.extend([(start, middle), (middle, end)]);
                 continue;
             }
-            let segment = metric.state().segment(start).cloned();
-            let contents = segment.as_ref().and_then(|segment| segment.contents().ok());
-            let built_until =
-                segment.filter(|_| contents.is_some()).map_or(start, |segment| segment.end);
-            let is_unmet = |(wish, _): &(_, Origin)| {
-                !contents.as_ref().is_some_and(|c| c.directory.has_weighed(wish))
-            };
-            metric.state().backlog.found(
-                start,
-                built_until,
-                wishes.iter().any(is_unmet),
-                Instant::now(),
-            );
+            let (built_until, lacks_a_wish) = state_of(metric, start, &wishes);
+            metric.state().backlog.found(start, built_until, lacks_a_wish, Instant::now());
         }
     }
 
     fn run(&self, store: &Store, metric: &Arc<Metric>, job: Job, upkeep: &Upkeep, cancel: &Cancel) {
         let (began, watch) = (Instant::now(), metric.watch());
         let wishes = metric.state().demand.wishes();
-        let order = Order {
-            metric: &metric.name,
-            start: job.chunk,
-            end: job.end,
-            lookback: self.options.lookback,
-            wishes: &wishes,
-            room: self.room(store, upkeep),
-        };
-        let built = build::build(store, &order, cancel)
-            .and_then(|draft| Ok(metric.install(&draft, &watch)?));
+        let built = pieces(store, metric, job, &wishes).into_iter().try_for_each(|(start, end)| {
+            let (lookback, room) = (self.options.lookback, self.room(store, upkeep.floor));
+            let order = Order { metric: &metric.name, start, end, lookback, wishes: &wishes, room };
+            Ok(metric.install(&build::build(store, &order, cancel)?, &watch)?)
+        });
         if let Err(error @ (BuildError::Read(_) | BuildError::Write(_))) = built {
             tracing::warn!(metric = ?metric.name, %error, "cannot build grids; raw samples answer instead");
         }
@@ -181,100 +162,32 @@ impl Grids {
         self.gauges.builds.fetch_add(1, Relaxed);
         self.gauges.build_micros.fetch_add(began.elapsed().as_micros() as u64, Relaxed);
     }
+}
 
-    /// The bytes that files may take, which leaves the rest to learned panels.
-    fn file_limit(&self, store: &Store) -> u64 {
-        let limit = LEAST_LIMIT.max((store.bytes() as f64 * self.options.max_share) as u64);
-        self.panels.set_limit(limit / 4);
-        limit - self.panels.bytes().min(limit / 4)
-    }
-
-    fn room(&self, store: &Store, upkeep: &Upkeep) -> Room {
-        let limit = self.file_limit(store);
-        let free = limit.saturating_sub(self.file_bytes.load(Relaxed));
-        Room {
-            limit,
-            free,
-            floor: upkeep.floor,
-            is_ample: store.bytes() <= SMALL_STORE,
-            now: Millis::now(),
-        }
-    }
-
-    fn keep_within_limit(&self, store: &Store, upkeep: &mut Upkeep) {
-        let (limit, used) = (self.file_limit(store) as f64, self.file_bytes.load(Relaxed) as f64);
-        if used < limit * RELAXED_SHARE {
-            upkeep.floor = 0.0;
-        } else if used > limit {
-            let (metrics, now) = (self.metrics(), Millis::now());
-            let mut sheets = Vec::new();
-            for metric in &metrics {
-                for_each_segment(metric, |segment, contents| {
-                    let share =
-                        segment.bytes() as f64 / contents.directory.sheet_bytes().max(1) as f64;
-                    let rated = |sheet: &SheetEntry| {
-                        (worth(metric, contents, sheet, now), f64::from(sheet.length) * share)
-                    };
-                    sheets.extend(contents.directory.sheets.iter().map(rated));
-                    Ok(())
-                });
-            }
-            sheets.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-            let mut excess = used - limit * TRIMMED_SHARE;
-            let last_to_go = sheets.iter().find(|(_, bytes)| {
-                excess -= bytes;
-                excess <= 0.0
-            });
-            upkeep.floor = last_to_go.or(sheets.last()).map_or(0.0, |&(worth, _)| worth);
-            for metric in &metrics {
-                thin(metric, |contents, sheet| worth(metric, contents, sheet, now) > upkeep.floor);
-            }
-        }
-    }
-
-    /// Drops the sheets that were built only for wishes that have been forgotten.
-    fn drop_forgotten(&self, metric: &Metric) {
-        thin(metric, |contents, sheet| {
-            let origin = metric.state().demand.origin(&sheet.shape, &contents.directory.names);
-            sheet.is_default || origin != Origin::Default
-        });
+/// How far the segment at `start` reaches, and whether it has yet to weigh one of the wishes.
+fn state_of(metric: &Metric, start: Millis, wishes: &[(Wish, Origin)]) -> (Millis, bool) {
+    let segment = metric.state().segment(start).cloned();
+    match segment.and_then(|segment| Some((segment.end, segment.contents().ok()?))) {
+        Some((end, own)) => (end, wishes.iter().any(|(wish, _)| !own.directory.has_weighed(wish))),
+        None => (start, !wishes.is_empty()),
     }
 }
 
-/// A sheet that has served a query counts as learned.
-fn worth(metric: &Metric, contents: &Contents, sheet: &SheetEntry, now: Millis) -> f64 {
-    let demand = &metric.state().demand;
-    let served = demand.uses(&sheet.shape).map_or(Origin::Default, |_| Origin::Learned);
-    let origin = demand.origin(&sheet.shape, &contents.directory.names).max(served);
-    faded(sheet.worth * origin.weight(), &sheet.shape, contents.directory.end, now)
-}
-
-/// Rewrites the segments that have sheets which are not to be kept.
-fn thin(metric: &Metric, keeps: impl Fn(&Contents, &SheetEntry) -> bool) {
-    for_each_segment(metric, |segment, contents| {
-        let kept =
-            Vec::from_iter(contents.directory.sheets.iter().filter(|sheet| keeps(contents, sheet)));
-        if kept.len() < contents.directory.sheets.len() {
-            let mut draft = Draft::new(contents.directory.clone());
-            for sheet in kept {
-                draft.push(sheet.clone(), segment.sheet_bytes(contents, sheet)?);
-            }
-            metric.thin(segment, &draft)?;
-        }
-        Ok(())
-    });
-}
-
-/// A segment that fails is rebuilt.
-pub(super) fn for_each_segment(
+/// The start and end of each segment that a job builds. A day of many short-lived series stays in
+/// short pieces, as a build takes memory and time for every series that it sees.
+fn pieces(
+    store: &Store,
     metric: &Metric,
-    mut visit: impl FnMut(&Arc<Segment>, &Contents) -> Result<(), Unusable>,
-) {
-    let segments = metric.segments(TimeRange::ALL);
-    Segment::fetch_directories(&segments);
-    for segment in segments {
-        if let Err(cause) = segment.contents().and_then(|contents| visit(&segment, &contents)) {
-            metric.discard(&segment, &cause);
-        }
+    job: Job,
+    wishes: &[(Wish, Origin)],
+) -> Vec<(Millis, Millis)> {
+    let (matchers, length) = ([Matcher::equal(METRIC_NAME, &metric.name)], job.end - job.chunk);
+    let Estimate { series, samples } =
+        store.estimate(&matchers, TimeRange::window(job.end, length));
+    if length <= SHORT_CHUNK || series < MANY_SERIES || samples >= series * LONG_LIFE {
+        return vec![(job.chunk, job.end)];
     }
+    let starts = Steps::between(job.chunk, job.end - Millis(1), SHORT_CHUNK).times();
+    let pieces = starts.map(|start| (start, job.end.min(start + SHORT_CHUNK)));
+    pieces.filter(|&(start, end)| state_of(metric, start, wishes) != (end, false)).collect()
 }

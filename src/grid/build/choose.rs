@@ -20,7 +20,8 @@ const FEW_CELLS: usize = 32;
 /// A sheet of this worth seldom has to go.
 const SAFE_WORTH: f64 = 20.0;
 /// All cells of a grid are open while it is built, at up to 40 bytes for each pane.
-const MOST_OPEN_PANES: usize = 4 << 20;
+const MOST_OPEN_PANES: usize = 8 << 20;
+const OPEN_PANES_PER_SERIES: usize = 256;
 /// How many series are looked at to tell counters from gauges.
 const SAMPLED_SERIES: usize = 16;
 
@@ -267,18 +268,25 @@ fn admit(
     }));
     drop_needless(&mut rated, floor);
     rated.sort_by(|a, b| b.worth.total_cmp(&a.worth));
-    let mut spent = 0.0;
+    let most_open =
+        (columns.rows * OPEN_PANES_PER_SERIES).clamp(MOST_OPEN_PANES / 16, MOST_OPEN_PANES);
+    let (mut spent, mut open) = (0.0, 0);
     let admitted = rated.into_iter().filter(|Rated { worth, bytes, choice }| {
-        let has_panes = choice.shape.pane <= order.end - order.start;
+        let has_panes = order.start.ceil(choice.shape.pane) + choice.shape.pane <= order.end;
         // Raw samples are about a byte each on disk, and eight once they are read.
         let beats_raw = choice.origin == Origin::Pinned || *bytes <= 8.0 * samples;
         let may_evict = *worth >= 1.0 && *worth > floor && spent + bytes <= limit as f64;
         let is_spare = is_ample && floor == 0.0 && spent + bytes <= free as f64 / 2.0;
-        let panes = choice.shape.panes(order.start, order.end).count;
-        let fits_memory =
-            choice.origin == Origin::Pinned || choice.partition.cells() * panes <= MOST_OPEN_PANES;
+        let panes = choice.partition.cells() * choice.shape.panes(order.start, order.end).count;
+        let fits_memory = match choice.origin {
+            Origin::Default => open + panes <= most_open,
+            Origin::Learned => panes <= MOST_OPEN_PANES,
+            Origin::Pinned => true,
+        };
         let is_admitted = has_panes && beats_raw && fits_memory && (may_evict || is_spare);
-        spent += if is_admitted { *bytes } else { 0.0 };
+        if is_admitted {
+            (spent, open) = (spent + bytes, open + panes);
+        }
         is_admitted
     });
     admitted.map(|rated| rated.choice).collect()

@@ -5,6 +5,7 @@ mod partition;
 mod passes;
 
 use super::advisor::Origin;
+use super::chunk::SHORT_CHUNK;
 use super::segment::{Directory, Draft};
 use super::shape::{HORIZON, Wish};
 use crate::model::{Cancel, Interrupted, METRIC_NAME, Matcher, Millis, TimeRange};
@@ -24,6 +25,7 @@ pub(super) enum BuildError {
 }
 
 /// The segment that is to be built.
+#[derive(Clone, Copy)]
 pub(super) struct Order<'a> {
     pub metric: &'a str,
     pub start: Millis,
@@ -43,12 +45,15 @@ pub(super) fn build(
     order: &Order<'_>,
     cancel: &Cancel,
 ) -> Result<Draft, BuildError> {
-    let &Order { metric, start, end, lookback, wishes, .. } = order;
+    let &Order { metric, start: claimed, end, lookback, wishes, .. } = order;
+    let oldest = store.time_range().first.clamp(claimed + Millis(1), end);
+    let start = (oldest - Millis(1)).floor(SHORT_CHUNK);
+    let order = &Order { start, ..*order };
     let matchers = [Matcher::equal(METRIC_NAME, metric)];
     let wishes = wishes.iter().map(|(wish, _)| wish.clone()).collect();
     let (names, sheets) = (Vec::new(), Vec::new());
     let directory =
-        Directory { metric: metric.into(), start, end, lookback, names, wishes, sheets };
+        Directory { metric: metric.into(), claimed, start, end, lookback, names, wishes, sheets };
 
     let samples = store.estimate(&matchers, TimeRange::window(end, end - start)).samples;
     if order.wishes.is_empty() && samples < order.room.fewest_samples() {

@@ -68,26 +68,36 @@ impl<A: Accumulator, B: Accumulator> CellBuilder<[f64]> for Pair<A, B> {
     }
 }
 
-/// Rows are held back until there are this many, so that a sketch takes many values while it is
-/// in the cache. Not a power of two, whose stride would put all panes in one cache set.
+/// Rows are held back until there are up to this many, so that a sketch takes many values while it
+/// is in the cache. Not a power of two, whose stride would put all panes in one cache set.
 const HELD_ROWS: usize = 120;
+/// Where panes are many, fewer rows are.
+const HELD_VALUES: usize = HELD_ROWS * 1440;
 
 struct Sketches<S> {
     sketches: Vec<S>,
-    /// `HELD_ROWS` places for each pane, and how many of them are taken.
+    /// `most_rows` places for each pane, and how many of them are taken.
     held: Vec<f64>,
     taken: Vec<usize>,
     rows: usize,
+    most_rows: usize,
 }
 
 impl<S: QuantileSketch> Sketches<S> {
     fn new(panes: usize) -> Self {
         let sketches = (0..panes).map(|_| S::empty()).collect();
-        Self { sketches, held: vec![0.0; panes * HELD_ROWS], taken: vec![0; panes], rows: 0 }
+        let most_rows = (HELD_VALUES / panes.max(1)).clamp(1, HELD_ROWS);
+        Self {
+            sketches,
+            held: vec![0.0; panes * most_rows],
+            taken: vec![0; panes],
+            rows: 0,
+            most_rows,
+        }
     }
 
     fn release(&mut self) {
-        let panes = self.held.chunks(HELD_ROWS).zip(&mut self.taken);
+        let panes = self.held.chunks(self.most_rows).zip(&mut self.taken);
         for (sketch, (held, taken)) in self.sketches.iter_mut().zip(panes) {
             sketch.take_in(&held[..std::mem::take(taken)]);
         }
@@ -97,13 +107,14 @@ impl<S: QuantileSketch> Sketches<S> {
 
 impl<S: QuantileSketch> CellBuilder<[f64]> for Sketches<S> {
     fn add(&mut self, row: &[f64]) {
-        for ((held, taken), &value) in self.held.chunks_mut(HELD_ROWS).zip(&mut self.taken).zip(row)
+        for ((held, taken), &value) in
+            self.held.chunks_mut(self.most_rows).zip(&mut self.taken).zip(row)
         {
             held[*taken] = value;
             *taken += usize::from(!is_missing(value));
         }
         self.rows += 1;
-        if self.rows == HELD_ROWS {
+        if self.rows == self.most_rows {
             self.release();
         }
     }

@@ -77,7 +77,7 @@ impl Levels {
 
 /// The start of the sheet's earliest pane within `(from, to]`.
 fn first_pane(sheet: &SheetRef, from: Millis, to: Millis) -> Option<Millis> {
-    let start = from.max(sheet.segment.start).ceil(sheet.shape().pane);
+    let start = from.max(sheet.start()).ceil(sheet.shape().pane);
     (start + sheet.shape().pane <= to.min(sheet.end())).then_some(start)
 }
 

@@ -183,8 +183,7 @@ impl Grids {
         let legs = segments.into_iter().flat_map(|(_, segments)| segments).filter_map(|sheets| {
             let legs = sheets.into_iter().filter_map(|sheet| {
                 let edge_error = question.edge_error(ends, sheet.panes(), self.options.lookback)?;
-                let steps =
-                    ends.within(TimeRange::new(sheet.segment.start + Millis(1), sheet.end()));
+                let steps = ends.within(TimeRange::new(sheet.start() + Millis(1), sheet.end()));
                 (!steps.is_empty()).then_some(Leg { sheet, steps, edge_error })
             });
             legs.min_by_key(|leg| {

@@ -10,7 +10,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::{ask, checked, every, minutes, steps};
-use crate::support::{Fixture, eventually};
+use crate::support::{Fixture, eventually, labels};
 
 /// Three hours of 1 in each of 8 series, two to a job.
 fn ones(fixture: Fixture) -> Fixture {
@@ -164,6 +164,44 @@ fn the_short_segments_of_an_old_day_give_way_to_one_long_one() {
         assert_eq!(files(fixture.engine.store().folder()).len(), 1);
         assert_eq!(sum_at_fifty(&fixture), (8.0, 1.0));
     }
+}
+
+#[test]
+fn a_day_of_short_lived_series_stays_in_short_segments_and_is_repaired_in_them() {
+    let fixture = Fixture::new();
+    // One pod is born each second, and is scraped twice.
+    let pods =
+        Vec::from_iter((0..12_000).map(|pod| labels(&format!(r#"m{{job="0", pod="{pod}"}}"#))));
+    let scrapes = |(pod, born): (_, i64)| {
+        [1, 16].map(|age| (pod, minutes(0) + Millis::seconds(born + age), 1.0))
+    };
+    fixture.write_all(pods.iter().zip(0..).flat_map(scrapes));
+    fixture.engine.settle();
+    assert_eq!(files(fixture.engine.store().folder()).len(), 2);
+    assert_eq!(sum_at_fifty(&fixture), (315.0, 1.0));
+    fixture.write(r#"m{job="0", pod="late"}"#, [(minutes(49), 5.0)]);
+    fixture.engine.settle();
+    assert_eq!(sum_at_fifty(&fixture), (320.0, 1.0));
+}
+
+#[test]
+fn the_panes_of_an_old_day_start_with_its_data_and_an_earlier_sample_moves_them() {
+    let fixture = Fixture::new();
+    let evening = |pod| {
+        let samples = every(15, Millis::hours(3), |_| 1.0);
+        let series = format!(r#"m{{pod="{pod}"}}"#);
+        fixture.write(&series, samples.map(|(time, value)| (time + Millis::hours(20), value)));
+    };
+    (0..8).for_each(evening);
+    let starts = || {
+        fixture.engine.settle();
+        checked(&fixture, "sum(m) + sum(avg_over_time(m[7h]))", steps(0, 1380, 1800), "exact");
+        fixture.engine.grids().list().into_iter().filter_map(|grid| grid.start).reduce(f64::min)
+    };
+    assert_eq!(starts(), Some(minutes(1200).as_seconds()));
+    fixture.write(r#"m{pod="0"}"#, [(minutes(179), 5.0)]);
+    assert_eq!(fixture.instant("sum(m)", minutes(180))[&Labels::default()][0].1, 5.0);
+    assert_eq!(starts(), Some(minutes(120).as_seconds()));
 }
 
 #[test]
