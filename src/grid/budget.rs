@@ -29,7 +29,8 @@ impl Grids {
     fn file_limit(&self, store: &Store) -> u64 {
         let limit = LEAST_LIMIT.max((store.bytes() as f64 * self.options.max_share) as u64);
         self.panels.set_limit(limit / 4);
-        limit - self.panels.bytes().min(limit / 4)
+        // Some is set aside, so that a new panel seldom has files rewritten.
+        limit - self.panels.bytes().clamp(limit / 6, limit / 4)
     }
 
     pub(super) fn room(&self, store: &Store, Floor(floor): Floor) -> Room {
