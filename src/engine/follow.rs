@@ -62,12 +62,9 @@ impl Follower {
             let started = Instant::now();
             let queries = due(own.lock().values_mut(), &querier);
             for query in queries {
+                let prepared = querier.prepare(&query, query.accuracy == Some(Accuracy::Exact));
                 // Whatever is wrong with it, its dashboard will hear.
-                let is_learning = query.accuracy == Some(Accuracy::Exact);
-                querier
-                    .prepare(&query, is_learning)
-                    .ok()
-                    .map(|prepared| querier.run(&prepared, stop));
+                prepared.ok().map(|prepared| querier.run(&prepared, stop));
             }
             own.lock().retain(|_, followed| followed.asked.elapsed() < FORGOTTEN_AFTER);
             QUIET.max(started.elapsed().min(FORGOTTEN_AFTER) * PAUSE_PER_WORK)
@@ -118,8 +115,10 @@ fn due<'a>(followed: impl Iterator<Item = &'a mut Followed>, querier: &Querier) 
     let (newest, last_write) = (querier.store.time_range().last, querier.grids.last_write());
     let frontier = if last_write.elapsed() < QUIET { newest - STAGGER } else { newest + STAGGER };
     let next = |followed: &mut Followed| {
-        let (mut asked, stride) = (followed.query.steps, followed.stride?);
+        let (mut asked, stride, mut frontier) = (followed.query.steps, followed.stride?, frontier);
         if asked.count == 1 {
+            // Rules are many, and one that asks for the present would always be computed in vain.
+            frontier = frontier.min(newest);
             asked = Steps { start: asked.start - stride, interval: stride, count: 2 };
         }
         let ahead = (frontier - asked.last()).min(stride * 2).floor(asked.interval);
