@@ -1,5 +1,6 @@
 //! Building one metric's segment from raw samples, in bulk.
 
+mod admit;
 mod choose;
 mod partition;
 mod passes;
@@ -11,7 +12,7 @@ use super::shape::{HORIZON, Wish};
 use crate::model::{Cancel, Interrupted, METRIC_NAME, Matcher, Millis, TimeRange};
 use crate::store::{ReadError, Store};
 
-pub(super) use choose::{Room, faded};
+pub(super) use admit::{Room, faded};
 use partition::LabelColumns;
 
 #[derive(Debug, thiserror::Error)]
@@ -63,7 +64,8 @@ pub(super) fn build(
         store.select(&matchers, TimeRange::window(end, end - start + reach(lookback)))?;
     let columns = LabelColumns::of(&selection);
     let mut draft = Draft::new(Directory { names: columns.names.clone(), ..directory });
-    let chosen = choose::choose(&selection, &columns, samples, order)?;
+    let (choices, values) = choose::choose(&selection, &columns, order)?;
+    let chosen = admit::admit(choices, &columns, samples as f64 * values as f64, order);
     passes::fill(&selection, &columns, chosen, order, cancel, &mut draft)?;
     Ok(draft)
 }

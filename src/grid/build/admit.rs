@@ -1,0 +1,168 @@
+//! Which of the grids that could be built are: the bytes go to whatever saves the most reading for
+//! each.
+
+use std::cmp::Reverse;
+
+use super::Order;
+use super::choose::{Choice, NATIVE_BUCKETS};
+use super::partition::LabelColumns;
+use crate::grid::advisor::Origin;
+use crate::grid::chunk::{LONG_CHUNK, SHORT_CHUNK};
+use crate::grid::shape::{FINEST_PANE, Family, Measure, Shape};
+use crate::model::{BUCKET_LABEL, Millis};
+
+/// Merging so many cells takes no time that anyone notices.
+const FEW_CELLS: usize = 32;
+/// A sheet of this worth seldom has to go.
+const SAFE_WORTH: f64 = 20.0;
+/// All cells of a grid are open while it is built, at up to 40 bytes for each pane.
+const MOST_OPEN_PANES: usize = 8 << 20;
+const OPEN_PANES_PER_SERIES: usize = 256;
+
+/// What the budget has room for.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::grid) struct Room {
+    pub limit: u64,
+    pub free: u64,
+    /// The worth of the best sheet that had to go, which a new one must beat.
+    pub floor: f64,
+    /// Whether there is so little data that even poor grids cost next to nothing.
+    pub is_ample: bool,
+    pub now: Millis,
+}
+
+impl Room {
+    /// A segment of fewer samples is not worth its file.
+    pub fn fewest_samples(&self) -> u64 {
+        if self.is_ample { 500 } else { 16_000 }
+    }
+}
+
+/// A sheet's worth at the time `now`. Old data is looked at in longer ranges, with longer steps.
+pub(in crate::grid) fn faded(worth: f64, shape: &Shape, end: Millis, now: Millis) -> f64 {
+    let days = ((now - end).0 as f64 / Millis::days(1).0 as f64).max(0.0);
+    // Of sheets that are otherwise alike the oldest goes, and not all of them at once.
+    let worth = worth / (1.0 + days * 1e-9);
+    if shape.is_fine() { worth / (1.0 + days.min(30.0)) } else { worth }
+}
+
+/// The best choices that the budget has room for, by their estimated bytes.
+pub(super) fn admit(
+    mut choices: Vec<Choice>,
+    columns: &LabelColumns,
+    samples: f64,
+    order: &Order<'_>,
+) -> Vec<Choice> {
+    let Room { limit, free, floor, is_ample, now } = order.room;
+    // A segment that will be built again as part of a long one is mostly read at short steps.
+    let (length, lives) = (order.end - order.start, samples / columns.rows.max(1) as f64);
+    let is_brief = length <= SHORT_CHUNK
+        && now - order.end < LONG_CHUNK
+        && 4.0 * lives >= (length.0 / FINEST_PANE.0) as f64;
+    for choice in choices.iter_mut().filter(|own| is_brief && is_coarse_by_labels(&own.shape)) {
+        choice.appeal /= 2.0;
+    }
+    let mut rated = Vec::from_iter(choices.into_iter().map(|choice| {
+        let bytes = estimated_bytes(&choice, columns, samples, order);
+        let worth = choice.worth(samples, bytes, order) * choice.origin.weight();
+        Rated { worth: faded(worth, &choice.shape, order.end, now), bytes, choice }
+    }));
+    drop_needless(&mut rated, floor, is_brief);
+    rated.sort_by(|a, b| b.worth.total_cmp(&a.worth));
+    let most_open =
+        (columns.rows * OPEN_PANES_PER_SERIES).clamp(MOST_OPEN_PANES / 16, MOST_OPEN_PANES);
+    let (mut spent, mut open) = (0.0, 0);
+    let admitted = rated.into_iter().filter(|Rated { worth, bytes, choice }| {
+        let has_panes = order.start.ceil(choice.shape.pane) + choice.shape.pane <= order.end;
+        // Raw samples are about a byte each on disk, and eight once they are read.
+        let beats_raw = choice.origin == Origin::Pinned || *bytes <= 8.0 * samples;
+        let may_evict = *worth >= 1.0 && *worth > floor && spent + bytes <= limit as f64;
+        let is_spare = is_ample && floor == 0.0 && spent + bytes <= free as f64 / 2.0;
+        let panes = choice.partition.cells() * choice.shape.panes(order.start, order.end).count;
+        let fits_memory = match choice.origin {
+            Origin::Default => open + panes <= most_open,
+            Origin::Learned => panes <= MOST_OPEN_PANES,
+            Origin::Pinned => true,
+        };
+        let is_admitted = has_panes && beats_raw && fits_memory && (may_evict || is_spare);
+        if is_admitted {
+            (spent, open) = (spent + bytes, open + panes);
+        }
+        is_admitted
+    });
+    admitted.map(|rated| rated.choice).collect()
+}
+
+struct Rated {
+    worth: f64,
+    bytes: f64,
+    choice: Choice,
+}
+
+fn is_coarse_by_labels(shape: &Shape) -> bool {
+    !shape.is_fine() && !matches!(shape.measure.family(), Family::Series | Family::Items)
+}
+
+/// Drops the default grids that a finer one, with a safe place in the budget, answers for nearly
+/// as quickly. That one takes over their appeal.
+fn drop_needless(rated: &mut Vec<Rated>, floor: f64, is_brief: bool) {
+    rated
+        .sort_by_key(|Rated { choice, .. }| (Reverse(choice.partition.cells()), choice.shape.pane));
+    let mut kept: Vec<Rated> = Vec::new();
+    for coarse in rated.drain(..) {
+        let Choice { shape, partition, appeal, origin } = &coarse.choice;
+        let serves = |finer: &&mut Rated| {
+            let own = &finer.choice;
+            own.shape.measure == shape.measure
+                && (own.shape.pane == shape.pane || is_brief && is_coarse_by_labels(shape))
+                && own.partition.refines(partition)
+                && own.partition.cells() <= FEW_CELLS.max(4 * partition.cells())
+                && finer.worth >= SAFE_WORTH.max(2.0 * floor)
+        };
+        match kept.iter_mut().rev().find(serves).filter(|_| *origin == Origin::Default) {
+            Some(finer) => {
+                finer.worth *= 1.0 + appeal / finer.choice.appeal;
+                finer.choice.appeal += appeal;
+            }
+            None => kept.push(coarse),
+        }
+    }
+    *rated = kept;
+}
+
+fn estimated_bytes(
+    choice: &Choice,
+    columns: &LabelColumns,
+    samples: f64,
+    order: &Order<'_>,
+) -> f64 {
+    let (shape, cells) = (&choice.shape, choice.partition.cells() as f64);
+    let panes = shape.panes(order.start, order.end).count as f64;
+    let scrapes = ((order.end - order.start).0 / FINEST_PANE.0) as f64;
+    // Erring low is the lesser fault: what is built too large is trimmed by its real size.
+    let sketch = |values: f64| match values <= 8.0 {
+        true => 8.0 * values,
+        false => (10.0 + 8.0 * values.sqrt()).min(300.0),
+    };
+    let series = columns.rows as f64;
+    let buckets = columns
+        .index(BUCKET_LABEL)
+        .map_or(NATIVE_BUCKETS, |label| columns.columns[label].dictionary.size());
+    let track = if shape.is_fine() { 0.8 } else { 2.0 };
+    let per_cell = |bytes: f64| cells * (40.0 + panes * bytes);
+    let per_series = |bytes: f64| series * (22.0 + panes * bytes);
+    match shape.measure {
+        Measure::Sums => per_cell(1.5),
+        Measure::Extremes => per_cell(2.0),
+        Measure::Moments => per_cell(14.0),
+        Measure::DdSketch => per_cell(3.0 + sketch(series.min(samples / scrapes * 4.0) / cells)),
+        Measure::Kll | Measure::TDigest => per_cell(20.0 + (8.0 * series / cells).min(5000.0)),
+        Measure::DistinctItems | Measure::HeavyItems => per_cell((30.0 * series).min(30_000.0)),
+        Measure::Increments => per_cell(track),
+        Measure::BucketShares => per_cell(track * buckets as f64),
+        Measure::SeriesLatest | Measure::SeriesSums => per_series(1.0),
+        Measure::SeriesExtremes | Measure::SeriesIncrease => per_series(2.0),
+        Measure::SeriesMoments => per_series(14.0),
+        Measure::SeriesQuantiles => per_series(sketch(samples / series / panes.max(1.0)).min(80.0)),
+    }
+}
