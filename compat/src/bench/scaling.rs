@@ -23,8 +23,8 @@ const STEP: Millis = Millis::seconds(30);
 pub fn run() -> Result<()> {
     println!("| | | | ratio |\n|---|--:|--:|--:|");
     queries_and_copies()?;
-    // The shorter of each pair already fills the head.
-    history("history", Name::History, 0.25, 2.0)?;
+    // The shorter of each pair already fills the head, and the first has sixteen old days to merge.
+    history("history", Name::History, 0.125, 4.0)?;
     history("series that came and went", Name::Churn, 0.3, 1.0)
 }
 
