@@ -43,7 +43,8 @@ pub fn run(_: Args) -> Result<()> {
     let config =
         format!("bucket: {{url: s3://metrics/shard-0, endpoint: 'http://{endpoint}', lease: 8s}}");
     let launch = || Launch::new(Program::Promgrid).env(KEYS).config(&config);
-    let end = Millis::now().floor(STEP);
+    // Old enough for every pane to be closed, whatever the time of day.
+    let end = (Millis::now() - Millis::minutes(10)).floor(STEP);
     let mut trial = Trial {
         promgrid: launch().start()?,
         steps: Steps::between(end - Millis::days(13), end, STEP),
