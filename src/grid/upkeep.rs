@@ -181,10 +181,14 @@ fn pieces(
     job: Job,
     wishes: &[(Wish, Origin)],
 ) -> Vec<(Millis, Millis)> {
-    let (matchers, length) = ([Matcher::equal(METRIC_NAME, &metric.name)], job.end - job.chunk);
-    let Estimate { series, samples } =
-        store.estimate(&matchers, TimeRange::window(job.end, length));
-    if length <= SHORT_CHUNK || series < MANY_SERIES || samples >= series * LONG_LIFE {
+    let length = job.end - job.chunk;
+    let has_short_lives = || {
+        let matchers = [Matcher::equal(METRIC_NAME, &metric.name)];
+        let Estimate { series, samples } =
+            store.estimate(&matchers, TimeRange::window(job.end, length));
+        series >= MANY_SERIES && samples < series * LONG_LIFE
+    };
+    if length <= SHORT_CHUNK || !has_short_lives() {
         return vec![(job.chunk, job.end)];
     }
     let starts = Steps::between(job.chunk, job.end - Millis(1), SHORT_CHUNK).times();

@@ -74,15 +74,10 @@ impl LabelColumns {
 
     pub fn values_in(&self, partition: &Partition) -> Vec<CellLabel> {
         let of_label = |&label: &usize| {
-            let (column, mut values, mut known) =
-                (&self.columns[label], Vec::new(), HashMap::default());
-            let codes = partition.firsts.iter().map(|&row| {
-                *known.entry(column.codes[row as usize]).or_insert_with(|| {
-                    values.push(column.value(row as usize).into());
-                    values.len() as u32 - 1
-                })
-            });
-            CellLabel { codes: codes.collect(), values }
+            let values =
+                partition.firsts.iter().map(|&row| self.columns[label].value(row as usize));
+            let LabelColumn { dictionary, codes } = values.collect();
+            CellLabel { values: dictionary.values().map(Into::into).collect(), codes }
         };
         partition.labels.iter().map(of_label).collect()
     }
