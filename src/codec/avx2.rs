@@ -54,9 +54,13 @@ pub fn unpack(bytes: &[u8], width: u32, out: &mut [i64]) {
         let Some(window) = bytes[done / 8 * width..].first_chunk() else { break };
         (*values, done) = (eight(window), done + 8);
     }
+    if done == out.len() {
+        return;
+    }
     // The last bytes are read from a copy that has zeros after them.
     let (rest, mut padded) = (&bytes[done / 8 * width..], [0; 2 * WINDOW]);
-    padded[..rest.len().min(WINDOW)].copy_from_slice(&rest[..rest.len().min(WINDOW)]);
+    let rest = &rest[..rest.len().min(WINDOW).min(((out.len() - done) * width).div_ceil(8))];
+    padded[..rest.len()].copy_from_slice(rest);
     for (index, values) in out[done..].chunks_mut(8).enumerate() {
         let unpacked = padded[WINDOW.min(index * width)..].first_chunk().map_or([0; 8], eight);
         match values.first_chunk_mut() {

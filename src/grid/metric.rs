@@ -29,7 +29,7 @@ const NAME_FILE: &str = "name";
 pub(super) struct Metric {
     pub name: Box<str>,
     root: PathBuf,
-    folder: PathBuf,
+    folder: Arc<Path>,
     /// How far before its start a segment has looked.
     reach: Millis,
     /// The bytes of all metrics' segments.
@@ -72,14 +72,14 @@ impl Metric {
     /// Finds the segments that earlier runs left.
     pub fn load(name: &str, settings: &GridSettings, total_bytes: Arc<AtomicU64>) -> Self {
         let (root, reach) = (settings.folder.clone(), build::reach(settings.lookback));
-        let folder = Self::folder(&root, name);
+        let folder = Self::folder(&root, name).into();
         let (segments, watches, demand) = Default::default();
         let backlog = Backlog::new(Chunks::at(Millis::now()));
         let state = Mutex::new(State { segments, watches, backlog, demand });
         let metric = Self { name: name.into(), root, folder, reach, total_bytes, state };
         let mut state = metric.state();
         for entry in fs::read_dir(&metric.folder).into_iter().flatten().flatten() {
-            match Segment::at(entry.path(), settings.bucket.as_ref()) {
+            match Segment::at(&metric.folder, &entry.path(), settings.bucket.as_ref()) {
                 Some(segment) => _ = metric.replace(&mut state, segment.start, Some(segment)),
                 None if entry.file_name() == NAME_FILE => {}
                 None => remove(&entry.path()),
@@ -114,8 +114,7 @@ impl Metric {
         let outdated = Vec::from_iter(state.segments_in(later).cloned());
         for segment in &outdated {
             let end = end_before(range);
-            let shortened = (end > segment.start)
-                .then(|| Segment::claim(&segment.path, segment.start, end, segment.object()));
+            let shortened = (end > segment.start).then(|| segment.reclaim(end, segment.object()));
             self.replace(&mut state, segment.start, shortened.and_then(Result::ok));
             state.backlog.outdated(segment.start, end.max(segment.start), now);
         }
@@ -131,11 +130,15 @@ impl Metric {
         let mut state = self.state();
         let end = self.unchanged_until(&state, start, draft.directory.end, watch);
         let file = file.filter(|_| end > start);
-        let segment = file.map(|file| Segment::claim(file.path(), start, end, None)).transpose()?;
+        let segment = file.map(|file| self.claim(file.path(), start, end)).transpose()?;
         if self.replace(&mut state, start, segment) | self.remove_within(&mut state, start, end) {
             self.sync();
         }
         Ok(())
+    }
+
+    fn claim(&self, file: &Path, start: Millis, end: Millis) -> std::io::Result<Segment> {
+        Segment::claim(&self.folder, file, (start, end), None)
     }
 
     /// Removes the segments that start between these times, and says whether there were any.
@@ -164,8 +167,8 @@ impl Metric {
         let file = draft.write(|| Self::create_folder(&self.root, &self.name))?;
         let mut state = self.state();
         if state.holds(segment) {
-            let claim = |file: &Path| Segment::claim(file, segment.start, segment.end, None);
-            let thinner = file.map(|file| claim(file.path())).transpose()?;
+            let thinner = file.map(|file| self.claim(file.path(), segment.start, segment.end));
+            let thinner = thinner.transpose()?;
             if self.replace(&mut state, segment.start, thinner) {
                 self.sync();
             }
@@ -176,7 +179,7 @@ impl Metric {
     /// Notes that a bucket has a segment's file, and says whether that has not changed meanwhile.
     pub fn note_upload(&self, segment: &Arc<Segment>, object: Object) -> bool {
         let mut state = self.state();
-        let claim = || Segment::claim(&segment.path, segment.start, segment.end, Some(object)).ok();
+        let claim = || segment.reclaim(segment.end, Some(object)).ok();
         let Some(uploaded) = state.holds(segment).then(claim).flatten() else { return false };
         self.replace(&mut state, segment.start, Some(uploaded));
         true
@@ -186,9 +189,8 @@ impl Metric {
     pub fn evict(&self, segment: &Arc<Segment>) -> std::io::Result<()> {
         let mut state = self.state();
         if state.holds(segment) {
-            Segment::create_hollow(&segment.path, segment.length)?;
-            let hollow =
-                Segment::claim(&segment.path, segment.start, segment.end, segment.object())?;
+            Segment::create_hollow(&segment.path(), segment.length)?;
+            let hollow = segment.reclaim(segment.end, segment.object())?;
             self.replace(&mut state, segment.start, Some(hollow));
         }
         Ok(())
@@ -199,7 +201,7 @@ impl Metric {
     pub fn discard(&self, segment: &Arc<Segment>, cause: &Unusable) {
         let mut state = self.state();
         if state.holds(segment) && !cause.will_pass() {
-            tracing::warn!(metric = ?self.name, file = ?segment.path, %cause, "rebuilding a grid");
+            tracing::warn!(metric = ?self.name, file = ?segment.path(), %cause, "rebuilding a grid");
             self.replace(&mut state, segment.start, None);
             self.sync();
             state.backlog.outdated(segment.start, segment.start, Instant::now());
@@ -215,8 +217,8 @@ impl Metric {
         };
         self.total_bytes.fetch_add(new.as_ref().map_or(0, |new| new.bytes()), Relaxed);
         self.total_bytes.fetch_sub(old.as_ref().map_or(0, |old| old.bytes()), Relaxed);
-        let old = old.filter(|old| new.is_none_or(|new| new.path != old.path));
-        old.inspect(|old| remove(&old.path)).is_some()
+        let old = old.filter(|old| new.is_none_or(|new| new.path() != old.path()));
+        old.inspect(|old| remove(&old.path())).is_some()
     }
 
     /// A claim that was taken back must not return after a power cut.

@@ -200,14 +200,14 @@ impl Claim {
     }
 }
 
-/// A file whose name makes a [`Claim`].
+/// A file whose name makes a [`Claim`]. There is one for each metric and day, so it is kept small.
 #[derive(Debug)]
 pub(super) struct Segment {
-    pub path: PathBuf,
+    folder: Arc<Path>,
     pub start: Millis,
     pub end: Millis,
     pub length: u64,
-    pub mirror: Option<Mirror>,
+    pub mirror: Option<Box<Mirror>>,
     /// Kept only once a query needs it, so that memory does not follow the history.
     contents: OnceLock<Arc<Contents>>,
 }
@@ -221,33 +221,47 @@ pub(super) struct Contents {
 }
 
 impl Segment {
-    /// The segment that a file's name speaks of, if it is one.
-    pub fn at(path: PathBuf, bucket: Option<&Arc<Bucket>>) -> Option<Self> {
-        let Claim { start, end, object } = Claim::of(&path)?;
+    /// The segment that a file in `folder` speaks of, if it is one.
+    pub fn at(folder: &Arc<Path>, file: &Path, bucket: Option<&Arc<Bucket>>) -> Option<Self> {
+        let Claim { start, end, object } = Claim::of(file)?;
         let object = match object {
             Some(id) => Some(bucket?.object(id)),
             None => None,
         };
-        Self::new(path, start, end, object).ok()
+        Self::new(folder, (start, end), object).ok()
     }
 
-    fn new(path: PathBuf, start: Millis, end: Millis, object: Option<Object>) -> io::Result<Self> {
-        let file = path.metadata()?;
-        let mirror = object.map(|object| Mirror::new(object, &file, end));
-        Ok(Self { path, start, end, length: file.len(), mirror, contents: OnceLock::new() })
-    }
-
-    /// Moves a file in its folder to the name that makes this claim.
-    pub fn claim(
-        file: &Path,
-        start: Millis,
-        end: Millis,
+    fn new(
+        folder: &Arc<Path>,
+        (start, end): (Millis, Millis),
         object: Option<Object>,
     ) -> io::Result<Self> {
         let claim = Claim { start, end, object: object.as_ref().map(Object::id) };
-        let path = claim.path(file.parent().unwrap_or(file));
-        fs::rename(file, &path)?;
-        Self::new(path, start, end, object)
+        let (file, folder) = (claim.path(folder).metadata()?, folder.clone());
+        let mirror = object.map(|object| Box::new(Mirror::new(object, &file, end)));
+        Ok(Self { folder, start, end, length: file.len(), mirror, contents: OnceLock::new() })
+    }
+
+    /// Moves a file to the name in `folder` that makes this claim.
+    pub fn claim(
+        folder: &Arc<Path>,
+        file: &Path,
+        (start, end): (Millis, Millis),
+        object: Option<Object>,
+    ) -> io::Result<Self> {
+        let claim = Claim { start, end, object: object.as_ref().map(Object::id) };
+        fs::rename(file, claim.path(folder))?;
+        Self::new(folder, (start, end), object)
+    }
+
+    /// Its file, under a claim that ends at `end` and has this copy.
+    pub fn reclaim(&self, end: Millis, object: Option<Object>) -> io::Result<Self> {
+        Self::claim(&self.folder, &self.path(), (self.start, end), object)
+    }
+
+    pub fn path(&self) -> PathBuf {
+        let object = self.mirror.as_ref().map(|mirror| mirror.object.id());
+        Claim { start: self.start, end: self.end, object }.path(&self.folder)
     }
 
     /// Puts a file at `path` that is all hole.
@@ -324,7 +338,7 @@ impl Segment {
         let end = offset.saturating_add(length.into());
         require(end <= self.length, "it ends too early")?;
         let mut bytes = vec![0; length as usize];
-        File::open(&self.path)?.read_exact_at(&mut bytes, offset)?;
+        File::open(self.path())?.read_exact_at(&mut bytes, offset)?;
         if is_sound(&bytes) {
             return Ok(bytes);
         }
@@ -332,7 +346,7 @@ impl Segment {
         let mut bytes = mirror.object.read(offset..end.max(FIRST_FETCH.min(self.length)))?;
         require(is_sound(&bytes[..length as usize]), fault)?;
         // Without room it is fetched again next time.
-        mirror.keep(&File::options().write(true).open(&self.path)?, offset, &bytes).ok();
+        mirror.keep(&File::options().write(true).open(self.path())?, offset, &bytes).ok();
         bytes.truncate(length as usize);
         Ok(bytes)
     }
@@ -381,7 +395,7 @@ impl SheetRef {
     fn bytes(&self) -> Result<Vec<u8>, Unusable> {
         let bytes = self.segment.sheet_bytes(&self.contents, self.entry())?;
         self.contents.is_at_hand[self.index].store(true, Relaxed);
-        self.segment.mirror.iter().for_each(Mirror::touch);
+        self.segment.mirror.iter().for_each(|mirror| mirror.touch());
         Ok(bytes)
     }
 

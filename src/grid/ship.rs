@@ -59,7 +59,7 @@ impl Grids {
         });
         in_parallel(&segments, |(metric, segment)| {
             // One that cannot be read has just been replaced, or is found when it is next used.
-            if let Some(Ok(bytes)) = go_on().then(|| std::fs::read(&segment.path)) {
+            if let Some(Ok(bytes)) = go_on().then(|| std::fs::read(segment.path())) {
                 let object = lease.upload(&bytes)?;
                 if metric.note_upload(segment, object.clone()) {
                     note(metric, segment, object.id());

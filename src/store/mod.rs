@@ -15,6 +15,7 @@ mod metadata;
 mod metrics;
 mod options;
 mod outcome;
+mod prefetch;
 mod read;
 mod samples;
 mod state;

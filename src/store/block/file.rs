@@ -257,10 +257,9 @@ impl FileWriter {
     }
 
     /// Makes the file durable, and returns its size.
-    pub fn finish(mut self, index: &[u8], contents: &Contents) -> Result<u64, DiskError> {
+    pub fn finish(mut self, index: &Draft, contents: &Contents) -> Result<u64, DiskError> {
         let index_start = self.offset();
-        for piece in index.chunks(BUFFER_BYTES) {
-            self.buffer.extend_from_slice(piece);
+        while index.read(self.offset() - index_start, BUFFER_BYTES, &mut self.buffer)? > 0 {
             self.spill()?;
         }
         self.write(self.buffer.len())?;

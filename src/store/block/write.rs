@@ -11,7 +11,7 @@ use super::record::{LINKED, LONGEST_COMPRESSED};
 use super::{Block, BlockFile};
 use crate::codec::{Output, Packing, exemplars, floats, histograms};
 use crate::model::{Exemplar, HistogramSample, Millis, Samples, TimeRange};
-use crate::store::folder::{BlockEntry, Contents, FileName, Folder};
+use crate::store::folder::{BlockEntry, Contents, Draft, FileName, Folder};
 use crate::store::index::Entry;
 use crate::store::{Damage, DiskError, OpenError, ReadError};
 
@@ -139,7 +139,7 @@ impl<'a> BlockWriter<'a> {
     }
 
     /// Makes the block durable and opens it. One with no series is not kept.
-    pub fn finish(self, index: &[u8]) -> Result<Option<Block>, ReadError> {
+    pub fn finish(self, index: &Draft) -> Result<Option<Block>, ReadError> {
         let Self { folder, number, file, contents, .. } = self;
         if contents.series == 0 {
             return Ok(None);

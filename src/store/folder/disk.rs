@@ -60,7 +60,8 @@ impl Disk {
 
     /// Opens a file that exists.
     pub fn open(&self, path: &Path) -> Result<OpenFile, DiskError> {
-        let file = File::options().write(true).open(path).map_err(DiskError::of("open", path))?;
+        let opened = File::options().read(true).write(true).open(path);
+        let file = opened.map_err(DiskError::of("open", path))?;
         Ok(OpenFile { disk: self.clone(), path: path.to_owned(), file })
     }
 
@@ -147,6 +148,14 @@ impl Draft {
         self.file.write_at(bytes, self.length)?;
         self.length += bytes.len() as u64;
         Ok(())
+    }
+
+    /// Appends up to `most` of its bytes from `offset` on to `out`, and says how many.
+    pub fn read(&self, offset: u64, most: usize, out: &mut Vec<u8>) -> Result<u64, DiskError> {
+        let (known, length) = (out.len(), (self.length - offset).min(most as u64));
+        out.resize(known + length as usize, 0);
+        let read = self.file.file.read_exact_at(&mut out[known..], offset);
+        read.map(|()| length).map_err(DiskError::of("read", &self.file.path))
     }
 
     /// Leaves a hole up to `offset`.

@@ -23,6 +23,8 @@ pub enum FileName {
     Metadata,
     Wal(u64),
     Block(u64),
+    /// That of a block which is being written. It is never completed.
+    Index(u64),
     /// Summaries, which another layer derives from the samples.
     Grids,
     /// The HA replicas that another layer has elected.
@@ -43,6 +45,7 @@ impl fmt::Display for FileName {
             Self::Metadata => f.write_str("metadata"),
             Self::Wal(number) => write!(f, "{number:08}.wal"),
             Self::Block(number) => write!(f, "{number:08}.block"),
+            Self::Index(number) => write!(f, "{number:08}.index"),
             Self::Grids => f.write_str("grids"),
             Self::Elections => f.write_str("elections.json"),
             Self::Snapshots => f.write_str("snapshots"),
@@ -58,7 +61,7 @@ impl FileName {
         use FileName::*;
         let number = text.split('.').next().and_then(|digits| digits.parse().ok()).unwrap_or(0);
         let fixed = [Lock, Manifest, Metadata, Grids, Elections, Snapshots, Damaged];
-        (fixed.into_iter().chain([Wal(number), Block(number)]))
+        (fixed.into_iter().chain([Wal(number), Block(number), Index(number)]))
             .flat_map(|name| [Unfinished(Box::new(name.clone())), name])
             .find(|name| name.to_string() == text)
             .unwrap_or_else(|| Other(text.to_owned()))

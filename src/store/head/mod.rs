@@ -13,6 +13,7 @@ pub use run::{Run, Value};
 pub use segments::{Merged, SMALL_SEGMENT, Segment};
 
 use super::index::{Index, SeriesKey};
+use super::prefetch::prefetch;
 use crate::model::{Labels, Millis, TimeRange};
 
 /// Slots are added in chunks, so that those in use never move.
@@ -85,11 +86,11 @@ impl Head {
         }
     }
 
-    /// [`prefetch_tail`](Self::prefetch_tail), with all else that reading them needs.
+    /// Starts loading the samples from `time` on of a run that is in the cache.
     #[inline]
-    pub fn prefetch_recent(&self, slot: u32) {
+    pub fn prefetch_samples(&self, slot: u32, time: Millis) {
         if let Some(run) = self.run(slot).try_lock() {
-            [run.tail(), run.tail().wrapping_sub(64), run.rest()].into_iter().for_each(prefetch);
+            run.prefetch_from(time);
         }
     }
 
@@ -104,14 +105,4 @@ impl Head {
         self.indexes()
             .find_map(|index| index.find(key).map(|(table, row)| index.labels(&table, row)))
     }
-}
-
-#[inline]
-pub fn prefetch(address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch is a hint that never faults, and every x86-64 processor has it.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T0);
-    }
-    let _ = address;
 }

@@ -15,6 +15,8 @@ use crate::store::samples::note_starts;
 const CAPACITY: usize = u8::MAX as usize;
 /// Fields are read and written as 8-byte words.
 const SLACK: usize = 8;
+/// Fewer samples are quicker to read one by one than in vectors.
+const WORTH_VECTORS: usize = 40;
 
 #[derive(Debug, Default)]
 pub struct Page {
@@ -59,9 +61,9 @@ impl Field {
         Some((value as u64).wrapping_add(self.bias())).filter(|&biased| biased <= self.mask())
     }
 
-    /// The number in the lowest bits of `word`.
     #[inline]
-    fn decode(self, word: u64) -> i64 {
+    fn load(self, bits: &[u8], position: usize) -> i64 {
+        let word = if self.0 == 0 { 0 } else { load_word(bits, position) };
         (word & self.mask()).wrapping_sub(self.bias()) as i64
     }
 }
@@ -83,6 +85,17 @@ impl Page {
     #[inline]
     pub fn tail(&self) -> *const u8 {
         self.bits.as_ptr().wrapping_add(self.position(self.count.max(1).into()) / 8)
+    }
+
+    /// The bytes that a read from `time` on touches.
+    #[inline]
+    pub fn bits_from(&self, time: Millis) -> &[u8] {
+        if self.is_empty() || self.last < time {
+            return &[];
+        }
+        let [start, end] =
+            [self.start_for(time) + 1, self.count.into()].map(|at| self.position(at));
+        self.bits.get(start / 8..(end / 8 + SLACK).min(self.bits.len())).unwrap_or_default()
     }
 
     /// The bit at which the fields of the sample at `index` start.
@@ -176,8 +189,8 @@ impl Page {
         }
     }
 
-    /// The index of a sample before which none is at or after `time`, and whose successor's fields
-    /// start on a byte.
+    /// The index of a sample before which none is at or after `time`. If many follow it, the fields
+    /// of the next start on a byte.
     #[inline]
     fn start_for(&self, time: Millis) -> usize {
         let shortest_gap = i64::from(self.interval).saturating_sub_unsigned(self.jitter.bias());
@@ -185,7 +198,8 @@ impl Page {
             return 0;
         }
         let later = ((self.last - time).0 / shortest_gap) as usize;
-        (usize::from(self.count) - 1).saturating_sub(later) / 8 * 8
+        let start = (usize::from(self.count) - 1).saturating_sub(later);
+        if later < WORTH_VECTORS { start } else { start / 8 * 8 }
     }
 
     /// Fills the slices with the times and the scaled values from a [start](Self::start_for) on.
@@ -193,31 +207,22 @@ impl Page {
     fn fill(&self, from: usize, times: &mut [Millis], values: &mut [i64]) {
         let (jitter, step, interval) = (self.jitter, self.step, i64::from(self.interval));
         let (width, fields) = (usize::from(jitter.0 + step.0), values.len() - 1);
-        let bits = self.bits.get(from * width / 8..).unwrap_or_default();
         let (mut time, mut value) = (self.last.0, self.value);
-        let is_one_word = storable_width(width as u32) as usize == width;
-        if jitter.0 == 0 {
+        if jitter.0 == 0 && fields >= WORTH_VECTORS {
             let (first, steps) = values.split_at_mut(1);
             let bias = (step.bias() as i64).wrapping_neg();
-            unpack(bits, width as u32, steps);
+            unpack(self.bits.get(from * width / 8..).unwrap_or_default(), width as u32, steps);
             first[0] =
                 value.wrapping_sub(total(steps)).wrapping_sub(bias.wrapping_mul(fields as i64));
             add_up(steps, first[0], bias);
             return line(times, time - interval * fields as i64, interval);
         }
         (times[fields], values[fields]) = (self.last, value);
-        // Each place first holds the fields that lead from it to the next.
-        let (times, values) = (&mut times[..fields], &mut values[..fields]);
-        if is_one_word {
-            unpack(bits, width as u32, values);
-        }
-        for (index, (own_time, own)) in times.iter_mut().zip(values).enumerate().rev() {
-            let words = match is_one_word {
-                true => [*own as u64, *own as u64 >> jitter.0],
-                false => [0, jitter.0].map(|at| load_word(bits, index * width + usize::from(at))),
-            };
-            time -= interval + jitter.decode(words[0]);
-            value = value.wrapping_sub(step.decode(words[1]));
+        let mut position = (from + fields) * width;
+        for (own_time, own) in times[..fields].iter_mut().zip(&mut values[..fields]).rev() {
+            position -= width;
+            time -= interval + jitter.load(&self.bits, position);
+            value = value.wrapping_sub(step.load(&self.bits, position + usize::from(jitter.0)));
             (*own_time, *own) = (Millis(time), value);
         }
     }

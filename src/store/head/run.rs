@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::page::Page;
 use crate::codec::histograms;
 use crate::model::{Exemplar, HistogramSample, Labels, Millis, Samples, TimeRange};
+use crate::store::prefetch::{prefetch, prefetch_all};
 use crate::store::samples::{note_starts, sort_floats};
 
 /// A sample's value, in a form that compares bit for bit.
@@ -62,10 +63,13 @@ impl Run {
         self.open.tail()
     }
 
-    /// Where the things lie that most series do without, or null.
+    /// Starts loading what a read from `time` on needs first.
     #[inline]
-    pub fn rest(&self) -> *const u8 {
-        self.rest.as_deref().map_or(std::ptr::null(), std::ptr::from_ref).cast()
+    pub fn prefetch_from(&self, time: Millis) {
+        prefetch_all(self.open.bits_from(time));
+        if let Some(rest) = &self.rest {
+            prefetch(std::ptr::from_ref(&**rest).cast());
+        }
     }
 
     /// Whether its [`span`](Self::span) overlaps `range`. The open page mostly tells.

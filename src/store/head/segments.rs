@@ -4,7 +4,6 @@
 //! number of times. The small ones at the end are merged by the write that adds one. The others
 //! can take seconds, and are merged while writes go on.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use super::Head;
@@ -38,9 +37,7 @@ impl Merge {
 
     pub fn run(self) -> Merged {
         let indexes = Vec::from_iter(self.0.iter().map(|segment| Index::of_valid(segment)));
-        let Ok(output) = index::merge::<Infallible>(&indexes, |_, members| {
-            Ok(Some(Entry::slot(members[0].locator as u32)))
-        });
+        let output = index::merge(&indexes, |members| Some(Entry::slot(members[0].locator as u32)));
         Merged { inputs: self.0, output: output.into() }
     }
 }

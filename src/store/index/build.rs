@@ -1,11 +1,15 @@
 //! Writes an index, from label sets or from other indexes.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 
 use super::column::write_column;
-use super::{Dictionary, DictionaryBuilder, Index, SeriesKey, Table, TableEntry, Trailer, join};
+use super::{Dictionary, DictionaryBuilder, Index, SeriesKey, TableEntry, Trailer, join};
 use crate::codec::Output;
 use crate::model::{Labels, TimeRange};
+
+/// A table is held in memory while it is written, so a longer one is cut into several.
+const MOST_ROWS: usize = 1 << 15;
 
 /// What an index says of a series besides its labels.
 #[derive(Clone, Copy, Debug)]
@@ -24,7 +28,9 @@ impl Entry {
 
 #[derive(Default)]
 struct Builder {
+    /// What follows the bytes that have been taken.
     bytes: Vec<u8>,
+    taken: u64,
     tables: Vec<TableEntry>,
     names: DictionaryBuilder,
     values: Vec<DictionaryBuilder>,
@@ -57,7 +63,7 @@ impl Builder {
                 if label as usize == self.values.len() {
                     self.values.push(DictionaryBuilder::default());
                 }
-                self.table.labels.push((label, Vec::with_capacity(self.table.keys.capacity())));
+                self.table.labels.push((label, Vec::new()));
             }
         }
         self.table.keys.push(key);
@@ -67,20 +73,27 @@ impl Builder {
         for (position, (label, codes)) in self.table.labels.iter_mut().enumerate() {
             codes.push(code(position, &mut self.values[*label as usize]));
         }
+        if self.table.keys.len() == MOST_ROWS {
+            self.end_table();
+        }
     }
 
-    /// Growing would leave freed copies behind, when memory is at its peak.
-    fn expect_rows(&mut self, rows: usize) {
-        self.table.keys.reserve_exact(rows);
-        self.table.locators.reserve_exact(rows);
-        self.table.spans.reserve_exact(rows);
+    fn offset(&self) -> u64 {
+        self.taken + self.bytes.len() as u64
+    }
+
+    /// The bytes that have been completed since the last call.
+    fn take(&mut self) -> Vec<u8> {
+        self.taken = self.offset();
+        std::mem::take(&mut self.bytes)
     }
 
     fn end_table(&mut self) {
         let OpenTable { keys, locators, spans, samples, labels } = std::mem::take(&mut self.table);
-        let (Some(first), out) = (keys.first(), &mut self.bytes) else { return };
-        self.tables.push(TableEntry { shape: first.shape(), offset: out.len() as u64 });
+        let Some(first) = keys.first() else { return };
+        self.tables.push(TableEntry { shape: first.shape(), offset: self.offset() });
         self.rows += keys.len() as u64;
+        let out = &mut self.bytes;
         out.put_unsigned(keys.len() as u64);
         out.put_unsigned(samples);
         out.extend(keys.into_iter().flat_map(|key| key.0.to_le_bytes()));
@@ -94,12 +107,13 @@ impl Builder {
         }
     }
 
+    /// The bytes that have not been taken.
     fn finish(self) -> Vec<u8> {
-        let Self { mut bytes, tables, names, values, rows, .. } = self;
+        let Self { mut bytes, taken, tables, names, values, rows, .. } = self;
         let trailer = Trailer { tables: tables.len() as u32, labels: values.len() as u32, rows };
         let mut offsets = Vec::new();
         for dictionary in std::iter::once(names).chain(values) {
-            offsets.extend((bytes.len() as u64).to_le_bytes());
+            offsets.extend((taken + bytes.len() as u64).to_le_bytes());
             dictionary.write(&mut bytes);
         }
         bytes.extend_from_slice(bytemuck::cast_slice(&tables));
@@ -129,7 +143,6 @@ pub fn build<'a>(series: impl Iterator<Item = (SeriesKey, &'a Labels, Entry)>) -
     let mut builder = Builder::default();
     for (shape, mut rows) in tables {
         rows.sort_unstable_by_key(|(key, ..)| *key);
-        builder.expect_rows(rows.len());
         for (key, labels, entry) in rows {
             let mut values = labels.iter().map(|(_, value)| value);
             builder.push(key, entry, &shape.names, |_, dictionary| {
@@ -174,40 +187,61 @@ impl Recoder<'_> {
 
 /// An index of the union of `indexes`. `place` is called for each series in the new order, and
 /// gives its entry, or none to leave it out.
-pub fn merge<E>(
+pub fn merge(indexes: &[Index<'_>], mut place: impl FnMut(&[Member]) -> Option<Entry>) -> Vec<u8> {
+    // Growing would hold two copies for a moment, when memory is at its peak.
+    let largest = indexes.iter().map(|index| index.bytes.len()).max().unwrap_or(0);
+    let mut merged = Vec::with_capacity(2 * largest);
+    let Ok(()) = merge_into::<Infallible>(
+        indexes,
+        |members| Ok(place(members)),
+        |bytes| {
+            merged.extend_from_slice(bytes);
+            Ok(())
+        },
+    );
+    merged.shrink_to_fit();
+    merged
+}
+
+/// [`merge`], written piece by piece. Of the new index, only the dictionaries are held whole.
+pub fn merge_into<E>(
     indexes: &[Index<'_>],
-    mut place: impl FnMut(SeriesKey, &[Member]) -> Result<Option<Entry>, E>,
-) -> Result<Vec<u8>, E> {
+    mut place: impl FnMut(&[Member]) -> Result<Option<Entry>, E>,
+    mut write: impl FnMut(&[u8]) -> Result<(), E>,
+) -> Result<(), E> {
+    const WORTH_WRITING: usize = 256 << 10;
     let mut recoders = Vec::from_iter(indexes.iter().map(|index| {
         let recoder = |label| Recoder { from: index.values(label), known: Vec::new() };
         Vec::from_iter((0..index.names.size()).map(recoder))
     }));
-    // Growing would hold two copies for a moment, when memory is at its peak.
-    let largest = indexes.iter().map(|index| index.bytes.len()).max().unwrap_or(0);
-    let mut builder = Builder { bytes: Vec::with_capacity(2 * largest), ..Builder::default() };
+    let mut builder = Builder::default();
     for (shape, numbers) in tables_by_shape(indexes) {
-        let tables: Vec<(usize, Table<'_>)> =
-            numbers.iter().map(|&(index, number)| (index, indexes[index].table(number))).collect();
-        builder.expect_rows(tables.iter().map(|(_, table)| table.rows() as usize).sum());
-        let lists = tables.iter().enumerate().map(|(position, (index, table))| {
-            (0..table.rows()).map(move |row| {
-                let locator = table.locator(row);
-                (table.key(row), Member { index: *index, locator, table: position, row })
+        let tables = Vec::from_iter(
+            (numbers.iter().enumerate())
+                .map(|(at, &(of, number))| (at, of, indexes[of].table(number))),
+        );
+        // The tables of one index follow one another in key order.
+        let lists = tables.chunk_by(|a, b| a.1 == b.1).map(|tables| {
+            tables.iter().flat_map(|&(position, index, ref table)| {
+                (0..table.rows()).map(move |row| {
+                    let locator = table.locator(row);
+                    (table.key(row), Member { index, locator, table: position, row })
+                })
             })
         });
         join(lists, |key, members| {
-            if let Some(entry) = place(key, members)? {
+            if let Some(entry) = place(members)? {
                 let Member { index, table, row, .. } = members[0];
                 builder.push(key, entry, &shape.names, |position, dictionary| {
-                    let (label, codes) = &tables[table].1.labels[position];
+                    let (label, codes) = &tables[table].2.labels[position];
                     recoders[index][*label as usize].recode(codes.code(row), dictionary)
                 });
             }
-            Ok(())
+            if builder.bytes.len() < WORTH_WRITING { Ok(()) } else { write(&builder.take()) }
         })?;
         builder.end_table();
     }
-    Ok(builder.finish())
+    write(&builder.finish())
 }
 
 /// For each shape, the positions of the indexes that have it and the numbers of their tables.

@@ -82,6 +82,11 @@ pub fn join<T: Copy, E>(
     let started = lists.into_iter().filter_map(|mut list| Some((list.next()?, list)));
     let (mut lists, mut items) = (Vec::from_iter(started), Vec::new());
     while let Some(least) = lists.iter().map(|((key, _), _)| *key).min() {
+        if let [(front, rest)] = &mut lists[..] {
+            return std::iter::once(*front)
+                .chain(rest)
+                .try_for_each(|(key, own)| visit(key, &[own]));
+        }
         items.clear();
         lists.retain_mut(|(front, rest)| {
             front.0 != least || {

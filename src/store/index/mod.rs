@@ -1,8 +1,8 @@
 //! Which series there are, and where their samples lie.
 //!
 //! An index is one immutable string of bytes, the same in a block, in the head and in the WAL.
-//! Series with the same metric and label names make a table, with a row for each in key order and
-//! a column of dictionary codes for each label.
+//! Series with the same metric and label names make a table, or several in turn, with a row for
+//! each in key order and a column of dictionary codes for each label.
 
 mod build;
 mod column;
@@ -13,7 +13,7 @@ mod key;
 use bytemuck::{Pod, Zeroable};
 use smallvec::SmallVec;
 
-pub use build::{Entry, build, merge};
+pub use build::{Entry, Member, build, merge, merge_into};
 pub use column::Column;
 pub use dictionary::{Dictionary, DictionaryBuilder};
 pub use filter::Filter;

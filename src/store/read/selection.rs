@@ -277,7 +277,7 @@ impl Reader<'_> {
             head.prefetch_run(slot);
         }
         if let Some((head, slot)) = head_slot(row + LOOKAHEAD) {
-            head.prefetch_recent(slot);
+            head.prefetch_samples(slot, range.first);
         }
         self.cursor.read(&selection.parts, selection.pieces(row), range)
     }

@@ -3,7 +3,8 @@
 use crate::codec::Packing;
 use crate::model::TimeRange;
 use crate::store::block::{Block, BlockWriter};
-use crate::store::folder::Folder;
+use crate::store::folder::{FileName, Folder};
+use crate::store::index::Member;
 use crate::store::read::{Cursor, Part, Piece};
 use crate::store::{CommitError, ReadError, index};
 
@@ -32,7 +33,9 @@ impl Rewrite<'_> {
         let sequence = parts.iter().map(Part::sequence).min().unwrap_or(0);
         let mut writer = BlockWriter::create(folder, number, sequence, packing)?;
         let (mut cursor, mut pieces) = (Cursor::default(), Vec::new());
-        let index = index::merge::<CommitError>(&indexes, |_, members| {
+        // The index follows the samples in the file, and waits on disk until those are written.
+        let mut index = folder.disk.draft(&folder.file(FileName::Index(number)))?;
+        let place = |members: &[Member]| {
             pieces.clear();
             pieces.extend(
                 members.iter().map(|m| Piece { locator: m.locator, part: owners[m.index] }),
@@ -46,7 +49,8 @@ impl Rewrite<'_> {
                 }
                 Err(error) => go_on(Some(error)).map(|()| None),
             }
-        })?;
+        };
+        index::merge_into(&indexes, place, |bytes| Ok(index.append(bytes)?))?;
         Ok(writer.finish(&index)?)
     }
 }

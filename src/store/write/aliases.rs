@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use xxhash_rust::xxh3::xxh3_128_with_secret;
 
 use super::roster::Retired;
-use crate::store::head::prefetch;
+use crate::store::prefetch::prefetch;
 
 /// 95 bits of a keyed hash, which leaves room for a slot in a 16-byte entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -3,7 +3,6 @@
 //! With a million series that takes seconds. So the next roster is drawn up while writes go on, and
 //! only what they have changed meanwhile is done under the writer's lock.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use super::aliases::Aliases;
@@ -67,14 +66,13 @@ impl Census {
             return None;
         }
         let (mut moved, mut next) = (vec![NOT_MOVED; slots as usize], 0);
-        let Ok(segment) =
-            index::merge::<Infallible>(&Vec::from_iter(head.indexes()), |_, members| {
-                let slot = members[0].locator as usize;
-                Ok(stays[slot].then(|| {
-                    (moved[slot], next) = (next, next + 1);
-                    Entry::slot(moved[slot])
-                }))
-            });
+        let segment = index::merge(&Vec::from_iter(head.indexes()), |members| {
+            let slot = members[0].locator as usize;
+            stays[slot].then(|| {
+                (moved[slot], next) = (next, next + 1);
+                Entry::slot(moved[slot])
+            })
+        });
         let mut roster = Roster::with_room(head.number + 1, next as usize);
         if next > 0 {
             roster.enrol(segment.into());

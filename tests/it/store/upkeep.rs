@@ -176,3 +176,22 @@ fn a_backfill_of_short_lived_series_sheds_them_long_before_the_head_is_full() {
     assert!(rig.store.cardinality(1).series <= 40_000);
     assert_eq!(rig.store.estimate(&metric("m"), TimeRange::ALL).samples, 120_000);
 }
+
+#[test]
+fn a_metric_of_more_series_than_a_table_holds_is_merged_and_found_again() {
+    // Each flush has 40,000 series, of which the next shares three quarters.
+    let flush = |number: i64| {
+        let time = yesterday() + Millis::minutes(number);
+        let ids = 10_000 * number..10_000 * number + 40_000;
+        ids.map(move |id| float(&format!("m{{id={id}}}"), time, id as f64))
+    };
+    let rig = Rig::new();
+    for number in 0..4 {
+        rig.write(flush(number));
+        rig.store.flush().unwrap();
+    }
+    assert_eq!(blocks(&rig), 1);
+    let rig = rig.restart();
+    assert_eq!(rig.write(flush(1)).duplicates, 40_000);
+    assert_same(&rig.contents(), &(0..4).flat_map(flush).collect());
+}
