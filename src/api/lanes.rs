@@ -3,6 +3,7 @@
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use prometheus_client::metrics::gauge::Gauge;
@@ -80,6 +81,7 @@ struct Queue {
     width: u32,
     running: Gauge,
     waiting: Gauge,
+    entered: AtomicU64,
 }
 
 /// A right to run in a lane.
@@ -108,14 +110,15 @@ impl Lanes {
         let queues = Lane::QUEUED.map(|lane| {
             let (running, waiting) = metrics.lane(lane.name());
             let width = lane.width(options.max_concurrency).min(u16::MAX.into());
-            Queue { places: Arc::new(Semaphore::new(width)), width: width as u32, running, waiting }
+            let (places, entered) = (Arc::new(Semaphore::new(width)), AtomicU64::new(0));
+            Queue { places, width: width as u32, running, waiting, entered }
         });
         let express = pool("express").num_threads(2 * cores()).build().map_err(io::Error::other)?;
         Ok(Self { queues, max_waiting: options.max_connections.div_ceil(8), express })
     }
 
     pub async fn enter(&self, lane: Lane, patience: Duration) -> Result<Place, ApiError> {
-        let Queue { places, width, running, waiting } = &self.queues[lane.index()];
+        let Queue { places, width, running, waiting, entered } = &self.queues[lane.index()];
         let wanted = if lane == Lane::Alone { *width } else { 1 };
         let crowded =
             || ErrorKind::Unavailable.because(format_args!("too many {} requests", lane.name()));
@@ -137,7 +140,9 @@ impl Lanes {
                 }
             }
         };
-        Ok(Place { _permit: permit, _running: Counted::new(running) })
+        let place = Place { _permit: permit, _running: Counted::new(running) };
+        entered.fetch_add(1, Relaxed);
+        Ok(place)
     }
 
     /// Waits for a place and runs `job`, all within `timeout`. Dropping the future, as happens
@@ -198,6 +203,13 @@ impl Lanes {
 
     pub fn has_running(&self, lane: Lane) -> bool {
         self.queues[lane.index()].running.get() > 0
+    }
+
+    /// Awaits `work`, and says whether anything ran in the lane meanwhile.
+    pub async fn watch<T>(&self, lane: Lane, work: impl Future<Output = T>) -> (T, bool) {
+        let entered = &self.queues[lane.index()].entered;
+        let (before, was_running) = (entered.load(Relaxed), self.has_running(lane));
+        (work.await, was_running || entered.load(Relaxed) != before)
     }
 
     pub fn has_waiting(&self, lane: Lane) -> bool {

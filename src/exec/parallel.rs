@@ -114,6 +114,23 @@ impl Scope {
     }
 }
 
+/// Runs `own` on this thread, and `other` on a second one if the work `is_shared` and the pool is idle.
+pub(super) fn side_by_side<A: Send, B>(
+    is_shared: bool,
+    other: impl FnOnce() -> A + Send,
+    own: impl FnOnce() -> B,
+) -> (A, B) {
+    if !is_shared || POOL_USERS.load(Relaxed) > 0 {
+        return (other(), own());
+    }
+    let mut first = None;
+    let second = rayon::in_place_scope(|pool| {
+        pool.spawn(|_| first = Some(other()));
+        own()
+    });
+    (first.expect("the scope has waited for it"), second)
+}
+
 fn split(count: usize, cost: usize, enough: usize) -> Vec<Range<usize>> {
     let parts = match count.saturating_mul(cost) / WORK_PER_PART {
         0..=2 => 1,

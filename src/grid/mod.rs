@@ -40,8 +40,8 @@ pub use cell::items::Item;
 pub use panel::{Learned, Panel, Recalled};
 pub use question::{Fold, NoSummary, Question, Statistic};
 pub use read::{
-    GridReadError, GroupReading, GroupRow, ItemReading, Offer, Promise, SeriesReader,
-    SeriesReading, Tally,
+    GridReadError, GroupReading, GroupRoute, GroupRow, ItemReading, Offer, OpenEnd, Promise,
+    SeriesReader, SeriesReading, Tally,
 };
 pub use shape::Measure;
 pub use ship::{Segments, ShippedGrids};

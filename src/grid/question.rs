@@ -5,7 +5,7 @@ use crate::ir::{
     Aggregate, Dag, DistributionStatistic, Edges, Intent, Node, NodeId, Reduction, Window,
 };
 use crate::kernel::Change;
-use crate::model::{BUCKET_LABEL, METRIC_NAME, MatchOp, Matcher, Millis, SummaryKind};
+use crate::model::{BUCKET_LABEL, METADATA, METRIC_NAME, MatchOp, Matcher, Millis, SummaryKind};
 
 /// Past this, a top reaches down to items that panes do not list.
 const MOST_TOP_ITEMS: f64 = 100.0;
@@ -21,12 +21,18 @@ pub struct Question<'a> {
     pub(super) window: Window,
     /// The labels of the answer's rows, unless it has one for each series.
     pub(super) grouping: Option<LabelSet>,
+    /// Labels that every series is known to have.
+    universal: &'a [String],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Statistic {
     /// Of the latest values of a group's series.
     AcrossSeries(Fold),
+    /// The greatest of all the samples of a group's series, or the least.
+    WindowExtreme {
+        is_greatest: bool,
+    },
     SummedChange(Change),
     /// Of a group's summed histograms of increases. Classic ones are grouped by their bound too.
     BucketQuantile {
@@ -112,6 +118,12 @@ impl<'a> Question<'a> {
         };
         let statistic = match (Fold::of(dag, &aggregate.intent)?, change_of(intent)) {
             (fold, _) if *intent == Intent::Latest => Statistic::AcrossSeries(fold),
+            (Fold::Min, _) if *intent == Intent::Min => {
+                Statistic::WindowExtreme { is_greatest: false }
+            }
+            (Fold::Max, _) if *intent == Intent::Max => {
+                Statistic::WindowExtreme { is_greatest: true }
+            }
             (Fold::Sum, Some(_)) if window.width > HORIZON => return Err(NoSummary::LongWindow),
             (Fold::Sum, Some(change)) => Statistic::SummedChange(change),
             _ => return Err(NoSummary::Statistic),
@@ -163,7 +175,7 @@ impl<'a> Question<'a> {
         let is_plain = |window: &&Window| window.at.is_none() && window.edges == Edges::Plain;
         let window = *node.window().filter(is_plain).ok_or(NoSummary::Window)?;
         let metric = metric_of(matchers).ok_or(NoSummary::NoMetric)?;
-        Ok(Self { metric, windowed, statistic, matchers, window, grouping })
+        Ok(Self { metric, windowed, statistic, matchers, window, grouping, universal: &[] })
     }
 
     fn into_bucket_quantile(self, quantile: f64) -> Result<Self, NoSummary> {
@@ -180,8 +192,27 @@ impl<'a> Question<'a> {
 
     /// The matchers that tell some of the metric's series from others.
     pub(super) fn filters(&self) -> impl Iterator<Item = &'a Matcher> + use<'a> {
-        let tells = |matcher: &&Matcher| matcher.name() != METRIC_NAME && !matcher.is_always_true();
+        let universal = self.universal;
+        let tells = move |matcher: &&Matcher| {
+            let is_idle = matcher.is_always_true()
+                || matcher.accepts_any_value() && universal.iter().any(|own| own == matcher.name());
+            matcher.name() != METRIC_NAME && !is_idle
+        };
         self.matchers.iter().filter(tells)
+    }
+
+    /// The same question, of a segment all of whose series have the labels `universal`.
+    pub(super) fn among(&self, universal: &'a [String]) -> Self {
+        Self { universal, ..self.clone() }
+    }
+
+    /// Whether its rows lose a label that cells of series with the labels `names` would keep.
+    pub(super) fn drops_any_of(&self, names: &[String]) -> bool {
+        let is_dropped = |name: &String| {
+            METADATA.contains(&&**name)
+                && self.grouping.as_ref().is_some_and(|grouping| grouping.contains(name))
+        };
+        !matches!(self.statistic, Statistic::AcrossSeries(_)) && names.iter().any(is_dropped)
     }
 
     pub fn width(&self) -> Millis {
@@ -207,7 +238,10 @@ impl<'a> Question<'a> {
     /// Whether it takes the increase of counters.
     pub(super) fn is_of_counters(&self) -> bool {
         use Statistic::*;
-        !matches!(self.statistic, AcrossSeries(_) | SeriesLatest | OverTime(_) | DistinctItems)
+        matches!(
+            self.statistic,
+            SummedChange(_) | BucketQuantile { .. } | SeriesChange(_) | HeavyItems { .. }
+        )
     }
 
     /// The measures that can answer it, the usual one first.
@@ -220,6 +254,7 @@ impl<'a> Question<'a> {
             Statistic::AcrossSeries(Fold::Min | Fold::Max) => &[Extremes],
             Statistic::AcrossSeries(Fold::Stddev | Fold::Variance) => &[Moments],
             Statistic::AcrossSeries(Fold::Quantile(_)) => &[DdSketch, Kll, TDigest],
+            Statistic::WindowExtreme { .. } => &[PaneExtremes],
             Statistic::SummedChange(_) => &[Increments],
             Statistic::BucketQuantile { .. } => &[BucketShares],
             Statistic::OverTime(Fold::Quantile(_)) => &[SeriesQuantiles],

@@ -74,6 +74,8 @@ pub(super) struct Directory {
     pub lookback: Millis,
     /// Every label that a series has, but for the metric's name.
     pub names: Vec<String>,
+    /// Those of them that all series have.
+    pub universal: Vec<String>,
     /// What was asked for when it was built, granted or not.
     pub wishes: Vec<Wish>,
     pub sheets: Vec<SheetEntry>,

@@ -27,6 +27,8 @@ pub enum Measure {
     Kll,
     #[serde(rename = "tdigest")]
     TDigest,
+    /// The least and the greatest of all the series' samples in the pane.
+    PaneExtremes,
     // Of how much counters rose in the pane.
     Increments,
     /// Each bucket's own part of a histogram's increments.
@@ -47,6 +49,7 @@ pub enum Measure {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Family {
     Instant,
+    Pane,
     Counter,
     Histogram,
     Series,
@@ -54,13 +57,14 @@ pub(super) enum Family {
 }
 
 impl Measure {
-    pub(super) const ALL: [Self; 16] = [
+    pub(super) const ALL: [Self; 17] = [
         Self::Sums,
         Self::Extremes,
         Self::Moments,
         Self::DdSketch,
         Self::Kll,
         Self::TDigest,
+        Self::PaneExtremes,
         Self::Increments,
         Self::BucketShares,
         Self::SeriesLatest,
@@ -86,6 +90,7 @@ impl Measure {
 
     pub(super) fn family(self) -> Family {
         match self {
+            Self::PaneExtremes => Family::Pane,
             Self::Increments => Family::Counter,
             Self::BucketShares => Family::Histogram,
             Self::SeriesLatest

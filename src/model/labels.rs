@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 pub const METRIC_NAME: &str = "__name__";
 /// The label that holds a classic histogram bucket's upper bound.
 pub const BUCKET_LABEL: &str = "le";
+pub const TYPE_LABEL: &str = "__type__";
+/// The labels that describe a metric, and so no longer fit once its values have been changed.
+pub const METADATA: [&str; 3] = [METRIC_NAME, TYPE_LABEL, "__unit__"];
 
 /// Lengths are written six bits a byte, which is ASCII, so the packed form is itself a `str` and
 /// needs no validation when it is read.

@@ -67,9 +67,9 @@ pub async fn answer(call: Call, is_range: bool) -> Reply {
         if !fails_with(&reply, ErrorKind::OverBudget) {
             break;
         }
-        let has_company = app.lanes.has_running(Lane::Cheap);
-        reply = job.run_in(Lane::Alone).await;
-        if !has_company {
+        let had_company;
+        (reply, had_company) = app.lanes.watch(Lane::Cheap, job.run_in(Lane::Alone)).await;
+        if !had_company {
             break;
         }
     }

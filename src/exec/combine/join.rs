@@ -5,11 +5,11 @@
 
 use super::{filter, key_of, matched};
 use crate::exec::group::presence;
-use crate::exec::labels::METADATA;
 use crate::exec::pointwise::Operator;
 use crate::exec::{Evaluator, ExecError, Groups, LabelTable, Result, Row, Rows, Scope};
 use crate::ir::{Cardinality, Float, Join, Key, Operation};
 use crate::kernel::{is_missing, map_row};
+use crate::model::METADATA;
 
 pub(in crate::exec) fn join(evaluator: &Evaluator<'_>, join: &Join, scope: &Scope) -> Result<Rows> {
     let operands = scope.for_operands_of(join.operation);

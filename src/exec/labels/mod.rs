@@ -10,12 +10,8 @@ pub use groups::{Groups, Members};
 
 use super::Meter;
 use crate::ir::Reduction;
-use crate::model::{ABSENT, LabelColumn, Labels, METRIC_NAME};
+use crate::model::{ABSENT, LabelColumn, Labels, METADATA, METRIC_NAME};
 use crate::store::Selection;
-
-pub const TYPE_LABEL: &str = "__type__";
-/// The labels that describe a metric, and so no longer fit once its values have been changed.
-pub const METADATA: [&str; 3] = [METRIC_NAME, TYPE_LABEL, "__unit__"];
 
 /// Clones share their columns.
 #[derive(Clone, Default)]

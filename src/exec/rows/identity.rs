@@ -1,8 +1,9 @@
 //! Keeping rows' labels distinct when an operator changes them.
 
 use super::{Reader, Row, Rows, Source};
-use crate::exec::labels::{METADATA, Members};
+use crate::exec::labels::Members;
 use crate::exec::{ExecError, Groups, Result, Scope};
+use crate::model::METADATA;
 
 /// What becomes of two rows that are merged and have values at the same step.
 #[derive(Clone, Copy, PartialEq)]

@@ -12,12 +12,11 @@ pub use series::{SeriesReader, SeriesSet};
 pub(super) use slice::slice;
 
 use self::digests::Digests;
-use super::labels::TYPE_LABEL;
 use super::notes::Remark;
 use super::{Evaluator, ExecError, Place, Reader, Result, Row, Rows, Scalar, Scope, Source};
 use crate::ir::{Edges, Intent, NodeId, Window};
 use crate::kernel::{Change, Margins, Series, Slider, WindowFunction, is_missing};
-use crate::model::{METRIC_NAME, Millis, Samples, Steps};
+use crate::model::{METRIC_NAME, Millis, Samples, Steps, TYPE_LABEL};
 
 /// Nanoseconds that a typical function takes for each step.
 const COST_PER_STEP: usize = 2;

@@ -153,7 +153,7 @@ fn estimated_bytes(
     let per_series = |bytes: f64| series * (22.0 + panes * bytes);
     match shape.measure {
         Measure::Sums => per_cell(1.5),
-        Measure::Extremes => per_cell(2.0),
+        Measure::Extremes | Measure::PaneExtremes => per_cell(2.0),
         Measure::Moments => per_cell(14.0),
         Measure::DdSketch => per_cell(3.0 + sketch(series.min(samples / scrapes * 4.0) / cells)),
         Measure::Kll | Measure::TDigest => per_cell(20.0 + (8.0 * series / cells).min(5000.0)),

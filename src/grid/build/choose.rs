@@ -69,7 +69,7 @@ impl Nature {
             (Self::Gauge, Extremes) | (Self::Constant, SeriesLatest) => 0.5,
             (Self::Gauge, SeriesMoments) => 0.1,
             (Self::ClassicHistogram, Increments) | (Self::Constant, Sums) => 0.1,
-            (Self::Gauge, Moments) => 0.25,
+            (Self::Gauge, Moments | PaneExtremes) => 0.25,
             _ => UNLIKELY,
         }
     }

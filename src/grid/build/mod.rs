@@ -52,9 +52,18 @@ pub(super) fn build(
     let order = &Order { start, ..*order };
     let matchers = [Matcher::equal(METRIC_NAME, metric)];
     let wishes = wishes.iter().map(|(wish, _)| wish.clone()).collect();
-    let (names, sheets) = (Vec::new(), Vec::new());
-    let directory =
-        Directory { metric: metric.into(), claimed, start, end, lookback, names, wishes, sheets };
+    let (names, universal, sheets) = Default::default();
+    let directory = Directory {
+        metric: metric.into(),
+        claimed,
+        start,
+        end,
+        lookback,
+        names,
+        universal,
+        wishes,
+        sheets,
+    };
 
     let samples = store.estimate(&matchers, TimeRange::window(end, end - start)).samples;
     if order.wishes.is_empty() && samples < order.room.fewest_samples() {
@@ -63,7 +72,8 @@ pub(super) fn build(
     let selection =
         store.select(&matchers, TimeRange::window(end, end - start + reach(lookback)))?;
     let columns = LabelColumns::of(&selection);
-    let mut draft = Draft::new(Directory { names: columns.names.clone(), ..directory });
+    let (names, universal) = (columns.names.clone(), columns.universal());
+    let mut draft = Draft::new(Directory { names, universal, ..directory });
     let (choices, values) = choose::choose(&selection, &columns, order)?;
     let chosen = admit::admit(choices, &columns, samples as f64 * values as f64, order);
     passes::fill(&selection, &columns, chosen, order, cancel, &mut draft)?;

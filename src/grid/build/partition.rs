@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use crate::grid::segment::CellLabel;
-use crate::model::{LabelColumn, METRIC_NAME};
+use crate::model::{ABSENT, LabelColumn, METRIC_NAME};
 use crate::store::Selection;
 
 /// Every label of the selected series but the metric's name.
@@ -34,6 +34,15 @@ impl LabelColumns {
 
     pub fn index(&self, name: &str) -> Option<usize> {
         self.names.iter().position(|own| own == name)
+    }
+
+    /// The labels that all rows have.
+    pub fn universal(&self) -> Vec<String> {
+        let labels = self.names.iter().zip(&self.columns);
+        labels
+            .filter(|(_, own)| !own.codes.contains(&ABSENT))
+            .map(|(name, _)| name.clone())
+            .collect()
     }
 
     /// By these labels, and by all that they determine.

@@ -46,6 +46,7 @@ pub(super) fn fill(
         let fits = |choice: &mut Choice| !is_sketch(choice) || choice.shape.labels == labels;
         pass.instants(instants.extract_if(.., fits).collect(), &partition)?;
     }
+    pass.extremes(take(Family::Pane))?;
     pass.counters(take(Family::Counter))?;
     pass.histograms(take(Family::Histogram))?;
     pass.series(take(Family::Series))?;
@@ -110,6 +111,41 @@ impl Pass<'_> {
                 let values = if stride > 1 { &thinned } else { &latest };
                 filling.cell(row, || instant::builder(measure, panes.count)).add(&values[..]);
                 filling.done(row, count, |cell| cell.finish());
+            }
+        }
+        self.close(fillings);
+        Ok(())
+    }
+
+    fn extremes(&mut self, chosen: Vec<Choice>) -> Result<(), BuildError> {
+        let mut fillings = self.open(chosen);
+        fillings.sort_by_key(|filling| filling.panes.width);
+        let is_one_level = |a: &Filling<_>, b: &Filling<_>| a.panes == b.panes;
+        let mut levels = Vec::from_iter(fillings.chunk_by(is_one_level).map(|level| {
+            let panes = level[0].panes;
+            (Slider::new(panes.ends(), panes.width), [(); 2].map(|()| vec![0.0; panes.count]))
+        }));
+        for row in 0..if fillings.is_empty() { 0 } else { self.columns.rows } {
+            let (samples, count) = self.read(row, Millis::ZERO)?;
+            if !samples.histograms.is_empty() {
+                return Ok(());
+            }
+            for (level, (slider, [least, greatest])) in
+                fillings.chunk_by_mut(is_one_level).zip(&mut levels)
+            {
+                slider.run(WindowFunction::Min, samples.into(), least);
+                slider.run(WindowFunction::Max, samples.into(), greatest);
+                let are_alike = bytemuck::cast_slice::<_, u64>(least)
+                    == bytemuck::cast_slice::<_, u64>(greatest);
+                for filling in level {
+                    let cell =
+                        filling.cell(row, || instant::builder(Measure::PaneExtremes, least.len()));
+                    cell.add(&least[..]);
+                    if !are_alike {
+                        cell.add(&greatest[..]);
+                    }
+                    filling.done(row, count, |cell| cell.finish());
+                }
             }
         }
         self.close(fillings);

@@ -1,4 +1,4 @@
-//! Cells of the series' latest values at each pane's end.
+//! Cells of one value of each series for each pane: its latest, or an extreme of its samples there.
 
 use bytes::Bytes;
 use prost::Message;
@@ -26,7 +26,9 @@ struct Stored {
 /// Takes rows with one value for each pane.
 pub(in crate::grid) fn builder(measure: Measure, panes: usize) -> Box<dyn CellBuilder<[f64]>> {
     match measure {
-        Measure::Extremes => Pair::<Min, Max>::boxed(panes, &[|min, _| min.0, |_, max| max.0]),
+        Measure::Extremes | Measure::PaneExtremes => {
+            Pair::<Min, Max>::boxed(panes, &[|min, _| min.0, |_, max| max.0])
+        }
         Measure::Moments => Pair::<Count, Moments>::boxed(
             panes,
             &[|count, _| count.0, |_, all| all.mean(), |_, all| all.variance()],

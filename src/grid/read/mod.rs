@@ -1,8 +1,10 @@
 //! Answering from grids: what they can offer, and reading it.
 
 mod chain;
+mod extremes;
 mod groups;
 mod items;
+mod legs;
 mod route;
 mod series;
 
@@ -25,6 +27,7 @@ use crate::store::{ReadError, Store};
 
 pub use groups::{GroupReading, GroupRow};
 pub use items::ItemReading;
+pub use legs::{GroupRoute, OpenEnd};
 pub use series::{SeriesReader, SeriesReading, Tally};
 
 /// Nanoseconds to open a sheet's file, and to read and check each of its bytes.
@@ -118,7 +121,7 @@ impl Grids {
         {
             return None;
         }
-        let (metric, wish) = (self.metric_with_grids(question.metric)?, question.wish(measure));
+        let metric = self.metric_with_grids(question.metric)?;
         let segments = metric.segments(range);
         Segment::fetch_directories(&segments);
         let sheets = segments.into_iter().filter_map(|segment| {
@@ -138,6 +141,10 @@ impl Grids {
             {
                 return None;
             }
+            if question.drops_any_of(names) {
+                return None;
+            }
+            let wish = question.among(&contents.directory.universal).wish(measure);
             let sheets = contents.directory.sheets.iter().enumerate();
             let suitable = sheets.filter(|(_, sheet)| wish.is_met_by(&sheet.shape, names));
             let found = |(index, _)| SheetRef {

@@ -119,6 +119,15 @@ impl Matcher {
         !self.is_negated() && self.0.language.is_everything()
     }
 
+    /// Whether it is known to accept every series that has the label, as `=~".+"` does.
+    pub fn accepts_any_value(&self) -> bool {
+        match (&self.0.language, self.is_negated()) {
+            (Language::Longer { prefix }, false) => prefix.is_empty(),
+            (Language::Literals(refused), true) => refused.iter().all(String::is_empty),
+            _ => self.is_always_true(),
+        }
+    }
+
     pub fn is_always_false(&self) -> bool {
         self.is_negated() && self.0.language.is_everything()
     }

@@ -126,3 +126,14 @@ fn a_matcher_is_compiled_again_when_it_is_deserialised() {
     assert!(serde_json::from_str::<Matcher>(&json).unwrap().matches("xx"));
     assert!(serde_json::from_str::<Matcher>(&json.replace("x+", "+")).is_err());
 }
+
+#[test]
+fn only_a_matcher_that_refuses_no_value_accepts_any() {
+    use MatchOp::*;
+    let accepts = |(op, value)| Matcher::new("l", op, value).unwrap().accepts_any_value();
+    assert!(
+        [(Regex, ".+"), (Regex, ".*"), (NotEqual, ""), (NotRegex, "")].into_iter().all(accepts)
+    );
+    let others = [(Regex, "a.+"), (Equal, ""), (NotEqual, "a"), (NotRegex, ".+"), (NotRegex, "|a")];
+    assert!(!others.into_iter().any(accepts));
+}

@@ -81,11 +81,29 @@ pub fn join<T: Copy, E>(
 ) -> Result<(), E> {
     let started = lists.into_iter().filter_map(|mut list| Some((list.next()?, list)));
     let (mut lists, mut items) = (Vec::from_iter(started), Vec::new());
-    while let Some(least) = lists.iter().map(|((key, _), _)| *key).min() {
-        if let [(front, rest)] = &mut lists[..] {
-            return std::iter::once(*front)
-                .chain(rest)
-                .try_for_each(|(key, own)| visit(key, &[own]));
+    while !lists.is_empty() {
+        let (mut first, mut least, mut second) = (0, lists[0].0.0, None::<SeriesKey>);
+        for (position, &((key, _), _)) in lists.iter().enumerate().skip(1) {
+            second = Some(second.map_or(key, |second| second.min(key)).max(least));
+            if key < least {
+                (first, least) = (position, key);
+            }
+        }
+        if second != Some(least) {
+            // A target's series lie together, so one list often has many keys in a row.
+            let (front, rest) = &mut lists[first];
+            let mut next = Some(*front);
+            while let Some((key, item)) =
+                next.filter(|(key, _)| second.is_none_or(|own| *key < own))
+            {
+                visit(key, &[item])?;
+                next = rest.next();
+            }
+            match next {
+                Some(next) => *front = next,
+                None => drop(lists.remove(first)),
+            }
+            continue;
         }
         items.clear();
         lists.retain_mut(|(front, rest)| {
@@ -102,6 +120,20 @@ pub fn join<T: Copy, E>(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_join_gives_each_key_once_with_its_items_in_the_order_of_the_lists() {
+        let lists = [&[3, 4, 5, 9][..], &[], &[1, 2, 5], &[5, 6, 7, 9, 10]];
+        let lists = (0..)
+            .zip(lists)
+            .map(|(list, keys)| keys.iter().map(move |&key| (SeriesKey(key), list)));
+        let mut joined = Vec::new();
+        let Ok(()) = join::<_, std::convert::Infallible>(lists, |key, items| {
+            joined.push(format!("{}{items:?}", key.0));
+            Ok(())
+        });
+        assert_eq!(joined.join(" "), "1[2] 2[2] 3[0] 4[0] 5[0, 2, 3] 6[3] 7[3] 9[0, 3] 10[3]");
+    }
 
     #[test]
     fn the_buckets_of_a_histogram_lie_together_from_the_widest_down() {

@@ -3,6 +3,7 @@
 mod cardinality;
 mod cursor;
 mod estimate;
+mod hits;
 mod labels;
 mod part;
 mod selection;

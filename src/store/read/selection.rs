@@ -2,36 +2,30 @@
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::part::{Candidate, GO_ON};
+use super::hits::{Hits, TableRef};
 use super::{Cursor, Part, Piece, View};
 use crate::model::{ABSENT, Dictionary, LabelColumn, Labels, Matcher, Samples, TimeRange};
 use crate::store::ReadError;
 use crate::store::block::Wanted;
-use crate::store::index::{self, Index, SeriesKey, join};
+use crate::store::index::{self, Index, Table, join};
 
 /// Series numbered by row, in the order in which they are cheapest to read. That order depends on
-/// their labels alone.
+/// their labels alone. Some may have no sample in the range that was selected.
 #[derive(Default)]
 pub struct Selection {
     parts: Vec<Part>,
     tables: Vec<TableRef>,
     rows: Vec<Row>,
     pieces: Vec<Piece>,
+    fingerprints: OnceLock<Vec<u64>>,
     /// The positions of the parts that have holes, each with whether its series have been fetched.
     hollow: Vec<(u32, AtomicBool)>,
     fetching: Mutex<()>,
-}
-
-#[derive(Clone, Copy)]
-struct TableRef {
-    part: u32,
-    segment: u32,
-    number: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -41,77 +35,24 @@ struct Row {
     row: u32,
     /// Where its pieces end, and those of the next row start.
     pieces_end: usize,
-    fingerprint: u64,
-}
-
-/// A series in one part.
-#[derive(Clone, Copy)]
-struct Hit {
-    locator: u64,
-    table: u32,
-    row: u32,
 }
 
 impl View {
     pub fn select(&self, matchers: &[Matcher], range: TimeRange) -> Result<Selection, ReadError> {
-        let (parts, mut tables) = (self.indexed_parts(range)?, Vec::new());
-        let lists = (parts.iter().zip(0..))
-            .map(|(part, position)| find_hits(part, position, matchers, range, &mut tables))
-            .collect::<Result<Vec<_>, _>>()?;
-        let mut rows = Vec::with_capacity(lists.iter().map(Vec::len).max().unwrap_or(0));
-        let mut pieces = Vec::with_capacity(lists.iter().map(Vec::len).sum());
-        let Ok(()) =
-            join::<_, Infallible>(lists.iter().map(|list| list.iter().copied()), |key, hits| {
-                let piece = |hit: &Hit| Piece {
-                    locator: hit.locator,
-                    part: tables[hit.table as usize].part,
-                };
-                pieces.extend(hits.iter().map(piece));
-                let (Hit { table, row, .. }, fingerprint) = (hits[0], key.fingerprint());
-                rows.push(Row { table, row, pieces_end: pieces.len(), fingerprint });
-                Ok(())
-            });
+        let parts = self.indexed_parts(range)?;
+        let hits = Hits::find(&parts, matchers, range)?;
+        let mut rows = Vec::with_capacity(hits.most_in_a_part());
+        let mut pieces = Vec::with_capacity(hits.len());
+        let Ok(()) = join::<_, Infallible>(hits.lists(), |_, hits| {
+            hits.iter().for_each(|hit| pieces.push(hit.piece));
+            rows.push(Row { table: hits[0].table, row: hits[0].row, pieces_end: pieces.len() });
+            Ok(())
+        });
+        let (tables, (fingerprints, fetching)) = (hits.into_tables(), Default::default());
         let hollow = parts.iter().zip(0..).filter(|(part, _)| part.hollow_block().is_some());
         let hollow = hollow.map(|(_, position)| (position, AtomicBool::new(false))).collect();
-        Ok(Selection { parts, tables, rows, pieces, hollow, fetching: Mutex::default() })
+        Ok(Selection { parts, tables, rows, pieces, fingerprints, hollow, fetching })
     }
-}
-
-/// The part's accepted series, by key.
-fn find_hits(
-    part: &Part,
-    position: u32,
-    matchers: &[Matcher],
-    range: TimeRange,
-    tables: &mut Vec<TableRef>,
-) -> Result<Vec<(SeriesKey, Hit)>, ReadError> {
-    let mut hits = Vec::new();
-    let _ = part.scan(matchers, |Candidate { segment, number, table, filter, .. }| {
-        if !table.range().overlaps(range) {
-            return GO_ON;
-        }
-        let (rows, all_present, known) =
-            (filter.rows(&table), part.all_present(&table, range), hits.len());
-        hits.reserve(rows.len());
-        for (at, &row) in rows.iter().enumerate() {
-            if let (Part::Head(head), Some(&later)) = (part, rows.get(at + 4 * LOOKAHEAD)) {
-                head.prefetch_run(table.locator(later) as u32);
-            }
-            if all_present || part.is_present(&table, row, range)? {
-                let hit = Hit { locator: table.locator(row), table: tables.len() as u32, row };
-                hits.push((table.key(row), hit));
-            }
-        }
-        if hits.len() > known {
-            tables.push(TableRef { part: position, segment: segment as u32, number });
-        }
-        GO_ON
-    })?;
-    // Each table's rows are in order, and a stable sort only merges such runs.
-    if !hits.is_sorted_by_key(|(key, _)| *key) {
-        hits.sort_by_key(|(key, _)| *key);
-    }
-    Ok(hits)
 }
 
 impl Selection {
@@ -137,13 +78,17 @@ impl Selection {
         runs.map(|tables| (self.index(tables[0]), tables))
     }
 
+    fn parsed_tables(&self) -> impl Iterator<Item = (Index<'_>, Table<'_>)> {
+        self.tables_by_index().flat_map(|(index, tables)| {
+            tables.iter().map(move |own| (index, index.table(own.number)))
+        })
+    }
+
     /// The sorted names of the labels that any row has.
     pub fn label_names(&self) -> Vec<String> {
         let mut names = BTreeSet::new();
-        for (index, tables) in self.tables_by_index() {
-            for table in tables.iter().map(|table| index.table(table.number)) {
-                names.extend(table.labels.iter().map(|(label, _)| index.names.get(*label)));
-            }
+        for (index, table) in self.parsed_tables() {
+            names.extend(table.labels.iter().map(|(label, _)| index.names.get(*label)));
         }
         names.into_iter().map(str::to_owned).collect()
     }
@@ -159,11 +104,22 @@ impl Selection {
         }
         let (mut dictionary, mut known) = (Dictionary::default(), foldhash::HashMap::default());
         known.insert("", ABSENT);
-        let codes = Vec::from_iter(self.rows.iter().map(|row| {
-            let Some((source, codes)) = &columns[row.table as usize] else { return ABSENT };
-            let add = |value| *known.entry(value).or_insert_with(|| dictionary.push(value));
-            sources[*source].translate(codes.code(row.row), add)
-        }));
+        let mut codes = Vec::with_capacity(self.len());
+        for rows in self.rows.chunk_by(|a, b| a.table == b.table) {
+            let Some((source, own)) = &columns[rows[0].table as usize] else {
+                codes.resize(codes.len() + rows.len(), ABSENT);
+                continue;
+            };
+            let source = &mut sources[*source];
+            let mut code = |row: &Row| {
+                let add = |value| *known.entry(value).or_insert_with(|| dictionary.push(value));
+                source.translate(own.code(row.row), add)
+            };
+            match own.is_constant() {
+                true => codes.resize(codes.len() + rows.len(), code(&rows[0])),
+                false => codes.extend(rows.iter().map(code)),
+            }
+        }
         LabelColumn { dictionary: Arc::new(dictionary), codes }
     }
 
@@ -175,8 +131,16 @@ impl Selection {
     }
 
     /// A hash of the row's labels, which is the same in every run.
+    #[inline]
     pub fn fingerprint(&self, row: usize) -> u64 {
-        self.rows[row].fingerprint
+        let all = || {
+            let tables = Vec::from_iter(self.parsed_tables().map(|(_, table)| table));
+            self.rows
+                .iter()
+                .map(|own| tables[own.table as usize].key(own.row).fingerprint())
+                .collect()
+        };
+        self.fingerprints.get_or_init(all)[row]
     }
 
     #[inline]

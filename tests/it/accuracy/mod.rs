@@ -1,6 +1,7 @@
 //! Answers from grids keep their promise, whatever happens to the data.
 
 mod digests;
+mod extremes;
 mod faults;
 mod fleet;
 mod fuzz;

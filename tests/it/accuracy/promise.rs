@@ -57,7 +57,7 @@ fn random_queries_keep_the_promise_through_late_writes_retries_and_restarts() {
         };
         let (late, prompt): (Vec<_>, Vec<_>) = scrapes.into_iter().partition(is_late);
         let mut round = |fixture: &Fixture| {
-            for _ in 0..if seed == 0 { 25 } else { 200 } {
+            for _ in 0..if seed == 0 { 35 } else { 200 } {
                 let (kind, text) = random_query(&mut random);
                 let (steps, accuracy) = (
                     random_steps(&mut random),
@@ -101,8 +101,16 @@ fn random_queries_keep_the_promise_through_late_writes_retries_and_restarts() {
 fn random_query(random: &mut StdRng) -> (Kind, String) {
     let mut pick = |choices: &[&str]| choices.choose(random).unwrap().to_string();
     let job = format!("job={:?}", pick(&JOBS));
-    let filter =
-        pick(&["", "", &job, r#"job=~"api|db""#, r#"job!="odd", zone="east""#, r#"tier="""#]);
+    let filter = pick(&[
+        "",
+        "",
+        &job,
+        r#"job=~"api|db""#,
+        r#"job!="odd", zone="east""#,
+        r#"tier="""#,
+        r#"pod=~".+", tier!="""#,
+        r#"pod!="", job=~".+""#,
+    ]);
     let (by, offset) =
         (pick(&["job", "job", "zone", "job, zone", ""]), pick(&["", "", "", "offset 5m"]));
     let window = pick(&["1m", "75s", "2m", "5m", "5m", "315s", "615s", "1815s", "1h", "3601s"]);
@@ -116,7 +124,7 @@ fn random_query(random: &mut StdRng) -> (Kind, String) {
         pick(&["sum", "count", "avg", "min", "max", "stdvar"]),
     );
     let load = format!("load{{{filter}}}");
-    match random.random_range(0..13) {
+    match random.random_range(0..15) {
         0 => (Kind::Accumulator, format!("{fold} by ({by}) ({load} {offset})")),
         1 => (
             Kind::Accumulator,
@@ -143,6 +151,13 @@ fn random_query(random: &mut StdRng) -> (Kind, String) {
         ),
         9 => (Kind::DdSketch, format!("quantile by ({by}) ({quantile}, {load} {offset})")),
         10 => (Kind::DdSketch, format!("quantile_over_time({quantile}, {load}[{long}])")),
+        11 | 12 => {
+            let extreme = if change == "rate" { "min" } else { "max" };
+            let window = if quantile.len() == 3 { window } else { long };
+            let text =
+                format!("{extreme} by ({by}) ({extreme}_over_time({load}[{window}] {offset}))");
+            (Kind::Accumulator, text)
+        }
         _ => (Kind::Kll, format!("quantile by (job) ({quantile}, load {offset})")),
     }
 }
@@ -233,6 +248,8 @@ fn on_closed_aligned_panes_every_kind_of_query_comes_from_grids() {
         ),
         (r#"histogram_quantile(0.9, sum by (zone) (rate(size{job="api"}[5m])))"#, "0.01", 30),
         (r#"quantile by (job) (0.9, load{job!="odd"})"#, "0.01", 30),
+        ("min by (job) (min_over_time(load[10m]))", "exact", 30),
+        (r#"sum by (job) (load{pod=~".+"})"#, "exact", 30),
         ("avg_over_time(load[1h])", "exact", 600),
         ("increase(requests[1h])", "exact", 600),
         (r#"quantile_over_time(0.9, load{job="api"}[1h])"#, "0.01", 1800),

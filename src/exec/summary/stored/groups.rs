@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use super::{Part, RUN_OVERHEAD, Served, panel, remark_on_name, runs, splice};
-use crate::exec::{Evaluator, Frame, LabelTable, Result, Scope};
+use super::{Part, RUN_OVERHEAD, Served, open_end, panel, remark_on_name, runs, splice};
+use crate::exec::parallel::side_by_side;
+use crate::exec::{Evaluator, ExecError, Frame, LabelTable, Result, Scope};
 use crate::grid::{GroupRow, Question};
 use crate::ir::NodeId;
 use crate::kernel::{MISSING, is_missing};
@@ -13,6 +14,8 @@ use crate::model::{Matcher, Steps, SummaryKind};
 const SELECTION_SHARE: f64 = 0.01;
 /// Whole steps are learned and single groups are not, which is worth paying this much more for.
 const WORTH_LEARNING: f64 = 2.0;
+/// Nanoseconds.
+const WORTH_A_THREAD: f64 = 100_000.0;
 
 pub(super) fn run(
     evaluator: &Evaluator<'_>,
@@ -24,13 +27,40 @@ pub(super) fn run(
 ) -> Result<Served> {
     let (environment, steps) = (evaluator.environment, scope.steps);
     let limits = (environment.budget, environment.cancel);
-    let mut reading = environment.grids.read_groups(question, kind, steps, allowed, limits)?;
-    let mut is_exact = Vec::from_iter(reading.steps.iter().map(Option::is_none));
-    if is_cheaper_by_step(&reading.rows, &is_exact, steps) {
-        reading.rows.iter().flat_map(|row| &row.missed).for_each(|&step| is_exact[step] = true);
+    let route = environment.grids.route_groups(environment.store, question, kind, steps);
+    let uncovered = route.uncovered();
+    // Finding the series of the open panes takes one core, as does reading most grids.
+    let is_shared =
+        route.cost > WORTH_A_THREAD && (route.open_end.is_some() || uncovered.contains(&true));
+    let (reading, raw) = side_by_side(
+        is_shared,
+        || environment.grids.read_groups(question, &route, allowed, limits),
+        || {
+            let open = route
+                .open_end
+                .as_ref()
+                .map(|open| open_end::evaluate(evaluator, node, open, scope));
+            Ok::<_, ExecError>((
+                open.transpose()?,
+                panel::evaluate(evaluator, node, &uncovered, scope)?,
+            ))
+        },
+    );
+    let (mut reading, (open, mut exact)) = (reading?, raw?);
+    if let Some(open) = open {
+        open_end::merge(&open, question, &mut reading, scope)?;
     }
 
-    let exact = panel::evaluate(evaluator, node, &is_exact, scope)?;
+    let mut is_wanted = Vec::from_iter(reading.steps.iter().map(Option::is_none));
+    is_wanted
+        .iter_mut()
+        .zip(&exact.is_answered)
+        .for_each(|(wanted, answered)| *wanted &= !answered);
+    reading.rows.iter_mut().for_each(|row| row.missed.retain(|&step| !exact.is_answered[step]));
+    if is_cheaper_by_step(&reading.rows, &is_wanted, steps) {
+        reading.rows.iter().flat_map(|row| &row.missed).for_each(|&step| is_wanted[step] = true);
+    }
+    exact.add(panel::evaluate(evaluator, node, &is_wanted, scope)?);
     let mut narrowed = Vec::new();
     let mut share_refined = vec![0.0; steps.count];
     let (groups, is_exact) = (reading.rows.len() as f64, &exact.is_answered);

@@ -3,6 +3,7 @@
 
 mod groups;
 mod items;
+mod open_end;
 mod panel;
 
 use std::ops::Range;

@@ -18,6 +18,14 @@ pub(super) struct Exact {
     pub recalled: u64,
 }
 
+impl Exact {
+    pub fn add(&mut self, later: Self) {
+        self.parts.extend(later.parts);
+        self.is_answered.iter_mut().zip(later.is_answered).for_each(|(own, later)| *own |= later);
+        self.recalled += later.recalled;
+    }
+}
+
 pub(super) fn evaluate(
     evaluator: &Evaluator<'_>,
     node: NodeId,

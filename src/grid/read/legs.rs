@@ -1,0 +1,219 @@
+//! Which sheets of groups answer which steps of a question, and what that costs.
+
+use std::ops::Range;
+
+use super::{Offer, Promise, opening_cost, promise};
+use crate::grid::Grids;
+use crate::grid::question::{Question, Statistic};
+use crate::grid::segment::SheetRef;
+use crate::grid::shape::{FINEST_PANE, Family, Measure, Panes, Shape, is_aligned};
+use crate::model::{Millis, Steps, SummaryKind, TimeRange};
+use crate::store::Store;
+
+/// What jitter and churn usually make of a summed increase in a window of whole panes.
+const TYPICAL_INCREASE_ERROR: f64 = 0.002;
+/// A window that cuts through panes is not offered if that alone costs more than this.
+const WORST_EDGE_ERROR: f64 = 0.02;
+/// Over less time, raw samples are about as quick as digests.
+const WORTH_DIGESTS: Millis = Millis::hours(4);
+
+/// How grids would answer a question.
+pub struct GroupRoute {
+    pub(super) legs: Vec<Leg>,
+    /// Of the windows.
+    pub(super) ends: Steps,
+    /// In nanoseconds.
+    pub cost: f64,
+    pub open_end: Option<OpenEnd>,
+}
+
+/// The steps whose extremes grids know only up to the last closed pane.
+pub struct OpenEnd {
+    pub steps: Range<usize>,
+    /// Windows of this width hold all the samples after it.
+    pub width: Millis,
+}
+
+/// A run of steps, and what answers it.
+pub(super) struct Leg {
+    /// One, but for extremes, whose windows go on through consecutive segments.
+    pub sheets: Vec<SheetRef>,
+    pub steps: Range<usize>,
+    edge_error: f64,
+}
+
+impl GroupRoute {
+    pub fn uncovered(&self) -> Vec<bool> {
+        let mut uncovered = vec![true; self.ends.count];
+        self.legs.iter().for_each(|leg| uncovered[leg.steps.clone()].fill(false));
+        uncovered
+    }
+}
+
+impl Leg {
+    pub fn last(&self) -> &SheetRef {
+        &self.sheets[self.sheets.len() - 1]
+    }
+}
+
+impl Question<'_> {
+    /// Whether a grid of this measure and pane width could answer at these ends of windows.
+    pub(in crate::grid) fn fits_panes(
+        &self,
+        ends: Steps,
+        (measure, pane): (Measure, Millis),
+        lookback: Millis,
+    ) -> bool {
+        let panes = Shape { labels: Vec::new(), measure, pane }.panes(Millis::ZERO, Millis::ZERO);
+        match measure.family() {
+            Family::Series => {
+                let reach = ends.reach(self.window.width);
+                reach.last - reach.first >= WORTH_DIGESTS && self.suits_digests(ends, pane)
+            }
+            // These are pinned, never learned.
+            Family::Items => false,
+            _ => self.edge_error(ends, panes, lookback).is_some(),
+        }
+    }
+
+    /// What it costs that windows cut through such panes, if they can be answered. For an extreme,
+    /// that is the chance that it lies in one which is cut.
+    fn edge_error(&self, ends: Steps, panes: Panes, lookback: Millis) -> Option<f64> {
+        let (width, pane) = (self.window.width, panes.width);
+        let cut = match self.statistic {
+            Statistic::AcrossSeries(_) => {
+                return (width == lookback && is_aligned(ends, pane)).then_some(0.0);
+            }
+            _ if panes.tile(ends, width) => return Some(0.0),
+            Statistic::WindowExtreme { .. } => pane.0 as f64 * ends.count as f64,
+            _ => (pane + FINEST_PANE).0 as f64,
+        };
+        Some(cut / width.0 as f64).filter(|&error| error <= WORST_EDGE_ERROR)
+    }
+
+    /// Nanoseconds to answer so many steps from a sheet.
+    fn cost(&self, sheet: &SheetRef, steps: f64) -> f64 {
+        let (entry, panes) = (sheet.entry(), sheet.panes().count.max(1) as f64);
+        let (bytes, cells) = (f64::from(entry.length), entry.cells as f64);
+        let chained = (self.window.width.0 / entry.shape.pane.0) as f64;
+        // Cells are merged into groups first, which the index is not asked about.
+        let groups = cells.sqrt();
+        let merging = match entry.shape.measure {
+            Measure::Sums | Measure::Extremes | Measure::Moments => {
+                steps * (2.0 * cells + 10.0 * groups)
+            }
+            Measure::PaneExtremes => panes * (2.0 * cells + 10.0 * groups),
+            Measure::Increments | Measure::BucketShares => {
+                steps * bytes / panes / cells.max(1.0) * groups * (20.0 + chained / 4.0)
+            }
+            _ => steps * (bytes / panes + 100.0 * cells),
+        };
+        opening_cost(sheet) + 300.0 * cells + 0.8 * bytes + merging
+    }
+}
+
+impl Grids {
+    pub fn route_groups(
+        &self,
+        store: &Store,
+        question: &Question<'_>,
+        kind: SummaryKind,
+        steps: Steps,
+    ) -> GroupRoute {
+        let (ends, measure) = (question.window.ends(steps), question.measure(|own| own == kind));
+        let (legs, open_end) = match measure {
+            Some(Measure::PaneExtremes) => {
+                self.chained_legs(question, ends, store.time_range().first)
+            }
+            Some(measure) => (self.legs(question, measure, ends), None),
+            None => (Vec::new(), None),
+        };
+        let costs = legs.iter().flat_map(|leg| {
+            leg.sheets.iter().map(|sheet| question.cost(sheet, leg.steps.len() as f64))
+        });
+        GroupRoute { cost: costs.sum(), legs, ends, open_end }
+    }
+
+    /// For each segment, the sheet that answers the most steps best and with the fewest bytes.
+    fn legs(&self, question: &Question<'_>, measure: Measure, ends: Steps) -> Vec<Leg> {
+        let segments = self.sheets(question, measure, TimeRange::new(ends.start, ends.last()));
+        let legs = segments.into_iter().flat_map(|(_, segments)| segments).filter_map(|sheets| {
+            let legs = sheets.into_iter().filter_map(|sheet| {
+                let edge_error = question.edge_error(ends, sheet.panes(), self.options.lookback)?;
+                let steps = ends.within(TimeRange::new(sheet.start() + Millis(1), sheet.end()));
+                (!steps.is_empty()).then(|| Leg { sheets: vec![sheet], steps, edge_error })
+            });
+            legs.min_by_key(|leg| {
+                (leg.edge_error > 0.0, usize::MAX - leg.steps.len(), leg.last().entry().length)
+            })
+        });
+        legs.collect()
+    }
+
+    /// One for each stretch of sheets without a gap. No sample is older than `oldest`.
+    fn chained_legs(
+        &self,
+        question: &Question<'_>,
+        ends: Steps,
+        oldest: Millis,
+    ) -> (Vec<Leg>, Option<OpenEnd>) {
+        let width = question.window.width;
+        let segments = self.sheets(question, Measure::PaneExtremes, ends.reach(width));
+        let sheets = segments.into_iter().flat_map(|(_, segments)| segments).filter_map(|sheets| {
+            let suits = |sheet: &SheetRef| {
+                question.edge_error(ends, sheet.panes(), self.options.lookback).is_some()
+            };
+            sheets.into_iter().filter(suits).min_by_key(|sheet| sheet.entry().length)
+        });
+        let sheets = Vec::from_iter(sheets);
+        let (mut legs, mut open_end) = (Vec::new(), None);
+        let mut chains = sheets.chunk_by(|a, b| a.end() == b.segment.start).peekable();
+        while let Some(chain) = chains.next() {
+            let (start, end) = (chain[0].segment.start, chain[chain.len() - 1].end());
+            let first = if start < oldest { start + Millis(1) } else { start + width };
+            // Past half a window, raw samples would answer nearly as quickly by themselves.
+            let last = if chains.peek().is_some() { end } else { end + Millis(width.0 / 2) };
+            let steps = ends.within(TimeRange::new(first, last));
+            let open = ends.within(TimeRange::new(first.max(end + Millis(1)), last));
+            if !open.is_empty() {
+                open_end = Some(OpenEnd { width: ends.time(open.end - 1) - end, steps: open });
+            }
+            if !steps.is_empty() {
+                legs.push(Leg { sheets: chain.to_vec(), steps, edge_error: 0.0 });
+            }
+        }
+        (legs, open_end)
+    }
+
+    pub(super) fn group_offer(
+        &self,
+        store: &Store,
+        question: &Question<'_>,
+        measure: Measure,
+        steps: Steps,
+    ) -> Option<Offer> {
+        let GroupRoute { legs, ends, cost, open_end } =
+            self.route_groups(store, question, measure.kind(), steps);
+        let (shape, width) = (legs.last()?.last().shape(), question.window.width);
+        // Steps that see no data cost nothing to answer from raw samples.
+        let stored = store.time_range();
+        let with_data = ends.within(TimeRange::new(stored.first, stored.last + width)).len();
+        let open = open_end
+            .map_or(0.0, |open| open.steps.len() as f64 * open.width.0 as f64 / width.0 as f64);
+        let covered = legs.iter().map(|leg| leg.steps.len()).sum::<usize>() as f64 - open;
+        let typical = legs.iter().map(|leg| leg.edge_error).fold(TYPICAL_INCREASE_ERROR, f64::max);
+        Some(Offer {
+            grid: format!("{}{shape}", question.metric),
+            kind: measure.kind(),
+            promise: match measure.family() {
+                Family::Instant => promise(measure),
+                Family::Pane => Promise::Relative { typical: 0.0 },
+                _ => Promise::Relative { typical },
+            },
+            covered: (covered / with_data as f64).min(1.0),
+            cost,
+            panes: Vec::from_iter((measure.family() != Family::Instant).then_some(shape.pane)),
+            is_by_series: false,
+        })
+    }
+}

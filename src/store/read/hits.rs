@@ -1,0 +1,122 @@
+//! The rows that a selector accepts in each part, before they are joined.
+
+use super::part::{Candidate, GO_ON};
+use super::{Part, Piece};
+use crate::model::{Matcher, TimeRange};
+use crate::store::ReadError;
+use crate::store::index::{SeriesKey, Table};
+
+/// If so many of a head's rows, spread evenly, are nearly all present, all are taken to be.
+/// Looking at each would cost more than reading the few that turn out to be empty.
+const PROBES: usize = 32;
+/// How many rows ahead the head's runs are fetched.
+const LOOKAHEAD: usize = 16;
+
+#[derive(Clone, Copy)]
+pub(super) struct TableRef {
+    pub part: u32,
+    pub segment: u32,
+    pub number: u32,
+}
+
+/// A series in one part.
+#[derive(Clone, Copy)]
+pub(super) struct Hit {
+    pub piece: Piece,
+    /// A position among the tables, and a row of that table.
+    pub table: u32,
+    pub row: u32,
+}
+
+/// Of the tables that have any, part by part.
+pub(super) struct Hits<'a>(Vec<TableHits<'a>>);
+
+struct TableHits<'a> {
+    position: u32,
+    place: TableRef,
+    table: Table<'a>,
+    rows: Vec<u32>,
+}
+
+impl<'a> Hits<'a> {
+    pub fn find(
+        parts: &'a [Part],
+        matchers: &'a [Matcher],
+        range: TimeRange,
+    ) -> Result<Self, ReadError> {
+        let mut all = Vec::new();
+        for (part, position) in parts.iter().zip(0..) {
+            let _ =
+                part.scan(matchers, |Candidate { segment, number, table, filter, .. }| {
+                    if table.range().overlaps(range) {
+                        let rows = present(part, &table, filter.rows(&table), range)?;
+                        let place = TableRef { part: position, segment: segment as u32, number };
+                        if !rows.is_empty() {
+                            all.push(TableHits { position: all.len() as u32, place, table, rows });
+                        }
+                    }
+                    GO_ON
+                })?;
+        }
+        Ok(Self(all))
+    }
+
+    pub fn len(&self) -> usize {
+        count(&self.0)
+    }
+
+    pub fn most_in_a_part(&self) -> usize {
+        self.0.chunk_by(|a, b| a.place.part == b.place.part).map(count).max().unwrap_or(0)
+    }
+
+    /// Each sorted by key.
+    pub fn lists(&self) -> impl Iterator<Item = impl Iterator<Item = (SeriesKey, Hit)>> {
+        let is_before = |a: &TableHits<'_>, b: &TableHits<'_>| {
+            a.place.part == b.place.part
+                && a.table.key(a.rows[a.rows.len() - 1]) < b.table.key(b.rows[0])
+        };
+        self.0.chunk_by(is_before).map(|tables| {
+            tables.iter().flat_map(|&TableHits { position, place, ref table, ref rows }| {
+                rows.iter().map(move |&row| {
+                    let piece = Piece { locator: table.locator(row), part: place.part };
+                    (table.key(row), Hit { piece, table: position, row })
+                })
+            })
+        })
+    }
+
+    pub fn into_tables(self) -> Vec<TableRef> {
+        self.0.iter().map(|own| own.place).collect()
+    }
+}
+
+fn count(tables: &[TableHits<'_>]) -> usize {
+    tables.iter().map(|own| own.rows.len()).sum()
+}
+
+/// At least those of `rows` that have samples in `range`.
+fn present(
+    part: &Part,
+    table: &Table<'_>,
+    rows: &[u32],
+    range: TimeRange,
+) -> Result<Vec<u32>, ReadError> {
+    let is_present = |&row: &u32| part.is_present(table, row, range);
+    let seem_present = || {
+        // A few restarts must not count as churn.
+        let probes = rows.iter().step_by(rows.len() / PROBES);
+        matches!(part, Part::Head(_))
+            && probes.filter(|row| !matches!(is_present(row), Ok(true))).count() <= PROBES / 12
+    };
+    if part.all_present(table, range) || rows.len() >= 8 * PROBES && seem_present() {
+        return Ok(rows.to_vec());
+    }
+    let mut present = Vec::with_capacity(rows.len());
+    for (at, row) in rows.iter().enumerate() {
+        if let (Part::Head(head), Some(&later)) = (part, rows.get(at + LOOKAHEAD)) {
+            head.prefetch_run(table.locator(later) as u32);
+        }
+        present.extend(is_present(row)?.then_some(row));
+    }
+    Ok(present)
+}
