@@ -9,6 +9,7 @@ mod ship;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
@@ -18,11 +19,14 @@ pub use query::*;
 use crate::bucket::{Bucket, BucketOptions};
 use crate::grid::{GridOptions, GridSettings, Grids};
 use crate::ingest::{IngestOptions, Ingester};
-use crate::model::Budget;
+use crate::model::{Budget, Cancel};
 use crate::store::{CommitError, DiskError, OpenError, Store, StoreOptions};
 use builder::Builder;
 use follow::Follower;
 use ship::Shipper;
+
+/// How long a stop may spend on the open panes. Orchestrators kill after half a minute.
+const CLOSING_PANES: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, Default)]
 pub struct EngineOptions {
@@ -108,7 +112,7 @@ impl Engine {
 
     /// Builds every grid that the data written so far allows, and waits for that.
     pub fn settle(&self) {
-        self.grids().settle(self.store());
+        self.grids().settle(self.store(), &Cancel::default());
     }
 
     /// Brings the bucket, if there is one, up to the blocks and grids so far, and waits for that.
@@ -126,8 +130,12 @@ impl Engine {
     /// Stops background work and leaves the folder quick to open.
     pub fn close(&self) -> Result<(), CommitError> {
         self.follower.stop();
-        drop(self.builder.lock().take());
+        let builds_grids = self.builder.lock().take().is_some();
         self.store().close()?;
+        if builds_grids && self.shipper.is_some() {
+            // Or a successor with an empty disk would fetch whole blocks for the last few steps.
+            self.grids().settle(self.store(), &Cancel::default().within(CLOSING_PANES));
+        }
         self.grids().trim(self.store());
         if let Some(Err(error)) = self.shipper.as_ref().map(Shipper::finish) {
             tracing::error!(%error, "the newest blocks are on local disk alone until the next start");

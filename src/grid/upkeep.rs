@@ -36,8 +36,8 @@ impl Grids {
     }
 
     /// Builds every pane that has a sample.
-    pub fn settle(&self, store: &Store) {
-        self.upkeep(store, &Cancel::default(), true);
+    pub fn settle(&self, store: &Store, cancel: &Cancel) {
+        self.upkeep(store, cancel, true);
     }
 
     /// Drops what no longer fits beside the raw data.

@@ -36,6 +36,10 @@ pub(super) fn enumerate(
     dag.iter().map(|(id, _)| of_node(id)).collect()
 }
 
+pub(super) fn exact_forms(dag: &Dag, workloads: &Workloads) -> Vec<Vec<Candidate>> {
+    dag.iter().map(|(id, _)| Vec::from_iter(workloads.get(id).map(|_| Candidate::Exact))).collect()
+}
+
 /// The kinds that have a query-time operator for the node.
 pub(super) fn kinds_for(dag: &Dag, id: NodeId) -> impl Iterator<Item = SummaryKind> {
     let kinds: &[_] = match &dag[id] {

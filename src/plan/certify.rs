@@ -42,6 +42,8 @@ pub(super) enum Rejection {
     TooLoose(Bound),
     #[error("its input may be approximate already")]
     ApproximateInput,
+    #[error("raw samples answer the whole query in under half a millisecond")]
+    Quick,
 }
 
 /// In order of their nodes, with each node's exact form first.
@@ -49,6 +51,7 @@ pub(super) fn certify(
     dag: &Dag,
     candidates: Vec<Vec<Candidate>>,
     target: Target,
+    is_quick: bool,
 ) -> Vec<Certified> {
     let allowances = allowances(dag, &candidates, target);
     let mut may_be_approximate = Vec::with_capacity(dag.len());
@@ -63,7 +66,8 @@ pub(super) fn certify(
             let mut sized = size(dag, id, candidate, allowed);
             sized.rejection = unwanted
                 .or(breach(sized.guarantee, allowed))
-                .or((is_built && is_input_approximate).then_some(Rejection::ApproximateInput));
+                .or((is_built && is_input_approximate).then_some(Rejection::ApproximateInput))
+                .or((is_quick && sized.summary.is_some()).then_some(Rejection::Quick));
             certified.push(sized);
         }
         apply_preference(&mut certified[first..], target.summaries);

@@ -15,6 +15,8 @@ const PER_SAMPLE: f64 = 2.0;
 const PER_POINT: f64 = 1.5;
 /// What a summary's cost is multiplied by, so that a near tie goes to the raw samples.
 const CAUTION: f64 = 1.25;
+/// Below this, looking for summaries and opening them takes about what they would save.
+const QUICK: f64 = 500_000.0;
 /// An empty grid costs just what the raw samples do, and must win: it learns by being run.
 const TIE_BREAK: f64 = 1.0 - 1e-9;
 
@@ -46,6 +48,10 @@ impl Workloads {
     /// None for a node that the root does not need.
     pub fn get(&self, id: NodeId) -> Option<&Workload> {
         self.0[id.index()].as_ref()
+    }
+
+    pub fn is_quick(&self, id: NodeId) -> bool {
+        self.get(id).is_some_and(|workload| workload.raw < QUICK)
     }
 
     /// Takes account of the digests that the candidates hold, which come in order of their nodes.

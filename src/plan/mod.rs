@@ -88,11 +88,11 @@ impl Knowledge for Catalog<'_> {
 }
 
 pub fn plan(dag: Dag, steps: Steps, target: Target, catalog: Catalog<'_>) -> Plan {
-    decide(dag, steps, target, &catalog).plan
+    decide(dag, steps, target, &catalog, Purpose::Running).plan
 }
 
 pub fn explain(dag: Dag, steps: Steps, target: Target, catalog: Catalog<'_>) -> Explanation {
-    decide(dag, steps, target, &catalog).into()
+    decide(dag, steps, target, &catalog, Purpose::Explaining).into()
 }
 
 /// A plan, with all that was weighed for it.
@@ -103,10 +103,27 @@ struct Decision {
     selection: select::Selection,
 }
 
-fn decide(dag: Dag, steps: Steps, target: Target, knowledge: &impl Knowledge) -> Decision {
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Running,
+    /// Lists even the candidates that cannot win.
+    Explaining,
+}
+
+fn decide(
+    dag: Dag,
+    steps: Steps,
+    target: Target,
+    knowledge: &impl Knowledge,
+    purpose: Purpose,
+) -> Decision {
     let mut workloads = cost::survey(&dag, steps, knowledge);
-    let candidates = candidates::enumerate(&dag, &workloads, target, knowledge);
-    let candidates = certify::certify(&dag, candidates, target);
+    let is_quick = target.summaries == Summaries::Auto && workloads.is_quick(dag.root());
+    let candidates = match is_quick && purpose == Purpose::Running {
+        true => candidates::exact_forms(&dag, &workloads),
+        false => candidates::enumerate(&dag, &workloads, target, knowledge),
+    };
+    let candidates = certify::certify(&dag, candidates, target, is_quick);
     workloads.credit_digests(&dag, &candidates);
     let choices = share::share(&dag, &candidates, &workloads);
     let selection = select::cheapest(&choices.graph);

@@ -19,13 +19,14 @@ const RATE: &str = "sum by (job) (rate(http_requests_total[5m]))";
 const QUANTILE: &str = "max by (job) (quantile_over_time(0.9, queue_latency_seconds[5m]))";
 const RECENT: Millis = Millis::minutes(30);
 const STEP: Millis = Millis::seconds(30);
+const TURNS: usize = 7;
 
 pub fn run() -> Result<()> {
     println!("| | | | ratio |\n|---|--:|--:|--:|");
     queries_and_copies()?;
-    // The shorter of each pair already fills the head, and the first has sixteen old days to merge.
+    // The shorter of each pair already has all kinds of upkeep running beside its writes.
     history("history", Name::History, 0.125, 4.0)?;
-    history("series that came and went", Name::Churn, 0.3, 1.0)
+    history("series that came and went", Name::Churn, 0.1, 10.0)
 }
 
 fn workload(name: Name, series_scale: f64, history_scale: f64) -> Workload {
@@ -126,22 +127,30 @@ fn copies(server: &Server) -> Result<[f64; 3]> {
 
 /// Memory, the start and a query of the last half hour, with a history and with ten times as much.
 fn history(what: &str, name: Name, series_scale: f64, history_scale: f64) -> Result<()> {
-    let measure = |times: f64| {
-        let workload = workload(name, series_scale, history_scale * times);
-        let mut trial = load(&workload)?;
-        let peak = trial.figures.all(Measure::Resources)[0].value;
-        trial.stop()?;
-        let (server, mut start) = (&mut trial.server, Duration::MAX);
-        for _ in 0..5 {
-            start = start.min(server.restart()?);
-            Contender::Promgrid.settle(server)?;
-        }
-        let query = time(server, RATE, workload.end, RECENT, STEP)?;
-        let [peak, rest] =
-            [peak, server.anonymous_memory()? as f64].map(|it| it / f64::from(1 << 20));
-        anyhow::Ok([peak, rest, milliseconds(start), query])
+    let workloads = [1.0, 10.0].map(|times| workload(name, series_scale, history_scale * times));
+    let stopped = |workload| {
+        let mut trial = load(workload)?;
+        trial.stop().map(|()| trial)
     };
-    let (short, long) = (measure(1.0)?, measure(10.0)?);
+    let mut trials = [stopped(&workloads[0])?, stopped(&workloads[1])?];
+    let mut figures = [[f64::INFINITY; 4]; 2];
+    // They take turns, so that the machine's moods touch both alike.
+    for _ in 0..TURNS {
+        for (trial, best) in trials.iter_mut().zip(&mut figures) {
+            let (peak, server) =
+                (trial.figures.all(Measure::Resources)[0].value, &mut trial.server);
+            let start = milliseconds(server.restart()?);
+            Contender::Promgrid.settle(server)?;
+            let query = time(server, RATE, trial.workload.end, RECENT, STEP)?;
+            let [peak, rest] =
+                [peak, server.anonymous_memory()? as f64].map(|it| it / f64::from(1 << 20));
+            server.stop()?;
+            best.iter_mut()
+                .zip([peak, rest, start, query])
+                .for_each(|(best, own)| *best = best.min(own));
+        }
+    }
+    let [short, long] = figures;
     let names =
         [("peak memory", "MiB"), ("memory at rest", "MiB"), ("start", "ms"), ("recent rate", "ms")];
     for (index, (name, unit)) in names.into_iter().enumerate() {

@@ -43,8 +43,8 @@ pub fn run(_: Args) -> Result<()> {
     let config =
         format!("bucket: {{url: s3://metrics/shard-0, endpoint: 'http://{endpoint}', lease: 8s}}");
     let launch = || Launch::new(Program::Promgrid).env(KEYS).config(&config);
-    // Old enough for every pane to be closed, whatever the time of day.
-    let end = (Millis::now() - Millis::minutes(10)).floor(STEP);
+    // Just ahead of the clock, so that the last step is in an open pane.
+    let end = Millis::now().ceil(Millis::minutes(5));
     let mut trial = Trial {
         promgrid: launch().start()?,
         steps: Steps::between(end - Millis::days(13), end, STEP),

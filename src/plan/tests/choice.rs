@@ -62,3 +62,10 @@ fn an_explanation_prices_every_candidate_and_says_why_it_lost() {
     let reason = counts[2].reason.as_deref();
     assert_eq!(reason, Some("this value must be within 1% of the value, with confidence 99%"));
 }
+
+#[test]
+fn a_quick_query_takes_no_summary_unless_it_prefers_one() {
+    let grids =
+        |request| planned("sum by (g) (rate(few[5m]))", request, &rate_sums()).offers().count();
+    assert_eq!([grids("0.01"), grids("0.01 prefer")], [0, 1]);
+}

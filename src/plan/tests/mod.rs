@@ -12,14 +12,15 @@ use crate::promql::{self, Context};
 
 const STEPS: Steps = Steps { start: Millis::hours(1), interval: Millis::seconds(30), count: 300 };
 
-/// 100,000 series for any selector, and these offers for every `sum by (g)` and every `topk`.
+/// 100,000 series for any metric but `few`, and these offers for every `sum by (g)` and every `topk`.
 #[derive(Default)]
 struct Known(Vec<Offer>);
 
 impl Knowledge for Known {
-    fn estimate(&self, _: &[Matcher], range: TimeRange) -> Estimate {
+    fn estimate(&self, matchers: &[Matcher], range: TimeRange) -> Estimate {
         let scrapes = (range.last - range.first).0 as u64 / 15_000;
-        Estimate { series: 100_000, samples: 100_000 * scrapes }
+        let series = if matchers[0].value() == "few" { 10 } else { 100_000 };
+        Estimate { series, samples: series * scrapes }
     }
 
     fn offers(&self, dag: &Dag, node: NodeId, _: Steps) -> Vec<Offer> {
@@ -57,7 +58,13 @@ fn decided(text: &str, request: &str, known: &Known) -> Decision {
             Err(_) => target.summaries = word.parse().unwrap(),
         }
     }
-    decide(promql::lower(&text, &Context::range(STEPS)).unwrap().dag, STEPS, target, known)
+    decide(
+        promql::lower(&text, &Context::range(STEPS)).unwrap().dag,
+        STEPS,
+        target,
+        known,
+        Purpose::Explaining,
+    )
 }
 
 fn planned(text: &str, request: &str, known: &Known) -> Plan {
