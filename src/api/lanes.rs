@@ -212,6 +212,17 @@ impl Lanes {
         (work.await, was_running || entered.load(Relaxed) != before)
     }
 
+    /// Waits for a moment at which nothing runs in the lane, without holding anything up.
+    pub async fn await_lull(&self, lane: Lane, patience: Duration) {
+        const PAUSE: Duration = Duration::from_millis(5);
+        let lull = async {
+            while self.has_running(lane) {
+                tokio::time::sleep(PAUSE).await;
+            }
+        };
+        tokio::time::timeout(patience, lull).await.ok();
+    }
+
     pub fn has_waiting(&self, lane: Lane) -> bool {
         self.queues[lane.index()].waiting.get() > 0
     }

@@ -36,12 +36,13 @@ use foldhash::HashMap;
 use parking_lot::{Condvar, Mutex, RwLock};
 
 pub use advisor::{Origin, PinnedGrid};
+pub use cell::increments::bound_open_piece;
 pub use cell::items::Item;
 pub use panel::{Learned, Panel, Recalled};
 pub use question::{Fold, NoSummary, Question, Statistic};
 pub use read::{
-    GridReadError, GroupReading, GroupRoute, GroupRow, ItemReading, Offer, OpenEnd, Promise,
-    SeriesReader, SeriesReading, Tally,
+    GridReadError, GroupEstimates, GroupReading, GroupRoute, GroupRow, ItemReading, Offer, OpenEnd,
+    Promise, SeriesReader, SeriesReading, Tally,
 };
 pub use shape::Measure;
 pub use ship::{Segments, ShippedGrids};

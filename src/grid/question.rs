@@ -79,7 +79,7 @@ pub enum NoSummary {
     NoMetric,
     #[error("its window is pinned with @, anchored or smoothed")]
     Window,
-    #[error("its window is longer than summed increments reach")]
+    #[error("its window is longer than the shares of buckets reach")]
     LongWindow,
     #[error("its quantile is no constant from 0 to 1")]
     Quantile,
@@ -111,7 +111,7 @@ impl<'a> Question<'a> {
     }
 
     fn across_series(dag: &'a Dag, aggregate: &Aggregate) -> Result<Self, NoSummary> {
-        let Node::Aggregate(Aggregate { reduction: Reduction::PerSeries(window), intent, .. }) =
+        let Node::Aggregate(Aggregate { reduction: Reduction::PerSeries(_), intent, .. }) =
             &dag[aggregate.input]
         else {
             return Err(NoSummary::Computed);
@@ -124,7 +124,6 @@ impl<'a> Question<'a> {
             (Fold::Max, _) if *intent == Intent::Max => {
                 Statistic::WindowExtreme { is_greatest: true }
             }
-            (Fold::Sum, Some(_)) if window.width > HORIZON => return Err(NoSummary::LongWindow),
             (Fold::Sum, Some(change)) => Statistic::SummedChange(change),
             _ => return Err(NoSummary::Statistic),
         };
@@ -184,6 +183,8 @@ impl<'a> Question<'a> {
         };
         if self.filters().any(|matcher| matcher.name() == BUCKET_LABEL) {
             return Err(NoSummary::SomeBuckets);
+        } else if self.window.width > HORIZON {
+            return Err(NoSummary::LongWindow);
         }
         let by_bound = grouping.contains(BUCKET_LABEL);
         let grouping = Some(grouping.clone().without(BUCKET_LABEL));
@@ -204,6 +205,14 @@ impl<'a> Question<'a> {
     /// The same question, of a segment all of whose series have the labels `universal`.
     pub(super) fn among(&self, universal: &'a [String]) -> Self {
         Self { universal, ..self.clone() }
+    }
+
+    /// Whether its windows go on through consecutive segments.
+    pub(super) fn is_chained(&self) -> bool {
+        match self.statistic {
+            Statistic::SummedChange(_) => self.window.width > HORIZON,
+            other => matches!(other, Statistic::WindowExtreme { .. }),
+        }
     }
 
     /// Whether its rows lose a label that cells of series with the labels `names` would keep.

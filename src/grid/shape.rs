@@ -10,8 +10,8 @@ use crate::model::{METRIC_NAME, Millis, Steps, SummaryKind, TimeRange};
 /// The usual scrape interval, which divides all but one of Grafana's steps.
 pub(super) const FINEST_PANE: Millis = Millis::seconds(15);
 
-/// The longest window that summed increments serve: Grafana's at a step of an hour, and a little
-/// more. Each chunk reaches back this far, so that no window needs two of them.
+/// Grafana's rate window at a step of an hour, and a little more. Each chunk's increments reach
+/// back this far, so that such a window needs only one of them.
 pub(super) const HORIZON: Millis = Millis::minutes(65);
 
 /// What a grid's cells hold for each pane.

@@ -71,6 +71,8 @@ pub async fn answer(call: Call, is_range: bool) -> Reply {
         (reply, had_company) = app.lanes.watch(Lane::Cheap, job.run_in(Lane::Alone)).await;
         if !had_company {
             break;
+        } else if fails_with(&reply, ErrorKind::OverBudget) {
+            app.lanes.await_lull(Lane::Cheap, CHEAP_TIME.min(job.time_left())).await;
         }
     }
     job.log_if_slow(&reply);

@@ -160,7 +160,7 @@ impl Pass<'_> {
             let (samples, count) = self.read(row, HORIZON)?;
             let series = Series::from(samples).without_stale_markers(&mut buffer);
             if samples.histograms.is_empty() {
-                counter.read(series.values);
+                counter.read_for_chains(series.values);
                 tracks.add(row, series.times, series.times_version, &plain, [(0, &counter)]);
             } else {
                 tracks.add_unknown(row, life(samples));
@@ -376,7 +376,7 @@ impl TrackFillings {
         if times_version == 0 || times_version != self.times_version {
             for (panes, timing) in &mut self.levels {
                 let times = &times[..times.partition_point(|&time| time <= panes.end())];
-                *timing = (times.len() > 1).then(|| Timing::of(times, *panes));
+                *timing = (!times.is_empty()).then(|| Timing::of(times, *panes));
             }
         }
         self.times_version = times_version;

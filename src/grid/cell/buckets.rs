@@ -103,7 +103,7 @@ pub(in crate::grid) fn read(
     quantile: f64,
 ) -> Result<Vec<Option<Estimate>>, Unusable> {
     let layouts = increments::totals(cells, panes, ends, width)?;
-    let mut shares = Vec::new();
+    let (mut shares, mut fractions) = (Vec::new(), Vec::new());
     let estimates = (0..ends.count).map(|step| {
         let matters =
             |totals: &&Totals| totals.slots.values().any(|slot| slot[step].may_be_present);
@@ -111,17 +111,22 @@ pub(in crate::grid) fn read(
         let (totals, None) = (present.next()?, present.next()) else { return Some(UNKNOWN) };
         shares.clear();
         shares.extend(totals.slots.values().map(|slot| slot[step]));
-        Some(bounded_quantile(quantile, totals, &shares).unwrap_or(UNKNOWN))
+        Some(bounded_quantile(quantile, totals, &shares, &mut fractions).unwrap_or(UNKNOWN))
     });
     Ok(estimates.collect())
 }
 
 /// A quantile falls as the fraction below each bound rises. So it is highest when every share
 /// below a bound is at its least and every share above at its most, and lowest the other way.
-fn bounded_quantile(quantile: f64, totals: &Totals, shares: &[Bounds]) -> Option<Estimate> {
-    type Side = fn(&Bounds) -> f64;
-    let total = |side: Side| shares.iter().map(side).sum::<f64>();
-    let (least, most): (Side, Side) = (|share| share.low.max(0.0), |share| share.high);
+fn bounded_quantile(
+    quantile: f64,
+    totals: &Totals,
+    shares: &[Bounds],
+    fractions: &mut Vec<f64>,
+) -> Option<Estimate> {
+    let sides = |share: &Bounds| [share.low.max(0.0), share.likely, share.high];
+    let [least, likely, most] = [0, 1, 2];
+    let total = |side: usize| shares.iter().map(|share| sides(share)[side]).sum::<f64>();
     if !shares.iter().any(|share| share.is_present) || !total(most).is_finite() {
         return None;
     } else if total(most) == 0.0 {
@@ -129,20 +134,20 @@ fn bounded_quantile(quantile: f64, totals: &Totals, shares: &[Bounds]) -> Option
     } else if total(least) == 0.0 || quantile == 0.0 || quantile == 1.0 {
         return None;
     }
-    let at = |below: Side, above: Side| {
-        let mut fractions = vec![0.0; shares.len()];
-        for index in (1..shares.len()).rev() {
-            fractions[index - 1] = fractions[index] + above(&shares[index]);
+    fractions.resize(shares.len(), 0.0);
+    let mut at = |below: usize, above: usize| {
+        let (mut sum_below, mut sum_above) = (0.0, 0.0);
+        for (fraction, share) in fractions.iter_mut().zip(shares).rev() {
+            (*fraction, sum_above) = (sum_above, sum_above + sides(share)[above]);
         }
-        let mut sum_below = 0.0;
         for (fraction, share) in fractions.iter_mut().zip(shares) {
-            sum_below += below(share);
+            sum_below += sides(share)[below];
             *fraction = sum_below / (sum_below + *fraction);
         }
-        quantile_of_fractions(quantile, totals, &mut fractions)
+        quantile_of_fractions(quantile, totals, fractions)
     };
     let (low, high) = (at(most, least)?, at(least, most)?);
-    let value = at(|share| share.likely, |share| share.likely)?;
+    let value = at(likely, likely)?;
     (low <= high).then(|| Estimate { value: value.clamp(low, high), low, high })
 }
 

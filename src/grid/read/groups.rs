@@ -1,41 +1,27 @@
 //! Reading grids whose cells are groups of series.
 
-use foldhash::HashMap;
-
 use super::legs::{GroupRoute, Leg};
-use super::{GridReadError, PARALLEL_COST, fit, map};
+use super::{GridReadError, PARALLEL_COST, map};
 use crate::grid::Grids;
 use crate::grid::cell::{UNKNOWN, buckets, increments, instant};
 use crate::grid::question::{Question, Statistic};
 use crate::grid::segment::{Cell, CellLabel, Sheet, SheetRef, Unusable};
-use crate::kernel::MISSING;
-use crate::model::{Budget, Cancel, Labels, Millis, OverBudget, Reservation, Steps};
+use crate::model::{Budget, Cancel, Labels, Reservation, Steps};
 use crate::sketch::Estimate;
 
 /// Decoded cells take at most about so many times their bytes on disk.
 const DECODED_PER_STORED: usize = 16;
 
-/// What grids know of a question, step by step.
-pub struct GroupReading {
-    pub rows: Vec<GroupRow>,
-    /// For each step that closed panes cover, the worst error of a value there, and the samples
-    /// that the grid stands in for.
-    pub steps: Vec<Option<(f64, f64)>>,
-    held: Reservation,
+/// What a route's legs hold, before it is completed and held to an error.
+pub struct GroupEstimates {
+    /// For each leg, unless it could not be read.
+    pub(super) legs: Vec<Option<(Vec<Group>, Reservation)>>,
 }
 
-pub struct GroupRow {
-    pub labels: Labels,
-    /// One for each step; missing where it has none, or none that is good enough.
-    pub values: Vec<f64>,
-    /// The covered steps at which the grid cannot keep the promise, in rising order.
-    pub missed: Vec<usize>,
-}
-
-pub(super) struct Group {
+pub(super) struct Group<T = Option<Estimate>> {
     pub labels: Labels,
     pub samples: u64,
-    pub estimates: Vec<Option<Estimate>>,
+    pub estimates: Vec<T>,
 }
 
 /// A sheet that could not be read, and why.
@@ -53,17 +39,20 @@ impl Question<'_> {
             Statistic::WindowExtreme { is_greatest } => {
                 self.window_extremes(is_greatest, &leg.sheets, ends, is_parallel)
             }
+            Statistic::SummedChange(change) if self.is_chained() => {
+                self.chained_sums(change, &leg.sheets, ends, is_parallel)
+            }
             _ => self.each_group(sheet, is_parallel, |cells| self.estimate(sheet, cells, ends)),
         }
     }
 
     /// The sheet's groups, with what `estimate` makes of each one's cells.
-    pub(super) fn each_group<'a>(
+    pub(super) fn each_group<'a, T: Send>(
         &self,
         sheet: &'a SheetRef,
         is_parallel: bool,
-        estimate: impl Fn(&[&Cell]) -> Result<Vec<Option<Estimate>>, Unusable> + Sync,
-    ) -> Result<Vec<Group>, Fault<'a>> {
+        estimate: impl Fn(&[&Cell]) -> Result<Vec<T>, Unusable> + Sync,
+    ) -> Result<Vec<Group<T>>, Fault<'a>> {
         let read = sheet.read().map_err(|cause| (sheet, cause))?;
         let groups =
             self.among(&sheet.contents.directory.universal).groups(&sheet.shape().labels, &read);
@@ -128,14 +117,12 @@ impl Question<'_> {
 }
 
 impl Grids {
-    /// Every value that the route gives within the `allowed` relative error.
     pub fn read_groups(
         &self,
         question: &Question<'_>,
         &GroupRoute { ref legs, ends, cost, .. }: &GroupRoute,
-        allowed: f64,
         (budget, cancel): (&Budget, &Cancel),
-    ) -> Result<GroupReading, GridReadError> {
+    ) -> Result<GroupEstimates, GridReadError> {
         let sheets = || legs.iter().flat_map(|leg| &leg.sheets);
         SheetRef::fetch_all(sheets());
         let is_parallel = cost > PARALLEL_COST;
@@ -144,78 +131,25 @@ impl Grids {
             let per_group = leg.steps.len() * size_of::<Option<Estimate>>();
             let most = leg.sheets.iter().fold(0usize, |bytes, sheet| {
                 let entry = sheet.entry();
-                let estimates = per_group + question.bytes_per_pane() * sheet.panes().count;
+                let estimates = question.bytes_per_cell(sheet, ends.slice(leg.steps.clone()));
                 let decoded = entry.length as usize * DECODED_PER_STORED;
                 bytes.saturating_add(entry.cells.saturating_mul(estimates).saturating_add(decoded))
             });
-            let mut held = budget.reserve(most)?;
+            let cells = leg.sheets.iter().map(|sheet| sheet.entry().cells).max().unwrap_or(0);
+            let mut held = budget.reserve(most.saturating_add(cells.saturating_mul(per_group)))?;
             let answer = question.answer(leg, ends, is_parallel);
             held.shrink_to(per_group * answer.as_ref().map_or(0, Vec::len));
             Ok::<_, GridReadError>((answer, held))
         });
 
-        let mut reading = GroupReading {
-            rows: Vec::new(),
-            steps: vec![None; ends.count],
-            held: budget.reserve(0)?,
-        };
-        let (mut rows, metric) = (HashMap::default(), self.metric_or_new(question.metric));
-        // What raw evaluation would read for each step.
-        let seen = if ends.count > 1 { ends.interval } else { question.window.width };
-        for (leg, answer) in legs.iter().zip(answers) {
-            match answer?.0 {
-                Ok(groups) => reading.add(leg, groups, &mut rows, seen, allowed)?,
-                Err((sheet, cause)) => self.discard(&metric, &sheet.segment, &cause),
-            }
-        }
+        let metric = self.metric_or_new(question.metric);
         self.served(&metric, sheets().map(SheetRef::shape));
-        Ok(reading)
-    }
-}
-
-impl GroupReading {
-    /// One that has no values yet.
-    pub fn add_row(&mut self, labels: Labels) -> Result<&mut GroupRow, OverBudget> {
-        self.held.grow(self.steps.len() * size_of::<f64>())?;
-        let values = vec![MISSING; self.steps.len()];
-        Ok(self.rows.push_mut(GroupRow { labels, values, missed: Vec::new() }))
-    }
-
-    fn add(
-        &mut self,
-        leg: &Leg,
-        groups: Vec<Group>,
-        rows: &mut HashMap<Labels, usize>,
-        seen_per_step: Millis,
-        allowed: f64,
-    ) -> Result<(), OverBudget> {
-        let built_for = leg.last().contents.directory.end - leg.sheets[0].start();
-        let share = seen_per_step.0 as f64 / built_for.0 as f64;
-        let samples = groups.iter().map(|group| group.samples as f64).sum::<f64>() * share.min(1.0);
-        let mut errors = vec![0.0_f64; leg.steps.len()];
-        for Group { labels, estimates, .. } in groups {
-            if estimates.iter().all(Option::is_none) {
-                continue;
-            }
-            let index = *rows.entry(labels.clone()).or_insert(self.rows.len());
-            if index == self.rows.len() {
-                self.add_row(labels)?;
-            }
-            let row = &mut self.rows[index];
-            for ((step, estimate), worst) in leg.steps.clone().zip(estimates).zip(&mut errors) {
-                match estimate.map(|estimate| fit(estimate, allowed)) {
-                    Some(Some((value, error))) => {
-                        (row.values[step], *worst) = (value, worst.max(error))
-                    }
-                    Some(None) => row.missed.push(step),
-                    None => {}
-                }
-            }
-        }
-        leg.steps
-            .clone()
-            .zip(errors)
-            .for_each(|(step, error)| self.steps[step] = Some((error, samples)));
-        Ok(())
+        let legs = answers.into_iter().map(|answer| {
+            let (groups, held) = answer?;
+            let groups =
+                groups.inspect_err(|(sheet, cause)| self.discard(&metric, &sheet.segment, cause));
+            Ok(groups.ok().map(|groups| (groups, held)))
+        });
+        Ok(GroupEstimates { legs: legs.collect::<Result<_, GridReadError>>()? })
     }
 }

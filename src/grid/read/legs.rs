@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use super::{Offer, Promise, opening_cost, promise};
 use crate::grid::Grids;
+use crate::grid::cell::increments::OPEN_LOOKBACK;
+use crate::grid::chunk::SHORT_CHUNK;
 use crate::grid::question::{Question, Statistic};
 use crate::grid::segment::SheetRef;
 use crate::grid::shape::{FINEST_PANE, Family, Measure, Panes, Shape, is_aligned};
@@ -14,6 +16,8 @@ use crate::store::Store;
 const TYPICAL_INCREASE_ERROR: f64 = 0.002;
 /// A window that cuts through panes is not offered if that alone costs more than this.
 const WORST_EDGE_ERROR: f64 = 0.02;
+/// A chain takes wider panes for as long as cutting them costs less than this.
+const SLIGHT_EDGE_ERROR: f64 = 0.004;
 /// Over less time, raw samples are about as quick as digests.
 const WORTH_DIGESTS: Millis = Millis::hours(4);
 
@@ -27,19 +31,22 @@ pub struct GroupRoute {
     pub open_end: Option<OpenEnd>,
 }
 
-/// The steps whose extremes grids know only up to the last closed pane.
+/// The steps whose windows grids know only up to the last closed pane.
 pub struct OpenEnd {
     pub steps: Range<usize>,
-    /// Windows of this width hold all the samples after it.
+    /// The end of that pane.
+    pub closed: Millis,
+    /// Windows of this width hold all the samples that are needed after it.
     pub width: Millis,
 }
 
 /// A run of steps, and what answers it.
 pub(super) struct Leg {
-    /// One, but for extremes, whose windows go on through consecutive segments.
+    /// One, unless the question is chained.
     pub sheets: Vec<SheetRef>,
     pub steps: Range<usize>,
-    edge_error: f64,
+    /// What the panes alone usually cost.
+    error: f64,
 }
 
 impl GroupRoute {
@@ -86,16 +93,33 @@ impl Question<'_> {
             }
             _ if panes.tile(ends, width) => return Some(0.0),
             Statistic::WindowExtreme { .. } => pane.0 as f64 * ends.count as f64,
+            _ if self.is_chained() => pane.0 as f64,
             _ => (pane + FINEST_PANE).0 as f64,
         };
         Some(cut / width.0 as f64).filter(|&error| error <= WORST_EDGE_ERROR)
     }
 
-    /// Nanoseconds to answer so many steps from a sheet.
-    fn cost(&self, sheet: &SheetRef, steps: f64) -> f64 {
+    /// Whether a window starts or ends within one of the sheet's panes.
+    pub(super) fn cuts(&self, sheet: &SheetRef, ends: Steps) -> bool {
+        let (own, width) = (TimeRange::new(sheet.start(), sheet.end()), self.window.width);
+        let has_edge = |edges: Steps| !edges.within(own).is_empty();
+        !sheet.panes().tile(ends, width) && (has_edge(ends) || has_edge(ends.earlier(width)))
+    }
+
+    /// The indices of the windows that hold some of the sheet's own panes.
+    pub(super) fn seeing(&self, sheet: &SheetRef, ends: Steps) -> Range<usize> {
+        ends.within(TimeRange::new(
+            sheet.start() + Millis(1),
+            sheet.end() + self.window.width - Millis(1),
+        ))
+    }
+
+    /// Nanoseconds to answer from a sheet for the windows that have these ends.
+    fn cost(&self, sheet: &SheetRef, ends: Steps) -> f64 {
+        let steps = self.seeing(sheet, ends).len() as f64;
         let (entry, panes) = (sheet.entry(), sheet.panes().count.max(1) as f64);
         let (bytes, cells) = (f64::from(entry.length), entry.cells as f64);
-        let chained = (self.window.width.0 / entry.shape.pane.0) as f64;
+        let chained = panes.min((self.window.width.0 / entry.shape.pane.0) as f64);
         // Cells are merged into groups first, which the index is not asked about.
         let groups = cells.sqrt();
         let merging = match entry.shape.measure {
@@ -122,14 +146,14 @@ impl Grids {
     ) -> GroupRoute {
         let (ends, measure) = (question.window.ends(steps), question.measure(|own| own == kind));
         let (legs, open_end) = match measure {
-            Some(Measure::PaneExtremes) => {
-                self.chained_legs(question, ends, store.time_range().first)
+            Some(measure) if question.is_chained() => {
+                self.chained_legs(question, measure, ends, store.time_range().first)
             }
             Some(measure) => (self.legs(question, measure, ends), None),
             None => (Vec::new(), None),
         };
         let costs = legs.iter().flat_map(|leg| {
-            leg.sheets.iter().map(|sheet| question.cost(sheet, leg.steps.len() as f64))
+            leg.sheets.iter().map(|sheet| question.cost(sheet, ends.slice(leg.steps.clone())))
         });
         GroupRoute { cost: costs.sum(), legs, ends, open_end }
     }
@@ -139,12 +163,12 @@ impl Grids {
         let segments = self.sheets(question, measure, TimeRange::new(ends.start, ends.last()));
         let legs = segments.into_iter().flat_map(|(_, segments)| segments).filter_map(|sheets| {
             let legs = sheets.into_iter().filter_map(|sheet| {
-                let edge_error = question.edge_error(ends, sheet.panes(), self.options.lookback)?;
+                let error = question.edge_error(ends, sheet.panes(), self.options.lookback)?;
                 let steps = ends.within(TimeRange::new(sheet.start() + Millis(1), sheet.end()));
-                (!steps.is_empty()).then(|| Leg { sheets: vec![sheet], steps, edge_error })
+                (!steps.is_empty()).then(|| Leg { sheets: vec![sheet], steps, error })
             });
             legs.min_by_key(|leg| {
-                (leg.edge_error > 0.0, usize::MAX - leg.steps.len(), leg.last().entry().length)
+                (leg.error > 0.0, usize::MAX - leg.steps.len(), leg.last().entry().length)
             })
         });
         legs.collect()
@@ -154,33 +178,42 @@ impl Grids {
     fn chained_legs(
         &self,
         question: &Question<'_>,
+        measure: Measure,
         ends: Steps,
         oldest: Millis,
     ) -> (Vec<Leg>, Option<OpenEnd>) {
-        let width = question.window.width;
-        let segments = self.sheets(question, Measure::PaneExtremes, ends.reach(width));
+        let (width, is_sum) = (question.window.width, measure == Measure::Increments);
+        let edge_error = |sheet: &SheetRef| match question.cuts(sheet, ends) {
+            true => question.edge_error(ends, sheet.panes(), self.options.lookback),
+            false => Some(0.0),
+        };
+        let segments = self.sheets(question, measure, ends.reach(width));
         let sheets = segments.into_iter().flat_map(|(_, segments)| segments).filter_map(|sheets| {
-            let suits = |sheet: &SheetRef| {
-                question.edge_error(ends, sheet.panes(), self.options.lookback).is_some()
-            };
-            sheets.into_iter().filter(suits).min_by_key(|sheet| sheet.entry().length)
+            let rated = sheets
+                .into_iter()
+                .filter_map(|sheet| Some((edge_error(&sheet)? > SLIGHT_EDGE_ERROR, sheet)));
+            Some(rated.min_by_key(|(is_poor, sheet)| (*is_poor, sheet.entry().length))?.1)
         });
         let sheets = Vec::from_iter(sheets);
         let (mut legs, mut open_end) = (Vec::new(), None);
         let mut chains = sheets.chunk_by(|a, b| a.end() == b.segment.start).peekable();
         while let Some(chain) = chains.next() {
-            let (start, end) = (chain[0].segment.start, chain[chain.len() - 1].end());
+            let (start, closed) = (chain[0].segment.start, chain[chain.len() - 1].end());
             let first = if start < oldest { start + Millis(1) } else { start + width };
             // Past half a window, raw samples would answer nearly as quickly by themselves.
-            let last = if chains.peek().is_some() { end } else { end + Millis(width.0 / 2) };
+            let last = if chains.peek().is_some() { closed } else { closed + Millis(width.0 / 2) };
             let steps = ends.within(TimeRange::new(first, last));
-            let open = ends.within(TimeRange::new(first.max(end + Millis(1)), last));
+            let open = ends.within(TimeRange::new(first.max(closed + Millis(1)), last));
             if !open.is_empty() {
-                open_end = Some(OpenEnd { width: ends.time(open.end - 1) - end, steps: open });
+                let lookback = if is_sum { OPEN_LOOKBACK } else { Millis::ZERO };
+                let width = ends.time(open.end - 1) - closed + lookback;
+                open_end = Some(OpenEnd { steps: open, closed, width });
             }
-            if !steps.is_empty() {
-                legs.push(Leg { sheets: chain.to_vec(), steps, edge_error: 0.0 });
-            }
+            // Each piece of a sum is in doubt by about a scrape, either way.
+            let pieces = (chain.len() as i64).min(width.0 / SHORT_CHUNK.0 + 2) + 1;
+            let doubt = if is_sum { (FINEST_PANE * pieces).0 as f64 / width.0 as f64 } else { 0.0 };
+            let error = chain.iter().filter_map(edge_error).fold(0.0, f64::max) + doubt;
+            legs.extend((!steps.is_empty()).then(|| Leg { sheets: chain.to_vec(), steps, error }));
         }
         (legs, open_end)
     }
@@ -201,7 +234,7 @@ impl Grids {
         let open = open_end
             .map_or(0.0, |open| open.steps.len() as f64 * open.width.0 as f64 / width.0 as f64);
         let covered = legs.iter().map(|leg| leg.steps.len()).sum::<usize>() as f64 - open;
-        let typical = legs.iter().map(|leg| leg.edge_error).fold(TYPICAL_INCREASE_ERROR, f64::max);
+        let typical = legs.iter().map(|leg| leg.error).fold(TYPICAL_INCREASE_ERROR, f64::max);
         Some(Offer {
             grid: format!("{}{shape}", question.metric),
             kind: measure.kind(),

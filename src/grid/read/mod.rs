@@ -1,10 +1,11 @@
 //! Answering from grids: what they can offer, and reading it.
 
 mod chain;
-mod extremes;
+mod chained;
 mod groups;
 mod items;
 mod legs;
+mod reading;
 mod route;
 mod series;
 
@@ -25,9 +26,10 @@ use crate::model::{Interrupted, Millis, OverBudget, Steps, SummaryKind, TimeRang
 use crate::sketch::Estimate;
 use crate::store::{ReadError, Store};
 
-pub use groups::{GroupReading, GroupRow};
+pub use groups::GroupEstimates;
 pub use items::ItemReading;
 pub use legs::{GroupRoute, OpenEnd};
+pub use reading::{GroupReading, GroupRow};
 pub use series::{SeriesReader, SeriesReading, Tally};
 
 /// Nanoseconds to open a sheet's file, and to read and check each of its bytes.

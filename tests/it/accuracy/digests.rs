@@ -80,7 +80,7 @@ fn a_rate_over_grafanas_window_reads_no_raw_sample() {
 #[test]
 fn a_new_panel_is_learned_from_digests() {
     let fixture = Fixture::new();
-    for pod in 0..20 {
+    for pod in 0..60 {
         let samples = every(15, Millis::days(1), |scrape| (scrape * 7 % 11) as f64);
         fixture.write(&format!(r#"g{{pod="{pod}"}}"#), samples);
     }

@@ -6,6 +6,7 @@ mod faults;
 mod fleet;
 mod fuzz;
 mod items;
+mod long_sums;
 mod promise;
 mod upkeep;
 

@@ -20,6 +20,7 @@ const LENGTH: Millis = Millis::minutes(140);
 enum Kind {
     Accumulator,
     RateSum,
+    LongSum,
     BucketQuantile,
     DdSketch,
     Kll,
@@ -57,7 +58,7 @@ fn random_queries_keep_the_promise_through_late_writes_retries_and_restarts() {
         };
         let (late, prompt): (Vec<_>, Vec<_>) = scrapes.into_iter().partition(is_late);
         let mut round = |fixture: &Fixture| {
-            for _ in 0..if seed == 0 { 35 } else { 200 } {
+            for _ in 0..if seed == 0 { 45 } else { 200 } {
                 let (kind, text) = random_query(&mut random);
                 let (steps, accuracy) = (
                     random_steps(&mut random),
@@ -123,8 +124,9 @@ fn random_query(random: &mut StdRng) -> (Kind, String) {
         pick(&["sum", "count", "avg", "min", "max", "stddev", "group"]),
         pick(&["sum", "count", "avg", "min", "max", "stdvar"]),
     );
+    let hours = pick(&["66m", "90m", "2h", "7215s", "3h"]);
     let load = format!("load{{{filter}}}");
-    match random.random_range(0..15) {
+    match random.random_range(0..17) {
         0 => (Kind::Accumulator, format!("{fold} by ({by}) ({load} {offset})")),
         1 => (
             Kind::Accumulator,
@@ -158,6 +160,10 @@ fn random_query(random: &mut StdRng) -> (Kind, String) {
                 format!("{extreme} by ({by}) ({extreme}_over_time({load}[{window}] {offset}))");
             (Kind::Accumulator, text)
         }
+        13 | 14 => (
+            Kind::LongSum,
+            format!("sum by ({by}) ({change}(requests{{{filter}}}[{hours}] {offset}))"),
+        ),
         _ => (Kind::Kll, format!("quantile by (job) ({quantile}, load {offset})")),
     }
 }
@@ -250,6 +256,7 @@ fn on_closed_aligned_panes_every_kind_of_query_comes_from_grids() {
         (r#"quantile by (job) (0.9, load{job!="odd"})"#, "0.01", 30),
         ("min by (job) (min_over_time(load[10m]))", "exact", 30),
         (r#"sum by (job) (load{pod=~".+"})"#, "exact", 30),
+        (r#"sum(increase(requests{job="api"}[3h]))"#, "0.02", 60),
         ("avg_over_time(load[1h])", "exact", 600),
         ("increase(requests[1h])", "exact", 600),
         (r#"quantile_over_time(0.9, load{job="api"}[1h])"#, "0.01", 1800),

@@ -252,7 +252,7 @@ fn the_advisor_learns_a_grid_that_is_asked_for_twice_and_pins_are_built_unasked(
 #[test]
 fn a_repeated_exact_panel_is_answered_from_what_it_learned_until_its_data_changes() {
     let fixture = Fixture::new();
-    for pod in 0..40 {
+    for pod in 0..240 {
         fixture.write(
             &format!(r#"c{{pod="{pod}"}}"#),
             every(15, Millis::hours(3), |index| (index * index) as f64),

@@ -265,11 +265,12 @@ fn an_old_copy_of_the_folder_does_not_undo_what_came_after() {
 #[test]
 fn deletion_and_retention_reach_the_bucket() {
     let link = Link::to_new_bucket();
-    let bytes = || link.objects().iter().map(|(_, size)| size).max().copied().unwrap();
+    let has_object_of = |bytes| link.objects().iter().any(|(_, size)| *size == bytes);
     let fixture = serve(&link, NO_CACHE);
     write(&fixture, 0..20);
     fixture.engine.ship().unwrap();
-    let whole = bytes();
+    let whole = fixture.engine.store().bytes();
+    assert!(has_object_of(whole));
     fixture.engine.store().delete(&[Matcher::equal("job", "1")], TimeRange::ALL).unwrap();
     fixture.engine.close().unwrap();
 
@@ -277,7 +278,8 @@ fn deletion_and_retention_reach_the_bucket() {
     assert_eq!(total(&fixture).unwrap(), written(0..20, 0..4));
     fixture.engine.store().clean_tombstones().unwrap();
     fixture.engine.close().unwrap();
-    assert!(bytes() < whole * 2 / 3);
+    let left = fixture.engine.store().bytes();
+    assert!(left < whole * 2 / 3 && has_object_of(left) && !has_object_of(whole));
 
     let fixture =
         fixture.restart_with(|options| options.store.retention_time = Some(Millis::days(1)));

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::{Part, RUN_OVERHEAD, Served, open_end, panel, remark_on_name, runs, splice};
+use super::open_end::OpenPart;
+use super::{Part, RUN_OVERHEAD, Served, panel, remark_on_name, runs, splice};
 use crate::exec::parallel::side_by_side;
 use crate::exec::{Evaluator, ExecError, Frame, LabelTable, Result, Scope};
 use crate::grid::{GroupRow, Question};
@@ -32,24 +33,21 @@ pub(super) fn run(
     // Finding the series of the open panes takes one core, as does reading most grids.
     let is_shared =
         route.cost > WORTH_A_THREAD && (route.open_end.is_some() || uncovered.contains(&true));
-    let (reading, raw) = side_by_side(
+    let (estimates, raw) = side_by_side(
         is_shared,
-        || environment.grids.read_groups(question, &route, allowed, limits),
+        || environment.grids.read_groups(question, &route, limits),
         || {
-            let open = route
-                .open_end
-                .as_ref()
-                .map(|open| open_end::evaluate(evaluator, node, open, scope));
+            let open =
+                route.open_end.as_ref().map(|open| OpenPart::of(evaluator, node, open, scope));
             Ok::<_, ExecError>((
                 open.transpose()?,
                 panel::evaluate(evaluator, node, &uncovered, scope)?,
             ))
         },
     );
-    let (mut reading, (open, mut exact)) = (reading?, raw?);
-    if let Some(open) = open {
-        open_end::merge(&open, question, &mut reading, scope)?;
-    }
+    let (estimates, (open, mut exact)) = (estimates?, raw?);
+    let open = open.iter().flat_map(OpenPart::bounds);
+    let mut reading = estimates.within(allowed, (question, &route), open, environment.budget)?;
 
     let mut is_wanted = Vec::from_iter(reading.steps.iter().map(Option::is_none));
     is_wanted

@@ -1,61 +1,81 @@
-//! The extremes of the samples after the last closed pane, which complete those that grids know.
+//! The part of long windows that lies after the last closed pane, which completes what grids know.
 
-use crate::exec::{Evaluator, ExecError, Frame, Result, Scope, group, window};
-use crate::grid::{GroupReading, OpenEnd, Question, Statistic};
-use crate::ir::{Aggregate, Node, NodeId, Reduction, Window};
-use crate::kernel::{Accumulator, Extreme};
-use crate::model::{Labels, TimeRange};
+use crate::exec::window::{self, SeriesSet};
+use crate::exec::{Evaluator, ExecError, Frame, Reader, Result, Row, Scope, Source, group};
+use crate::grid::{OpenEnd, bound_open_piece};
+use crate::ir::{Aggregate, Intent, Node, NodeId, Reduction, Window};
+use crate::kernel::Series;
+use crate::model::{Labels, Millis, Samples, Steps};
 
-/// The aggregate at `node`, at the open steps and with their narrower windows.
-pub(super) fn evaluate(
-    evaluator: &Evaluator<'_>,
-    node: NodeId,
-    open: &OpenEnd,
-    scope: &Scope,
-) -> Result<Frame> {
-    let (dag, scope) =
-        (&evaluator.plan.dag, &scope.exact().at(scope.steps.slice(open.steps.clone())));
-    let misplaced = || ExecError::Misplaced(dag[node].name());
-    let Node::Aggregate(across) = &dag[node] else { return Err(misplaced()) };
-    let Node::Aggregate(Aggregate { input, reduction: Reduction::PerSeries(window), intent }) =
-        &dag[across.input]
-    else {
-        return Err(misplaced());
-    };
-    let mut inner = scope.clone();
-    inner.node = across.input;
-    let window = Window { width: open.width, ..*window };
-    let series = evaluator.series(*input, &window, &inner)?;
-    let rows = window::read(series, &window, intent.clone(), &inner).drop_name_of_series(&inner)?;
-    group::reduce_rows(evaluator, rows, across, scope)?.materialise(scope)
+/// For each group, one exact value at each open step, or a low and a high bound.
+pub(super) struct OpenPart {
+    frame: Frame,
+    steps: usize,
 }
 
-/// The error of a value that the grid gave bounds that of the result too.
-pub(super) fn merge(
-    open: &Frame,
-    question: &Question<'_>,
-    reading: &mut GroupReading,
-    scope: &Scope,
-) -> Result<()> {
-    fn extreme<const GREATEST: bool>(a: f64, b: f64) -> f64 {
-        let mut both = Extreme::<GREATEST>(a);
-        both.merge(&Extreme(b));
-        both.0
-    }
-    let is_greatest = question.statistic == Statistic::WindowExtreme { is_greatest: true };
-    let extreme = if is_greatest { extreme::<true> } else { extreme::<false> };
-    let steps = scope.steps.within(TimeRange::new(open.steps.start, open.steps.last()));
-    let rows = reading.rows.iter().enumerate().map(|(index, row)| (row.labels.clone(), index));
-    let known = foldhash::HashMap::<Labels, usize>::from_iter(rows);
-    for (index, own) in open.rows.iter().enumerate() {
-        let labels = open.labels.labels(index);
-        let row = match known.get(&labels) {
-            Some(&row) => &mut reading.rows[row],
-            None => reading.add_row(labels)?,
+impl OpenPart {
+    /// Of the aggregate at `node`.
+    pub fn of(
+        evaluator: &Evaluator<'_>,
+        node: NodeId,
+        open: &OpenEnd,
+        scope: &Scope,
+    ) -> Result<Self> {
+        let (dag, steps) = (&evaluator.plan.dag, scope.steps.slice(open.steps.clone()));
+        let misplaced = || ExecError::Misplaced(dag[node].name());
+        let Node::Aggregate(across) = &dag[node] else { return Err(misplaced()) };
+        let Node::Aggregate(Aggregate { input, reduction: Reduction::PerSeries(window), intent }) =
+            &dag[across.input]
+        else {
+            return Err(misplaced());
         };
-        for (at, value) in row.values[steps.clone()].iter_mut().enumerate() {
-            *value = extreme(*value, own.float(at));
-        }
+        let (mut inner, window) =
+            (scope.exact().at(steps), Window { width: open.width, ..*window });
+        inner.node = across.input;
+        let series = evaluator.series(*input, &window, &inner)?;
+        let (rows, steps) = match intent {
+            Intent::Min | Intent::Max => {
+                (window::read(series, &window, intent.clone(), &inner), steps)
+            }
+            _ => {
+                let (closed, ends) = (open.closed, window.ends(steps));
+                let pieces = Pieces { series: series.clone(), closed, ends };
+                (series.rows(steps.count, pieces), Steps { count: 2 * steps.count, ..steps })
+            }
+        };
+        let (rows, scope) = (rows.drop_name_of_series(&inner.at(steps))?, scope.exact().at(steps));
+        let frame = group::reduce_rows(evaluator, rows, across, &scope)?.materialise(&scope)?;
+        Ok(Self { frame, steps: open.steps.len() })
     }
-    Ok(())
+
+    pub fn bounds(&self) -> impl Iterator<Item = (Labels, Vec<[f64; 2]>)> {
+        let per_step = self.frame.steps.count / self.steps;
+        self.frame.rows.iter().enumerate().map(move |(index, row)| {
+            let bounds = |step: usize| [0, per_step - 1].map(|at| row.float(step * per_step + at));
+            (self.frame.labels.labels(index), (0..self.steps).map(bounds).collect())
+        })
+    }
+}
+
+/// Rows of two floats for each step, which bound a counter's part in its increase.
+struct Pieces {
+    series: SeriesSet,
+    closed: Millis,
+    ends: Steps,
+}
+
+impl Source for Pieces {
+    fn reader(&self) -> Result<Reader<'_>> {
+        let (mut reader, mut buffer) = (self.series.reader()?, Samples::default());
+        Ok(Box::new(move |index, row: &mut Row| {
+            let (samples, bounds) = (reader.read(index)?, row.floats.as_chunks_mut().0);
+            let floats = Series::from(samples).without_stale_markers(&mut buffer);
+            bound_open_piece(floats, self.closed, self.ends, bounds);
+            if !samples.histograms.is_empty() {
+                bounds.fill([0.0, f64::INFINITY]);
+            }
+            row.histograms.clear();
+            Ok(())
+        }))
+    }
 }

@@ -20,12 +20,20 @@ pub(in crate::grid) struct Counter {
     pub doubts: Vec<(RangeInclusive<usize>, f64)>,
     /// By how much it may be higher in a window that starts with one of these samples.
     pub gains: Vec<(RangeInclusive<usize>, f64)>,
+    /// Above zero and at least its first value, if windows of several segments are to see it.
+    pub arrival: f64,
 }
 
 impl Counter {
     /// A counter that is reset wherever it falls.
     pub fn read(&mut self, values: &[f64]) {
         self.read_with_resets(values, |index| values[index] < values[index - 1]);
+    }
+
+    /// [`read`](Self::read), for windows of any length.
+    pub fn read_for_chains(&mut self, values: &[f64]) {
+        self.read(values);
+        self.arrival = values.first().map_or(0.0, |first| first.max(*STORABLE.start()));
     }
 
     pub fn read_with_resets(&mut self, values: &[f64], resets_at: impl Fn(usize) -> bool) {
@@ -82,7 +90,7 @@ impl Counter {
             increments: difference(&self.increments, &lower.increments),
             near_zero: [&self.near_zero[..], &lower.near_zero].concat(),
             doubts: [&self.doubts[..], &lower.doubts].concat(),
-            gains: Vec::new(),
+            ..Self::default()
         };
         if !lower.near_zero.is_empty() {
             let most = REACH * greatest(&self.increments);

@@ -25,6 +25,8 @@ pub(super) enum Kind {
     RareRise,
     /// A window that starts in it may be higher by the amount.
     Gain,
+    /// A first sample, which may end an increment of up to the amount that began out of sight.
+    Arrival,
 }
 
 /// Its kind, its first and its last pane, and its amount.
@@ -36,7 +38,7 @@ pub(super) fn find(timing: &Timing, counter: &Counter) -> Vec<Exception> {
     let mut add = |kind, run: RangeInclusive<usize>, amount: f64| {
         // A window starts after the sample before its first, and so does an increment.
         let first = match kind {
-            Kind::Disturbance | Kind::Doubt => *run.start(),
+            Kind::Disturbance | Kind::Doubt | Kind::Arrival => *run.start(),
             _ => run.start() - 1,
         };
         if *run.start() < samples && amount > 0.0 {
@@ -58,6 +60,9 @@ pub(super) fn find(timing: &Timing, counter: &Counter) -> Vec<Exception> {
     }
     for (run, gain) in &counter.gains {
         add(if *run.start() == 0 { Kind::Doubt } else { Kind::Gain }, run.clone(), *gain);
+    }
+    if timing.panes[0] >= timing.horizon {
+        add(Kind::Arrival, 0..=0, counter.arrival);
     }
     counter.doubts.iter().for_each(|(run, doubt)| add(Kind::Doubt, run.clone(), *doubt));
     found

@@ -13,11 +13,16 @@ mod cadence;
 mod column;
 mod counter;
 mod exceptions;
+mod merge;
+mod pieces;
 mod read;
 mod track;
+mod windows;
 
 pub(in crate::grid) use cadence::Timing;
 pub(in crate::grid) use counter::Counter;
+pub use pieces::bound_open_piece;
+pub(in crate::grid) use pieces::{OPEN_LOOKBACK, Piece};
 pub(in crate::grid) use read::{Bounds, Totals, read, totals};
 pub(in crate::grid) use track::{Contribution, Layout, Tracks};
 

@@ -1,21 +1,19 @@
 //! From tracks to bounds on a summed increase.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
-
-use prost::Message;
 
 use super::REACH;
-use super::column::NO_INCREMENT;
-use super::track::{Layout, Spell, StoredTracks, Track};
+use super::merge::{Merged, merge};
+use super::track::{Layout, Track};
+use super::windows::{Reach, Windows};
 use crate::grid::cell::UNKNOWN;
 use crate::grid::segment::{Cell, Unusable};
 use crate::grid::shape::Panes;
-use crate::model::{Millis, Steps, TimeRange};
+use crate::model::{Millis, Steps};
 use crate::sketch::Estimate;
 
 /// Covers the rounding to `f32`, and every other rounding on either side.
-const ROUNDING: f64 = 1e-6;
+pub(super) const ROUNDING: f64 = 1e-6;
 
 /// What is known of a summed increase in one window.
 #[derive(Clone, Copy, Debug, Default)]
@@ -26,6 +24,24 @@ pub(in crate::grid) struct Bounds {
     /// Whether some series has two samples in the window.
     pub is_present: bool,
     pub may_be_present: bool,
+}
+
+impl Bounds {
+    pub fn add(&mut self, other: Self) {
+        (self.likely, self.low, self.high) =
+            (self.likely + other.likely, self.low + other.low, self.high + other.high);
+        self.is_present |= other.is_present;
+        self.may_be_present |= other.may_be_present;
+    }
+
+    pub fn estimate(self, divisor: f64) -> Option<Estimate> {
+        let [value, low, high] = [self.likely, self.low, self.high].map(|own| own / divisor);
+        if self.is_present {
+            Some(Estimate { value, low, high })
+        } else {
+            self.may_be_present.then_some(UNKNOWN)
+        }
+    }
 }
 
 /// The bounds at each step, for each slot of one layout.
@@ -46,13 +62,7 @@ pub(in crate::grid) fn read(
     let Some(bounds) = slots.and_then(|mut slots| slots.remove(&0)) else {
         return Ok(vec![None; ends.count]);
     };
-    let estimate = |Bounds { likely, low, high, is_present, may_be_present }| match is_present {
-        true => {
-            Some(Estimate { value: likely / divisor, low: low / divisor, high: high / divisor })
-        }
-        false => may_be_present.then_some(UNKNOWN),
-    };
-    Ok(bounds.into_iter().map(estimate).collect())
+    Ok(bounds.into_iter().map(|own| own.estimate(divisor)).collect())
 }
 
 /// The windows must lie within the panes.
@@ -62,82 +72,20 @@ pub(in crate::grid) fn totals(
     ends: Steps,
     width: Millis,
 ) -> Result<Vec<Totals>, Unusable> {
-    let (mut all, mut merged) = (Vec::<Totals>::new(), BTreeMap::<_, Merged>::new());
-    let (needed, mut buffer) = (panes.begun_by(ends.last()).min(panes.count), Vec::new());
-    for cell in cells {
-        let stored = StoredTracks::decode(cell.body.clone())?;
-        for track in stored.tracks {
-            let layout = stored.layouts.get(track.layout as usize);
-            let layout = layout.ok_or(Unusable::Damaged("a track has no layout"))?;
-            let index = all.iter().position(|known| known.layout == *layout).unwrap_or_else(|| {
-                all.push(Totals { layout: layout.clone(), slots: BTreeMap::new() });
-                all.len() - 1
-            });
-            // A track with far more jitter would widen the bound of the others.
-            let Track { slot, interval, phase, spread, .. } = track;
-            let key = (index, slot, interval, phase, spread.checked_ilog2());
-            let Merged { track: known, columns } = merged.entry(key).or_insert_with(|| Merged {
-                track: Track { interval, phase, ..Track::default() },
-                columns: BTreeMap::new(),
-            });
-            for column in &track.columns {
-                let sums = columns.entry(column.span).or_insert_with(|| vec![NO_INCREMENT; needed]);
-                column.add_to(sums, panes.count, &mut buffer)?;
-            }
-            known.absorb(track);
-        }
-    }
-    let windows = Windows::new(panes, ends, width);
-    for ((layout, slot, ..), merged) in &merged {
-        let bounds = all[*layout].slots.entry(*slot);
+    let (layouts, tracks) = merge(cells, panes, panes.begun_by(ends.last()))?;
+    let mut all =
+        Vec::from_iter(layouts.into_iter().map(|layout| Totals { layout, slots: BTreeMap::new() }));
+    let windows = Windows::new(panes, ends, width, Millis::MAX);
+    for merged in &tracks {
+        let bounds = all[merged.track.layout as usize].slots.entry(merged.track.slot);
         windows.add(merged, bounds.or_insert_with(|| vec![Bounds::default(); ends.count]));
     }
     Ok(all)
 }
 
-/// The tracks of one cadence in several cells, as a grid of fewer labels would hold them.
-struct Merged {
-    track: Track,
-    /// By their span.
-    columns: BTreeMap<u32, Vec<f64>>,
-}
-
-struct Windows {
-    panes: Panes,
-    ends: Steps,
-    width: Millis,
-    /// For each window, the panes that lie wholly within it.
-    inner: Vec<Range<usize>>,
-    /// Those that it touches, unless all windows are made of whole panes.
-    outer: Option<Vec<Range<usize>>>,
-}
-
-/// Which windows a spell of panes matters to.
-#[derive(Clone, Copy)]
-enum Reach {
-    Holding,
-    TouchingBothEnds,
-    Touching,
-    StartingIn,
-}
-
 impl Windows {
-    fn new(panes: Panes, ends: Steps, width: Millis) -> Self {
-        let inner =
-            ends.times().map(|end| panes.begun_by(end - width)..panes.ended_by(end)).collect();
-        let touched = |end| panes.ended_by(end - width)..panes.begun_by(end);
-        let outer = (!panes.tile(ends, width)).then(|| ends.times().map(touched).collect());
-        Self { panes, ends, width, inner, outer }
-    }
-
-    fn add(&self, Merged { track, columns }: &Merged, totals: &mut [Bounds]) {
-        let mut inner = sum_columns(columns, &self.inner);
-        self.spread(&track.strays, Reach::Holding, &mut inner);
-        let outer = self.outer.as_ref().map(|windows| {
-            let mut outer = sum_columns(columns, windows);
-            self.spread(&track.strays, Reach::TouchingBothEnds, &mut outer);
-            outer
-        });
+    fn add(&self, merged: &Merged, totals: &mut [Bounds]) {
+        let (track, (inner, outer)) = (&merged.track, self.increments(merged, 0));
         let exceptions = [
             (&track.disturbances, Reach::Touching),
             (&track.doubts, Reach::Touching),
@@ -145,11 +93,8 @@ impl Windows {
             (&track.rare_rises, Reach::Holding),
             (&track.gains, Reach::StartingIn),
         ];
-        let [peaks, doubts, near_zero, rare_rises, gains] = exceptions.map(|(spells, reach)| {
-            let mut sums = vec![0.0; totals.len()];
-            self.spread(spells, reach, &mut sums);
-            sums
-        });
+        let [peaks, doubts, near_zero, rare_rises, gains] =
+            exceptions.map(|(spells, reach)| self.amounts(spells, reach));
         let repeats = track.interval == 0 || self.ends.interval.0 % track.interval == 0;
         let usual = self.factors(track, self.ends.start);
         for (step, total) in totals.iter_mut().enumerate() {
@@ -167,26 +112,9 @@ impl Windows {
         }
     }
 
-    /// Adds each spell to the windows that it reaches.
-    fn spread(&self, spells: &[Spell], reach: Reach, sums: &mut [f64]) {
-        let (width, one) = (self.width, Millis(1));
-        for &Spell { first, last, amount } in spells {
-            let start = |pane: u32| self.panes.boundary(pane as usize);
-            let end = |pane: u32| self.panes.boundary(pane as usize + 1);
-            let (from, to) = match reach {
-                Reach::Holding => (end(last), start(first) + width),
-                Reach::TouchingBothEnds => (start(last) + one, end(first) + width - one),
-                Reach::Touching => (start(first) + one, end(last) + width - one),
-                Reach::StartingIn => (start(first) + width + one, end(last) + width - one),
-            };
-            let steps = self.ends.within(TimeRange::new(from, to));
-            sums[steps].iter_mut().for_each(|sum| *sum += f64::from(amount));
-        }
-    }
-
     fn factors(&self, track: &Track, end: Millis) -> Factors {
         let (width, spread) = (self.width.0 as f64, track.spread as f64);
-        if track.interval <= 0 || self.outer.is_some() {
+        if track.interval <= 0 || self.cuts_panes() {
             // The samples span all of the window but for at most one gap at each end.
             let longest_gap = track.interval as f64 + spread;
             let stretch =
@@ -210,22 +138,4 @@ struct Factors {
     high: f64,
     /// The most increments that a series can have in the window, where `low` is above 1.
     increments: f64,
-}
-
-/// For each window of panes, the increments that start and end in it. They are added afresh,
-/// because a running sum would let a huge increment swallow the small ones after it.
-fn sum_columns(columns: &BTreeMap<u32, Vec<f64>>, windows: &[Range<usize>]) -> Vec<f64> {
-    let mut sums = vec![NO_INCREMENT; windows.len()];
-    for (&span, column) in columns {
-        for (sum, window) in sums.iter_mut().zip(windows) {
-            let within = column.get(window.start + span as usize..window.end).unwrap_or_default();
-            // Four sums at once do not wait for one another.
-            let (fours, rest) = within.as_chunks::<4>();
-            let add =
-                |sums: [f64; 4], next: &[f64; 4]| std::array::from_fn(|at| sums[at] + next[at]);
-            let lanes = fours.iter().fold([NO_INCREMENT; 4], add);
-            *sum = lanes.iter().chain(rest).fold(*sum, |sum, next| sum + next);
-        }
-    }
-    sums
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use bytemuck::{Pod, Zeroable};
 use prost::Message;
 
 use super::cadence::{Cadence, Stretch};
@@ -52,20 +53,22 @@ pub(super) struct Track {
     pub spread: i64,
     #[prost(message, repeated, tag = "6")]
     pub columns: Vec<Column>,
-    /// The increments that no column holds.
-    #[prost(message, repeated, tag = "7")]
-    pub strays: Vec<Spell>,
+    /// The increments that no column holds, as [`Spell`]s.
+    #[prost(bytes = "vec", tag = "7")]
+    pub strays: Vec<u8>,
     /// These and the rest are the [`Kind`]s of exceptions.
-    #[prost(message, repeated, tag = "8")]
-    pub disturbances: Vec<Spell>,
-    #[prost(message, repeated, tag = "9")]
-    pub doubts: Vec<Spell>,
-    #[prost(message, repeated, tag = "10")]
-    pub near_zero: Vec<Spell>,
-    #[prost(message, repeated, tag = "11")]
-    pub rare_rises: Vec<Spell>,
-    #[prost(message, repeated, tag = "12")]
-    pub gains: Vec<Spell>,
+    #[prost(bytes = "vec", tag = "8")]
+    pub disturbances: Vec<u8>,
+    #[prost(bytes = "vec", tag = "9")]
+    pub doubts: Vec<u8>,
+    #[prost(bytes = "vec", tag = "10")]
+    pub near_zero: Vec<u8>,
+    #[prost(bytes = "vec", tag = "11")]
+    pub rare_rises: Vec<u8>,
+    #[prost(bytes = "vec", tag = "12")]
+    pub gains: Vec<u8>,
+    #[prost(bytes = "vec", tag = "13")]
+    pub arrivals: Vec<u8>,
 }
 
 impl Track {
@@ -78,18 +81,29 @@ impl Track {
         self.near_zero.extend(other.near_zero);
         self.rare_rises.extend(other.rare_rises);
         self.gains.extend(other.gains);
+        self.arrivals.extend(other.arrivals);
     }
 }
 
 /// An amount that belongs to the panes from `first` to `last`.
-#[derive(Clone, Copy, PartialEq, Message)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
 pub(super) struct Spell {
-    #[prost(uint32, tag = "1")]
-    pub first: u32,
-    #[prost(uint32, tag = "2")]
-    pub last: u32,
-    #[prost(float, tag = "3")]
+    pub first: u16,
+    pub last: u16,
     pub amount: f32,
+}
+
+impl Spell {
+    pub fn all(bytes: &[u8]) -> impl Iterator<Item = Self> {
+        bytes.chunks_exact(size_of::<Self>()).map(bytemuck::pod_read_unaligned)
+    }
+
+    /// A day has some 6,000 panes.
+    fn write((first, last): (u32, u32), amount: f64, out: &mut Vec<u8>) {
+        let spell = Self { first: first as u16, last: last as u16, amount: amount as f32 };
+        out.extend_from_slice(bytemuck::bytes_of(&spell));
+    }
 }
 
 /// What one counter adds to a track, worked out once for all the grids that it is in.
@@ -201,15 +215,16 @@ impl OpenTrack {
         let mut columns = Vec::new();
         for (span, column) in (0..).zip(&self.columns) {
             let filled = (0..).zip(column).filter(|(_, sum)| sum.is_sign_positive());
-            if filled.clone().count() * size_of::<Spell>() > column.len() * 2 {
+            if filled.clone().count() * size_of::<Spell>() > column.len() {
                 columns.push(Column::new(span, column));
             } else {
                 self.strays.extend(filled.map(|(last, &sum)| ((last - span, last), sum)));
             }
         }
-        let spell = |((first, last), amount)| Spell { first, last, amount: amount as f32 };
-        let strays = self.strays.into_iter().map(spell).collect();
-        let mut track = Track { spread: self.spread.0, columns, strays, ..Track::default() };
+        let mut track = Track { spread: self.spread.0, columns, ..Track::default() };
+        self.strays
+            .into_iter()
+            .for_each(|(panes, sum)| Spell::write(panes, sum, &mut track.strays));
         for ((kind, first, last), amount) in self.exceptions {
             let spells = match kind {
                 Kind::Disturbance => &mut track.disturbances,
@@ -217,8 +232,9 @@ impl OpenTrack {
                 Kind::NearZero => &mut track.near_zero,
                 Kind::RareRise => &mut track.rare_rises,
                 Kind::Gain => &mut track.gains,
+                Kind::Arrival => &mut track.arrivals,
             };
-            spells.push(spell(((first, last), amount)));
+            Spell::write((first, last), amount, spells);
         }
         track
     }
