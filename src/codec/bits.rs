@@ -24,9 +24,12 @@ pub fn load_word(bytes: &[u8], position: usize) -> u64 {
     fn padded(rest: &[u8]) -> u64 {
         rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
     }
-    let rest = bytes.get(position / 8..).unwrap_or_default();
-    rest.first_chunk().map_or_else(|| padded(rest), |word| u64::from_le_bytes(*word))
-        >> (position % 8)
+    let start = position / 8;
+    let word = match bytes.get(start..start + 8).and_then(<[u8]>::first_chunk) {
+        Some(word) => u64::from_le_bytes(*word),
+        None => padded(bytes.get(start..).unwrap_or_default()),
+    };
+    word >> (position % 8)
 }
 
 pub fn packed_length(count: usize, width: u32) -> usize {

@@ -6,6 +6,8 @@ use crate::model::{Millis, TimeRange};
 pub(super) const SHORT_CHUNK: Millis = Millis::hours(2);
 /// Later they are long, so that a query of weeks opens few files.
 pub(super) const LONG_CHUNK: Millis = Millis::days(1);
+/// A store's first chunk has no panes before the multiple of this that precedes its samples.
+pub(super) const FIRST_START: Millis = Millis::minutes(30);
 /// A day becomes one chunk this long after its end, when stragglers have arrived.
 const SETTLING: Millis = Millis::hours(6);
 

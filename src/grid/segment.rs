@@ -15,7 +15,7 @@ use bytes::Bytes;
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
-use super::chunk::{Chunks, SHORT_CHUNK};
+use super::chunk::{Chunks, FIRST_START};
 use super::shape::{Family, Panes, Shape, Wish};
 use crate::bucket::{Bucket, BucketError, Mirror, Object, ObjectId, in_parallel};
 use crate::codec::Malformed;
@@ -311,7 +311,7 @@ impl Segment {
         let is_in_chunk = self.end <= directory.end
             && self.start <= directory.start
             && Chunks::can_hold(self.start, directory.end)
-            && directory.start.floor(SHORT_CHUNK) == directory.start;
+            && directory.start.floor(FIRST_START) == directory.start;
         require(directory.claimed == self.start && is_in_chunk, "its name does not fit it")?;
         let is_known = |shape: &Shape| shape.measure.levels().contains(&shape.pane);
         require(directory.sheets.iter().all(|sheet| is_known(&sheet.shape)), "unknown panes")?;

@@ -205,6 +205,9 @@ impl Source for Windowed {
         let mut held = self.scope.reserve(steps.count, Slider::BYTES_PER_STEP)?;
         let (fixed_bytes, (ends, width)) = (held.bytes(), self.in_sight(steps));
         let (mut reader, mut slider) = (self.series.reader()?, Slider::new(ends, width));
+        if function.sees_stale_markers() {
+            reader.keep_to_latest(ends);
+        }
         let (mut stale_free, mut bad_steps) =
             (Samples::default(), self.steps_with_bad_parameters());
         let mut counter_check = CounterCheck::new(self);

@@ -7,7 +7,7 @@ use crate::exec::{self, Evaluator, ExecError, LabelTable, Pace, Result, Row, Row
 use crate::ir::{Node, NodeId, Window};
 use crate::kernel::{Series, count_missing, is_missing};
 use crate::model::histogram::ResetHint;
-use crate::model::{HistogramSample, Matcher, Millis, Reservation, Samples, TimeRange};
+use crate::model::{HistogramSample, Matcher, Millis, Reservation, Samples, Steps, TimeRange};
 use crate::store::{self, Selection};
 
 /// Steps are counted in 32 bits. The budget nearly always refuses far fewer.
@@ -122,7 +122,8 @@ impl SeriesSet {
         };
         let scope = &self.scope;
         let (held, pace) = (scope.reserve(0, 0)?, scope.pace());
-        Ok(SeriesReader { input, buffer: Samples::default(), scope, pace, held, samples_read: 0 })
+        let (buffer, latest) = Default::default();
+        Ok(SeriesReader { input, buffer, latest, scope, pace, held, samples_read: 0 })
     }
 
     /// The float columns, with start timestamps if they count.
@@ -136,6 +137,7 @@ impl SeriesSet {
 pub struct SeriesReader<'a> {
     input: Input<'a>,
     buffer: Samples,
+    latest: Option<Latest>,
     scope: &'a Scope,
     pace: Pace<'a>,
     held: Reservation,
@@ -148,13 +150,56 @@ enum Input<'a> {
     Resampled(exec::Reader<'a>, Row),
 }
 
+/// Spares windows that need only their last sample most of the lookback.
+struct Latest {
+    first_end: Millis,
+    /// How long before that the series so far had a sample.
+    within: Millis,
+}
+
+impl Latest {
+    fn read<'a>(
+        &mut self,
+        reader: &'a mut store::Reader<'_>,
+        row: usize,
+        range: TimeRange,
+    ) -> Result<&'a mut Samples> {
+        let first = self.first_end - self.within;
+        if range.first < first {
+            let Samples { times, histograms, .. } =
+                reader.read(row, TimeRange { first, ..range })?;
+            if histograms.is_empty() && times.first().is_some_and(|&time| time <= self.first_end) {
+                return Ok(reader.last_read());
+            }
+        }
+        let samples = reader.read_mut(row, range)?;
+        match samples.times[..] {
+            _ if !samples.histograms.is_empty() => self.within = self.first_end - range.first,
+            [first, second, ..] => self.within = self.within.max(second - first),
+            _ => {}
+        }
+        Ok(samples)
+    }
+}
+
 impl SeriesReader<'_> {
+    /// Lets it leave out samples before the last one of the first of these windows.
+    pub fn keep_to_latest(&mut self, ends: Steps) {
+        // Over a longer range it saves little, and a series that starts late is read twice.
+        let is_short = ends.last() - ends.start <= USUAL_SCRAPE_INTERVAL * 40;
+        self.latest =
+            is_short.then_some(Latest { first_end: ends.start, within: USUAL_SCRAPE_INTERVAL });
+    }
+
     pub fn read(&mut self, index: usize) -> Result<&Samples> {
         const BYTES_PER_FLOAT: usize = size_of::<(Millis, f64)>();
         match &mut self.input {
             Input::Stored(readers, range) => {
                 let [reader, look_back] = &mut **readers;
-                let samples = reader.read_mut(index, *range)?;
+                let samples = match &mut self.latest {
+                    Some(latest) => latest.read(reader, index, *range)?,
+                    None => reader.read_mut(index, *range)?,
+                };
                 let count = samples.values.len() + samples.histograms.len();
                 self.samples_read += count as u64;
                 self.pace.tick(count)?;

@@ -13,8 +13,6 @@ use crate::model::{BUCKET_LABEL, Millis};
 
 /// Merging so many cells takes no time that anyone notices.
 const FEW_CELLS: usize = 32;
-/// Nor does reading a sheet of this size.
-const QUICK_BYTES: f64 = 300_000.0;
 /// A sheet of this worth seldom has to go.
 const SAFE_WORTH: f64 = 20.0;
 /// All cells of a grid are open while it is built, at up to 40 bytes for each pane.
@@ -119,7 +117,6 @@ fn drop_needless(rated: &mut Vec<Rated>, floor: f64, is_brief: bool) {
                 && (own.shape.pane == shape.pane || is_brief && is_coarse_by_labels(shape))
                 && own.partition.refines(partition)
                 && own.partition.cells() <= FEW_CELLS.max(4 * partition.cells())
-                && finer.bytes <= QUICK_BYTES.max(2.0 * coarse.bytes)
                 && finer.worth >= SAFE_WORTH.max(2.0 * floor)
         };
         match kept.iter_mut().rev().find(serves).filter(|_| *origin == Origin::Default) {

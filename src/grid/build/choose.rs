@@ -182,8 +182,11 @@ fn label_sets(columns: &LabelColumns, bucket: Option<usize>, is_ample: bool) -> 
     sets.retain(|set| set.cells() * FEWEST_SERIES_PER_CELL <= series);
 
     let mut kept: Vec<Partition> = Vec::new();
-    let serves =
-        |finer: &Partition, set: &Partition| finer.refines(set) && finer.cells() <= 2 * set.cells();
+    // Most queries are by job alone, and would pay for every needless cell.
+    let jobs = columns.partition(columns.index("job")).labels;
+    let serves = |finer: &Partition, set: &Partition| {
+        finer.refines(set) && finer.cells() <= set.cells() * if set.labels == jobs { 1 } else { 2 }
+    };
     for set in sets {
         if !kept.iter().any(|other| serves(other, &set)) {
             kept.retain(|other| !serves(&set, other));

@@ -6,7 +6,7 @@ mod partition;
 mod passes;
 
 use super::advisor::Origin;
-use super::chunk::SHORT_CHUNK;
+use super::chunk::FIRST_START;
 use super::segment::{Directory, Draft};
 use super::shape::{HORIZON, Wish};
 use crate::model::{Cancel, Interrupted, METRIC_NAME, Matcher, Millis, TimeRange};
@@ -48,7 +48,7 @@ pub(super) fn build(
 ) -> Result<Draft, BuildError> {
     let &Order { metric, start: claimed, end, lookback, wishes, .. } = order;
     let oldest = store.time_range().first.clamp(claimed + Millis(1), end);
-    let start = (oldest - Millis(1)).floor(SHORT_CHUNK);
+    let start = (oldest - Millis(1)).floor(FIRST_START);
     let order = &Order { start, ..*order };
     let matchers = [Matcher::equal(METRIC_NAME, metric)];
     let wishes = wishes.iter().map(|(wish, _)| wish.clone()).collect();

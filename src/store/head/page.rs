@@ -16,7 +16,7 @@ const CAPACITY: usize = u8::MAX as usize;
 /// Fields are read and written as 8-byte words.
 const SLACK: usize = 8;
 /// Fewer samples are quicker to read one by one than in vectors.
-const WORTH_VECTORS: usize = 40;
+const WORTH_VECTORS: usize = 48;
 
 #[derive(Debug, Default)]
 pub struct Page {
@@ -189,8 +189,7 @@ impl Page {
         }
     }
 
-    /// The index of a sample before which none is at or after `time`. If many follow it, the fields
-    /// of the next start on a byte.
+    /// The index of a sample before which none is at or after `time`.
     #[inline]
     fn start_for(&self, time: Millis) -> usize {
         let shortest_gap = i64::from(self.interval).saturating_sub_unsigned(self.jitter.bias());
@@ -198,8 +197,7 @@ impl Page {
             return 0;
         }
         let later = ((self.last - time).0 / shortest_gap) as usize;
-        let start = (usize::from(self.count) - 1).saturating_sub(later);
-        if later < WORTH_VECTORS { start } else { start / 8 * 8 }
+        (usize::from(self.count) - 1).saturating_sub(later)
     }
 
     /// Fills the slices with the times and the scaled values from a [start](Self::start_for) on.
@@ -208,22 +206,40 @@ impl Page {
         let (jitter, step, interval) = (self.jitter, self.step, i64::from(self.interval));
         let (width, fields) = (usize::from(jitter.0 + step.0), values.len() - 1);
         let (mut time, mut value) = (self.last.0, self.value);
-        if jitter.0 == 0 && fields >= WORTH_VECTORS {
-            let (first, steps) = values.split_at_mut(1);
-            let bias = (step.bias() as i64).wrapping_neg();
-            unpack(self.bits.get(from * width / 8..).unwrap_or_default(), width as u32, steps);
-            first[0] =
-                value.wrapping_sub(total(steps)).wrapping_sub(bias.wrapping_mul(fields as i64));
-            add_up(steps, first[0], bias);
-            return line(times, time - interval * fields as i64, interval);
+        if jitter.0 > 0 {
+            (times[fields], values[fields]) = (self.last, value);
+            let mut position = (from + fields) * width;
+            for (own_time, own) in times[..fields].iter_mut().zip(&mut values[..fields]).rev() {
+                position -= width;
+                time -= interval + jitter.load(&self.bits, position);
+                value = value.wrapping_sub(step.load(&self.bits, position + usize::from(jitter.0)));
+                (*own_time, *own) = (Millis(time), value);
+            }
+            return;
         }
-        (times[fields], values[fields]) = (self.last, value);
-        let mut position = (from + fields) * width;
-        for (own_time, own) in times[..fields].iter_mut().zip(&mut values[..fields]).rev() {
-            position -= width;
-            time -= interval + jitter.load(&self.bits, position);
-            value = value.wrapping_sub(step.load(&self.bits, position + usize::from(jitter.0)));
-            (*own_time, *own) = (Millis(time), value);
+        line(times, time - interval * fields as i64, interval);
+        // Every eighth field starts on a byte.
+        let odd = if fields < WORTH_VECTORS { fields } else { from.next_multiple_of(8) - from };
+        let (earlier, later) = values.split_at_mut(odd);
+        if let [first, steps @ ..] = later {
+            *first = value;
+            if !steps.is_empty() {
+                let bias = (step.bias() as i64).wrapping_neg();
+                unpack(
+                    self.bits.get((from + odd) * width / 8..).unwrap_or_default(),
+                    width as u32,
+                    steps,
+                );
+                value = value
+                    .wrapping_sub(total(steps))
+                    .wrapping_sub(bias.wrapping_mul(steps.len() as i64));
+                add_up(steps, value, bias);
+                *first = value;
+            }
+        }
+        match width {
+            0 => earlier.fill(value),
+            _ => walk_back(&self.bits, step, (from + odd) * width, value, earlier),
         }
     }
 
@@ -259,6 +275,17 @@ impl Page {
         out.times.truncate(known + end - start);
         out.values.truncate(known + end - start);
         note_starts(out, known, self.start);
+    }
+}
+
+/// Fills `values` with those before `value`, from the steps that end at the bit `position`.
+#[multiversion(targets("x86_64+bmi2"))]
+fn walk_back(bits: &[u8], step: Field, mut position: usize, mut value: i64, values: &mut [i64]) {
+    let (mask, bias) = (step.mask(), step.bias());
+    for own in values.iter_mut().rev() {
+        position -= usize::from(step.0);
+        value = value.wrapping_sub((load_word(bits, position) & mask).wrapping_sub(bias) as i64);
+        *own = value;
     }
 }
 

@@ -20,7 +20,7 @@ pub struct Piece {
 /// Buffers that are reused from series to series.
 #[derive(Default)]
 pub struct Cursor {
-    samples: Samples,
+    pub(super) samples: Samples,
     previous_times: Vec<Millis>,
     /// One for each part.
     clocks: Vec<Clock>,

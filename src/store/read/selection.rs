@@ -226,6 +226,11 @@ impl Reader<'_> {
         self.read_mut(row, range).map(|samples| &*samples)
     }
 
+    /// What the last read gave.
+    pub fn last_read(&mut self) -> &mut Samples {
+        &mut self.cursor.samples
+    }
+
     /// The caller may change the histograms, which are decoded anew for every read.
     pub fn read_mut(&mut self, row: usize, range: TimeRange) -> Result<&mut Samples, ReadError> {
         let selection = self.selection;
