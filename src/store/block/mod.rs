@@ -150,6 +150,21 @@ impl Block {
         self.undeleted(locator, range)?.iter().try_for_each(|&part| record.read(part, clock, out))
     }
 
+    /// Appends just the values in `range` of a series that has only floats, at the times that the
+    /// clock holds. Does nothing, and says so, for any other.
+    #[inline]
+    pub fn read_values(
+        &self,
+        locator: u64,
+        range: TimeRange,
+        clock: &mut Clock,
+        out: &mut Vec<f64>,
+    ) -> Result<bool, ReadError> {
+        Ok(self.entry.tombstones.is_empty()
+            && self.entry.contents.range.overlaps(range)
+            && Record::at(self, locator)?.read_values(range, clock, out)?)
+    }
+
     pub fn read_exemplars(
         &self,
         locator: u64,

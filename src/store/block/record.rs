@@ -38,6 +38,11 @@ struct ChainSoFar {
 }
 
 impl Clock {
+    /// How many of its times were in the range.
+    pub fn wanted(&self) -> usize {
+        self.wanted.len()
+    }
+
     fn load(
         &mut self,
         mut input: Input<'_>,
@@ -175,14 +180,46 @@ impl<'a> Record<'a> {
                 clock.held = needed;
             }
             if !clock.wanted.is_empty() {
-                match self.chain {
-                    None => self.read_pages(pages, clock, &mut out.values).map_err(malformed)?,
-                    Some(first) => self.read_chain(first, clock, &mut out.values)?,
-                }
+                self.read_floats(pages, clock, &mut out.values)?;
                 self.read_times(clock, out).map_err(malformed)?;
             }
         }
         self.read_histograms(range, out).map_err(malformed)
+    }
+
+    /// As [`Block::read_values`].
+    #[inline]
+    pub fn read_values(
+        &self,
+        range: TimeRange,
+        clock: &mut Clock,
+        out: &mut Vec<f64>,
+    ) -> Result<bool, ReadError> {
+        let mut pages = self.floats;
+        let needed = pages.unsigned().ok().map(|column| (self.block.entry.number, column, range));
+        let is_alike = needed.is_some()
+            && needed == clock.held
+            && self.starts.is_empty()
+            && self.histograms.is_empty();
+        if is_alike && !clock.wanted.is_empty() {
+            self.read_floats(pages, clock, out)?;
+        }
+        Ok(is_alike)
+    }
+
+    #[inline]
+    fn read_floats(
+        &self,
+        pages: Input<'_>,
+        clock: &mut Clock,
+        out: &mut Vec<f64>,
+    ) -> Result<(), ReadError> {
+        match self.chain {
+            None => {
+                self.read_pages(pages, clock, out).map_err(|_| self.file.malformed(self.offset))
+            }
+            Some(first) => self.read_chain(first, clock, out),
+        }
     }
 
     fn page_samples(&self) -> usize {

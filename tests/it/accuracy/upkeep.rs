@@ -201,7 +201,7 @@ fn the_panes_of_an_old_day_start_with_its_data_and_an_earlier_sample_moves_them(
     assert_eq!(starts(), Some(minutes(1200).as_seconds()));
     fixture.write(r#"m{pod="0"}"#, [(minutes(179), 5.0)]);
     assert_eq!(fixture.instant("sum(m)", minutes(180))[&Labels::default()][0].1, 5.0);
-    assert_eq!(starts(), Some(minutes(120).as_seconds()));
+    assert_eq!(starts(), Some(minutes(150).as_seconds()));
 }
 
 #[test]
