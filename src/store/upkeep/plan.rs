@@ -16,7 +16,7 @@ const DAY: Millis = Millis::days(1);
 const LONG_WINDOW: Millis = Millis::days(16);
 /// Samples that are scattered over the ages go into windows that are wider by powers of this.
 pub const WIDENING: i64 = 16;
-/// A merge needs as much free space as it reads, and holds the index that it writes in memory.
+/// A merge needs as much free space as it reads.
 const LARGEST_MERGE: u64 = 4 << 30;
 const FEWEST_TO_MERGE: usize = 4;
 /// A trickle of late samples must not have a large block written again and again.
