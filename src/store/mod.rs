@@ -142,6 +142,11 @@ impl Store {
         self.state.cardinality.get(&self.state.view().active, limit)
     }
 
+    /// How many series are held in memory.
+    pub fn active_series(&self) -> u64 {
+        self.state.view().active.series()
+    }
+
     /// From the oldest sample to the newest.
     pub fn time_range(&self) -> TimeRange {
         self.state.view().range()

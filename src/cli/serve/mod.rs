@@ -1,6 +1,8 @@
 //! `promgrid` with no command: a server's life from its flags to a clean stop.
 
 mod flags;
+#[cfg(target_os = "linux")]
+mod huge_pages;
 mod logging;
 mod signals;
 
@@ -42,6 +44,8 @@ pub fn run_with(
     let opening = Instant::now();
     let engine = Arc::new(Engine::open(options)?);
     server.serve(engine.clone());
+    #[cfg(target_os = "linux")]
+    huge_pages::follow(Arc::downgrade(&engine));
     let seconds = opening.elapsed().as_millis() as f64 / 1e3;
     tracing::info!(url = %server.url(), folder = ?args.storage.path, seconds, "ready");
 
