@@ -38,7 +38,7 @@ enum Command {
     /// Time promgrid beside VictoriaMetrics, with answers checked against Prometheus
     Bench(Box<bench::Args>),
     /// Measure what ten times the input costs, and what a second core gains
-    Scaling,
+    Scaling(bench::scaling::Args),
     /// Compare answers with a Prometheus that scrapes node_exporter and writes to promgrid
     E2e(e2e::Args),
     /// Test the built-in page in Chromium
@@ -59,7 +59,7 @@ fn main() -> anyhow::Result<()> {
         Command::Api(args) => api::run(args),
         Command::Soak(args) => soak::run(args),
         Command::Bench(args) => bench::run(*args),
-        Command::Scaling => bench::scaling::run(),
+        Command::Scaling(args) => bench::scaling::run(args),
         Command::E2e(args) => e2e::run(args),
         Command::Page(args) => page::run(args),
         Command::Shards(args) => shards::run(args),

@@ -14,7 +14,7 @@ use super::{Meter, Result, Scope};
 /// Nanoseconds of work that are worth waking another thread for.
 const WORK_PER_PART: usize = 80_000;
 /// Up to this many nanoseconds, work is light.
-const LIGHT_WORK: usize = 3_000_000;
+const LIGHT_WORK: usize = 12_000_000;
 /// Enough for threads that finish early to even out the rest.
 const PARTS_PER_THREAD: usize = 8;
 

@@ -4,6 +4,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use clap::ValueEnum;
 use promgrid::cli::client::When;
 use promgrid::model::{Millis, Steps};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
@@ -21,12 +22,29 @@ const RECENT: Millis = Millis::minutes(30);
 const STEP: Millis = Millis::seconds(30);
 const TURNS: usize = 7;
 
-pub fn run() -> Result<()> {
+#[derive(clap::Args)]
+pub struct Args {
+    /// All by default
+    parts: Vec<Part>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    Queries,
+    History,
+    Churn,
+}
+
+pub fn run(Args { parts }: Args) -> Result<()> {
     println!("| | | | ratio |\n|---|--:|--:|--:|");
-    queries_and_copies()?;
+    let mut wanted =
+        Part::value_variants().iter().filter(|own| parts.is_empty() || parts.contains(own));
     // The shorter of each pair already has all kinds of upkeep running beside its writes.
-    history("history", Name::History, 0.125, 4.0)?;
-    history("series that came and went", Name::Churn, 0.1, 10.0)
+    wanted.try_for_each(|part| match part {
+        Part::Queries => queries_and_copies(),
+        Part::History => history("history", Name::History, 0.125, 4.0),
+        Part::Churn => history("series that came and went", Name::Churn, 0.07, 10.0),
+    })
 }
 
 fn workload(name: Name, series_scale: f64, history_scale: f64) -> Workload {

@@ -18,9 +18,9 @@ use crate::promql::{self, ParseError};
 
 /// A plan that costs less, in nanoseconds, is run at once by the thread that made it: waking
 /// another and being woken again would be a good part of its time.
-const TINY_COST: f64 = 1e6;
+const TINY_COST: f64 = 12e6;
 /// That thread cannot see its client leave, so a query that proves this slow starts again in a lane.
-const TINY_TIME: Duration = Duration::from_millis(20);
+const TINY_TIME: Duration = Duration::from_millis(200);
 /// A plan that costs less does not queue with the heavy ones.
 const CHEAP_COST: f64 = 20e6;
 /// A query that proves this slow while others wait for its place starts again as a heavy one.

@@ -15,7 +15,7 @@ const MAX_STEPS: usize = 100_000_000;
 /// Only for guessing at costs.
 const USUAL_SCRAPE_INTERVAL: Millis = Millis::seconds(15);
 /// Nanoseconds to find a series' samples, beside about one for each.
-const SEEKING_COST: usize = 500;
+const SEEKING_COST: usize = 250;
 const HISTOGRAM_COST: usize = 150;
 const FEWEST_TO_SHARE: usize = 16;
 /// How far back the sample is sought against which a histogram's reset is detected.

@@ -126,7 +126,7 @@ impl Question<'_> {
             Measure::Sums | Measure::Extremes | Measure::Moments => {
                 steps * (2.0 * cells + 10.0 * groups)
             }
-            Measure::PaneExtremes => panes * (2.0 * cells + 10.0 * groups),
+            Measure::PaneExtremes => panes * 20.0 * cells,
             Measure::Increments | Measure::BucketShares => {
                 steps * bytes / panes / cells.max(1.0) * groups * (20.0 + chained / 4.0)
             }
