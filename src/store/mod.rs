@@ -39,6 +39,7 @@ pub use upkeep::{Shipment, ShippedBlocks, ShippedMetadata};
 pub use write::{Batch, FURTHEST_AHEAD, HashedKey, SeriesRef};
 
 use self::folder::{Disk, Folder};
+use self::read::Precision;
 use self::state::State;
 use self::upkeep::Upkeep;
 use crate::model::{Exemplar, Labels, Matcher, Metadata, TimeRange};
@@ -84,7 +85,17 @@ impl Store {
     /// A snapshot of the series that all matchers accept and that have samples in `range`. It may
     /// also hold series that only have some on both sides of it.
     pub fn select(&self, matchers: &[Matcher], range: TimeRange) -> Result<Selection, ReadError> {
-        self.state.view().select(matchers, range)
+        self.state.view().select(matchers, range, Precision::Exact)
+    }
+
+    /// [`select`](Self::select), and perhaps a few series that have no samples there, which is
+    /// quicker for a caller that reads them all.
+    pub fn select_roughly(
+        &self,
+        matchers: &[Matcher],
+        range: TimeRange,
+    ) -> Result<Selection, ReadError> {
+        self.state.view().select(matchers, range, Precision::Rough)
     }
 
     /// What `select` would find, from the index alone, in microseconds.

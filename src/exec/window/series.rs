@@ -66,7 +66,7 @@ impl Evaluator<'_> {
     ) -> Result<SeriesSet> {
         let range = window.reach(scope.steps);
         let matchers = [matchers, &scope.branch.matchers].concat();
-        let selection = Arc::new(self.environment.store.select(&matchers, range)?);
+        let selection = Arc::new(self.environment.store.select_roughly(&matchers, range)?);
         let (labels, mut meter) = (LabelTable::of_selection(selection.clone()), scope.meter()?);
         meter.charge(labels.len() * labels.bytes_per_row())?;
         let sample_cost = if looks_like_histograms(&selection, range) { HISTOGRAM_COST } else { 1 };

@@ -12,6 +12,13 @@ const PROBES: usize = 32;
 /// How many rows ahead the head's runs are fetched.
 const LOOKAHEAD: usize = 16;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Precision {
+    Exact,
+    /// Some of the rows may have no samples in the range.
+    Rough,
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct TableRef {
     pub part: u32,
@@ -43,13 +50,14 @@ impl<'a> Hits<'a> {
         parts: &'a [Part],
         matchers: &'a [Matcher],
         range: TimeRange,
+        precision: Precision,
     ) -> Result<Self, ReadError> {
         let mut all = Vec::new();
         for (part, position) in parts.iter().zip(0..) {
             let _ =
                 part.scan(matchers, |Candidate { segment, number, table, filter, .. }| {
                     if table.range().overlaps(range) {
-                        let rows = present(part, &table, filter.rows(&table), range)?;
+                        let rows = present(part, &table, filter.rows(&table), range, precision)?;
                         let place = TableRef { part: position, segment: segment as u32, number };
                         if !rows.is_empty() {
                             all.push(TableHits { position: all.len() as u32, place, table, rows });
@@ -94,12 +102,13 @@ fn count(tables: &[TableHits<'_>]) -> usize {
     tables.iter().map(|own| own.rows.len()).sum()
 }
 
-/// At least those of `rows` that have samples in `range`.
+/// Those of `rows` that have samples in `range`.
 fn present(
     part: &Part,
     table: &Table<'_>,
     rows: &[u32],
     range: TimeRange,
+    precision: Precision,
 ) -> Result<Vec<u32>, ReadError> {
     let is_present = |&row: &u32| part.is_present(table, row, range);
     let seem_present = || {
@@ -108,7 +117,8 @@ fn present(
         matches!(part, Part::Head(_))
             && probes.filter(|row| !matches!(is_present(row), Ok(true))).count() <= PROBES / 12
     };
-    if part.all_present(table, range) || rows.len() >= 8 * PROBES && seem_present() {
+    let may_guess = precision == Precision::Rough && rows.len() >= 8 * PROBES;
+    if part.all_present(table, range) || may_guess && seem_present() {
         return Ok(rows.to_vec());
     }
     let mut present = Vec::with_capacity(rows.len());

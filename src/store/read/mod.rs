@@ -13,6 +13,7 @@ use std::sync::Arc;
 pub use cardinality::{Cardinality, CardinalityCache};
 pub use cursor::{Cursor, Piece};
 pub use estimate::Estimate;
+pub use hits::Precision;
 pub use part::Part;
 pub use selection::{Reader, Selection};
 

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::hits::{Hits, TableRef};
+use super::hits::{Hits, Precision, TableRef};
 use super::{Cursor, Part, Piece, View};
 use crate::model::{ABSENT, Dictionary, LabelColumn, Labels, Matcher, Samples, TimeRange};
 use crate::store::ReadError;
@@ -15,7 +15,7 @@ use crate::store::block::Wanted;
 use crate::store::index::{self, Index, Table, join};
 
 /// Series numbered by row, in the order in which they are cheapest to read. That order depends on
-/// their labels alone. Some may have no sample in the range that was selected.
+/// their labels alone.
 #[derive(Default)]
 pub struct Selection {
     parts: Vec<Part>,
@@ -38,9 +38,14 @@ struct Row {
 }
 
 impl View {
-    pub fn select(&self, matchers: &[Matcher], range: TimeRange) -> Result<Selection, ReadError> {
+    pub fn select(
+        &self,
+        matchers: &[Matcher],
+        range: TimeRange,
+        precision: Precision,
+    ) -> Result<Selection, ReadError> {
         let parts = self.indexed_parts(range)?;
-        let hits = Hits::find(&parts, matchers, range)?;
+        let hits = Hits::find(&parts, matchers, range, precision)?;
         let mut rows = Vec::with_capacity(hits.most_in_a_part());
         let mut pieces = Vec::with_capacity(hits.len());
         let Ok(()) = join::<_, Infallible>(hits.lists(), |_, hits| {

@@ -123,3 +123,11 @@ fn one_series_is_found_among_many_and_estimates_follow_the_range() {
         rig.store.flush().unwrap();
     }
 }
+
+#[test]
+fn a_selection_leaves_out_the_one_ended_series_among_many() {
+    let (rig, later) = (Rig::new(), yesterday() + Millis::hours(1));
+    let time = |id| if id == 500 { yesterday() } else { later };
+    rig.write((0..1000).map(|id| float(&format!("m{{id={id}}}"), time(id), 1.0)));
+    assert_eq!(rig.store.select(&metric("m"), TimeRange::at(later)).unwrap().len(), 999);
+}
