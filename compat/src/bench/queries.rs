@@ -109,7 +109,7 @@ const HELD_OUT_PLAIN: &[Template] = &[
     ("peak rate", Instant, "max by (job) (max_over_time(rate(http_request_duration_seconds_count[$rate])[$span:$step]))"),
 ];
 
-/// The held-out ones are for the final figures: nothing is tuned on them.
+/// The held-out ones are for the final figures.
 pub fn dashboard(held_out: bool, span: Millis, step: Millis) -> Vec<Query> {
     let durations = [
         // Grafana's own window, where that is longer than the classic five minutes.
