@@ -291,16 +291,17 @@ fn deletion_and_retention_reach_the_bucket() {
 #[test]
 fn a_clean_stop_uploads_grids_of_the_open_panes() {
     let link = Link::to_new_bucket();
-    let (first, now) = (serve(&link, u64::MAX), Millis::now().floor(Millis::seconds(15)));
-    for pod in 0..PODS {
+    // Just ahead of the clock, and far enough into its chunk for that to be worth a grid.
+    let (first, now) = (serve(&link, u64::MAX), Millis::now().ceil(Millis::minutes(5)));
+    for pod in 0..64 {
         let samples =
-            (-480..=0).map(|scrape| (now + Millis::seconds(15 * scrape), value(pod, scrape)));
-        first.write(&format!(r#"m{{job="{}", pod="{pod}"}}"#, pod / 4), samples);
+            (-40..=0).map(|scrape| (now + Millis::seconds(15 * scrape), value(pod, scrape)));
+        first.write(&format!(r#"m{{job="{}", pod="{pod}"}}"#, pod % 2), samples);
     }
     close_without_orphans(first, &link);
     let query = Query { summaries: Summaries::Prefer, ..Query::instant("count(m)", now) };
     let answer = serve(&link, NO_CACHE).query(&query).unwrap();
-    assert_eq!((points(&answer)[&Labels::default()][0].1, answer.samples_read), (8.0, 0));
+    assert_eq!((points(&answer)[&Labels::default()][0].1, answer.samples_read), (64.0, 0));
 }
 
 #[test]
