@@ -16,6 +16,7 @@ mod quantile;
 mod rate;
 mod row;
 mod running;
+mod select;
 mod slider;
 mod stride;
 #[cfg(test)]

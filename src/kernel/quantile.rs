@@ -2,6 +2,10 @@
 
 use std::hint::select_unpredictable;
 
+use multiversion::multiversion;
+
+use super::select::neighbours;
+
 /// Where a quantile lies among sorted values.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct QuantileRank {
@@ -63,13 +67,15 @@ pub fn quantile_of_sorted(quantile: f64, sorted: &[f64]) -> f64 {
 }
 
 /// The quantile of values in any order, in linear time. It leaves garbage in `values`.
+#[multiversion(targets = "simd")]
 pub fn quantile(quantile: f64, values: &mut [f64]) -> f64 {
     let keys: &mut [i64] = bytemuck::cast_slice_mut(values);
-    keys.iter_mut().for_each(|key| *key = sort_key(f64::from_bits(*key as u64)));
+    for key in &mut *keys {
+        *key = sort_key(f64::from_bits(*key as u64));
+    }
     match QuantileRank::new(quantile, keys.len()) {
         Ok(rank) => {
-            let (_, &mut lower, above) = keys.select_nth_unstable(rank.lower);
-            let upper = above.iter().copied().min().unwrap_or(lower);
+            let (lower, upper) = neighbours(keys, rank.lower);
             rank.interpolate(from_sort_key(lower), from_sort_key(upper))
         }
         Err(value) => value,

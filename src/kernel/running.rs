@@ -2,15 +2,16 @@
 
 use multiversion::multiversion;
 
-use super::{Accumulator, Sum, Windows};
+use super::{Accumulator, MISSING, Sum, Windows};
+
+/// A coarse part, which is a multiple of one large unit and so adds up exactly, and the rest.
+type Parts = [f64; 2];
 
 #[derive(Debug, Default)]
 pub(super) struct RunningSums {
-    /// The two parts of the [`Sum`] of the samples before each index.
-    rounded: Vec<f64>,
-    errors: Vec<f64>,
-    /// Those at each window's start and end, but for one that the output holds.
-    at_edges: [Vec<f64>; 3],
+    /// Of the samples before each index.
+    sums: Vec<Parts>,
+    at_edges: Vec<Parts>,
 }
 
 impl RunningSums {
@@ -20,48 +21,50 @@ impl RunningSums {
         if windows.overlap() < 2 {
             return false;
         }
-        let (least, greatest) = magnitudes(values);
-        let worst_error = greatest * (values.len() as f64).powi(3) * f64::EPSILON.powi(2);
+        let ((least, greatest), count) = (magnitudes(values), values.len() as f64);
+        let worst_error = greatest * count.powi(3) * f64::EPSILON.powi(2);
         let is_safe = worst_error <= least * 1e-14 && greatest < 1e290;
         if is_safe {
-            self.rounded.resize(values.len() + 1, 0.0);
-            self.errors.resize(values.len() + 1, 0.0);
-            let mut sum = Sum::EMPTY;
-            for ((rounded, error), &value) in
-                self.rounded[1..].iter_mut().zip(&mut self.errors[1..]).zip(values)
-            {
-                sum.push(value);
-                (*rounded, *error) = (sum.rounded, sum.error);
-            }
+            self.sums.resize(values.len() + 1, [0.0; 2]);
+            add_up(values, 2.0 * greatest * count, &mut self.sums[1..]);
         }
         is_safe
     }
 
     pub fn totals(&mut self, as_means: bool, windows: &Windows, out: &mut [f64]) {
-        self.at_edges.iter_mut().for_each(|column| column.resize(out.len(), 0.0));
-        let [end_errors, starts, start_errors] = &mut self.at_edges;
-        windows.gather_last(&self.rounded, 0, out);
-        windows.gather_last(&self.errors, 0, end_errors);
-        windows.gather_first(&self.rounded, starts);
-        windows.gather_first(&self.errors, start_errors);
-        subtract(out, &self.at_edges, windows.bounds(), as_means);
-        windows.finish(out, 1, |value, _| value);
+        let at_edges = windows.gather_edges(&self.sums, &mut self.at_edges);
+        subtract(at_edges, windows.bounds(), as_means, out);
     }
 }
 
+/// No sum is more than half of `beyond`, so adding that rounds a value to a unit that all sums hold.
 #[multiversion(targets = "simd")]
-fn subtract(ends: &mut [f64], at_edges: &[Vec<f64>; 3], bounds: (&[u32], &[u32]), as_means: bool) {
-    let count = ends.len();
-    let [end_errors, starts, start_errors] = at_edges.each_ref().map(|column| &column[..count]);
-    let (firsts, stops) = (&bounds.0[..count], &bounds.1[..count]);
-    for i in 0..count {
-        let mut sum = Sum { rounded: ends[i], error: end_errors[i] - start_errors[i] };
-        sum.push(-starts[i]);
-        // Rounding again leaves the error small beside the sum, as dividing needs it to be.
-        let error = std::mem::take(&mut sum.error);
-        sum.push(error);
-        ends[i] =
-            if as_means { sum.divided_by(f64::from(stops[i] - firsts[i])) } else { sum.value() };
+fn add_up(values: &[f64], beyond: f64, sums: &mut [Parts]) {
+    for (parts, value) in sums.iter_mut().zip(values) {
+        let coarse = (value + beyond) - beyond;
+        *parts = [coarse, value - coarse];
+    }
+    let add = |a: Parts, b: Parts| [a[0] + b[0], a[1] + b[1]];
+    // Two at a time, of which neither waits for the other.
+    let ((pairs, rest), mut sum) = (sums.as_chunks_mut(), [0.0; 2]);
+    for pair in pairs {
+        let [first, second] = *pair;
+        *pair = [add(sum, first), add(sum, add(first, second))];
+        sum = pair[1];
+    }
+    rest.iter_mut().for_each(|last| *last = add(sum, *last));
+}
+
+#[multiversion(targets = "simd")]
+fn subtract(at_edges: [&[Parts]; 2], bounds: (&[u32], &[u32]), as_means: bool, out: &mut [f64]) {
+    let [before, after] = at_edges.map(|sums| &sums[..out.len()]);
+    let (firsts, ends) = (&bounds.0[..out.len()], &bounds.1[..out.len()]);
+    for i in 0..out.len() {
+        let mut sum = Sum { rounded: after[i][0] - before[i][0], error: 0.0 };
+        sum.push(after[i][1] - before[i][1]);
+        let count = ends[i] - firsts[i];
+        let total = if as_means { sum.divided_by(count.into()) } else { sum.rounded };
+        out[i] = if count > 0 { total } else { MISSING };
     }
 }
 

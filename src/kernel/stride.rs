@@ -132,7 +132,7 @@ pub(super) fn gather<T: Copy>(items: &[T], indices: &[u32], back: usize, out: &m
 }
 
 #[inline(always)]
-fn gather_singly<T: Copy>(items: &[T], indices: &[u32], back: usize, out: &mut [T]) {
+pub(super) fn gather_singly<T: Copy>(items: &[T], indices: &[u32], back: usize, out: &mut [T]) {
     for (out, &index) in out.iter_mut().zip(indices) {
         *out = *items.get((index as usize).wrapping_sub(back)).unwrap_or(&items[0]);
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use multiversion::multiversion;
 
-use super::stride::{count_samples, gather};
+use super::stride::{count_samples, gather, gather_singly};
 use super::{Accumulator, MISSING};
 use crate::model::{Millis, Steps, TimeRange};
 
@@ -148,6 +148,17 @@ impl Windows {
     /// The same for the item that lies `back` before the window's end: 1 for its last sample.
     pub(super) fn gather_last<T: Copy>(&self, items: &[T], back: usize, out: &mut [T]) {
         gather(items, self.bounds().1, back, out);
+    }
+
+    /// Of one item for each place between samples, those at the live windows' starts and ends.
+    pub(super) fn gather_edges<'a, T: Copy + Default>(
+        &self,
+        items: &[T],
+        buffer: &'a mut Vec<T>,
+    ) -> [&'a [T]; 2] {
+        buffer.resize(self.counts.len(), T::default());
+        gather_singly(items, &self.counts, 0, buffer);
+        [&buffer[..self.live.len()], &buffer[self.ends_at..]]
     }
 
     /// Replaces each live step's value by a function of it and its window's number of samples,
