@@ -7,7 +7,7 @@ use super::{Environment, ExecError, Result, Rows, Scalar, Scope};
 use super::{combine, distribution, group, pointwise, relabel, sort, summary, window};
 use crate::ir::{Aggregate, Dag, Function, Intent, Node, NodeId, Reduction};
 use crate::model::Steps;
-use crate::plan::Plan;
+use crate::plan::{Plan, Summary};
 
 /// The walk recurses, so at every multiple of this depth it moves to a new thread's stack.
 const DEPTH_PER_STACK: usize = 32;
@@ -96,6 +96,14 @@ impl<'a> Evaluator<'a> {
             Node::ToRow(input) => self.scalar(*input, scope).map(Rows::of_scalar),
             other => Err(ExecError::Misplaced(other.name())),
         }
+    }
+
+    /// Whether the node's groups come from cells, which mostly takes one core and shares no work
+    /// with other nodes.
+    pub(super) fn reads_grid(&self, node: NodeId, scope: &Scope) -> bool {
+        let summary = self.plan.estimator(node).map(|estimator| &estimator.summary);
+        !scope.is_exact
+            && matches!(summary, Some(Summary::Grid(own)) if !own.is_by_series && !own.is_of_panel())
     }
 
     /// Whether nothing is asked of the node's rows but whether there are any.

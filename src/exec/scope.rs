@@ -27,6 +27,8 @@ pub struct Scope {
     /// How many nodes lie between here and the root.
     pub(super) depth: usize,
     pub(super) branch: Arc<Branch>,
+    /// Counts the samples that are read under it, and those that digests stand in for.
+    seen: Arc<AtomicU64>,
     query: Arc<Query>,
 }
 
@@ -68,6 +70,7 @@ impl Scope {
             detail: Detail::Whole,
             depth: 0,
             branch: Arc::new(Branch { is_main: true, ..Branch::default() }),
+            seen: Arc::default(),
             query: Arc::new(Query {
                 budget: environment.budget.clone(),
                 cancel: environment.cancel.clone(),
@@ -127,11 +130,13 @@ impl Scope {
 
     pub(super) fn count_samples(&self, count: u64) {
         self.query.samples_read.fetch_add(count, Relaxed);
+        self.seen.fetch_add(count, Relaxed);
     }
 
     /// Notes what a reader of digests has done for the scope's node.
     pub(super) fn count_digested(&self, kind: SummaryKind, tally: Tally) {
         self.count_samples(tally.raw_samples);
+        self.seen.fetch_add(tally.summarised_samples, Relaxed);
         let mut digested = self.query.digested.lock();
         match digested.iter_mut().find(|(node, ..)| *node == self.node) {
             Some((.., known)) => known.add(tally),
@@ -144,11 +149,13 @@ impl Scope {
         self.query.digested.lock().clone()
     }
 
-    /// Those read, and those that digests stood in for.
+    /// Starts a count of [`samples_seen`](Self::samples_seen) of its own.
+    pub(super) fn counting(self) -> Self {
+        Self { seen: Arc::default(), ..self }
+    }
+
     pub(super) fn samples_seen(&self) -> u64 {
-        let digested = self.query.digested.lock();
-        let summarised = digested.iter().map(|(.., tally)| tally.summarised_samples);
-        summarised.fold(self.samples_read(), u64::saturating_add)
+        self.seen.load(Relaxed)
     }
 
     pub fn budget(&self) -> &Budget {

@@ -5,6 +5,7 @@
 
 use super::{filter, key_of, matched};
 use crate::exec::group::presence;
+use crate::exec::parallel::side_by_side;
 use crate::exec::pointwise::Operator;
 use crate::exec::{Evaluator, ExecError, Groups, LabelTable, Result, Row, Rows, Scope};
 use crate::ir::{Cardinality, Float, Join, Key, Operation};
@@ -13,8 +14,13 @@ use crate::model::METADATA;
 
 pub(in crate::exec) fn join(evaluator: &Evaluator<'_>, join: &Join, scope: &Scope) -> Result<Rows> {
     let operands = scope.for_operands_of(join.operation);
-    let (left, right) =
-        (evaluator.rows(join.left, &operands)?, evaluator.rows(join.right, &operands)?);
+    let (right, left) = side_by_side(
+        join.left != join.right
+            && [join.left, join.right].into_iter().all(|side| evaluator.reads_grid(side, scope)),
+        || evaluator.rows(join.right, &operands),
+        || evaluator.rows(join.left, &operands),
+    );
+    let (left, right) = (left?, right?);
     let (many, one) = if is_many_on_right(join) { (right, left) } else { (left, right) };
     // As in Prometheus, the left fill value always goes to the "many" side.
     let fill = |side, other, value| filled(side, other, value, &join.key, scope);

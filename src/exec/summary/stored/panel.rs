@@ -53,13 +53,13 @@ pub(super) fn evaluate(
     let panel = panel.filter(|_| steps.count > 1);
     let unknown = (0..steps.count).filter(|&step| is_wanted[step] && !exact.is_answered[step]);
     for run in runs(unknown, steps) {
-        let (own, before) = (scope.exact().at(steps.slice(run.clone())), scope.samples_seen());
+        let own = scope.exact().at(steps.slice(run.clone())).counting();
         let mut rows = evaluator.rows(node, &own)?;
         if let Some(panel) =
             panel.as_ref().filter(|panel| panel.has_room_for(rows.len() * run.len()))
         {
             let frame = rows.materialise(&own)?;
-            keep(evaluator, panel, &frame, scope.samples_seen() - before, scope);
+            keep(evaluator, panel, &frame, own.samples_seen(), scope);
             rows = frame.into();
         }
         exact.parts.push((own.steps, rows));
