@@ -36,7 +36,15 @@ impl Grids {
     pub(super) fn room(&self, store: &Store, Floor(floor): Floor) -> Room {
         let limit = self.file_limit(store);
         let free = limit.saturating_sub(self.file_bytes.load(Relaxed));
-        Room { limit, free, floor, is_ample: store.bytes() <= SMALL_STORE, now: Millis::now() }
+        let (is_ample, stored) = (store.bytes() <= SMALL_STORE, store.time_range());
+        Room {
+            limit,
+            free,
+            floor,
+            is_ample,
+            history: stored.last - stored.first,
+            now: Millis::now(),
+        }
     }
 
     pub(super) fn keep_within_limit(&self, store: &Store, Floor(floor): &mut Floor) {

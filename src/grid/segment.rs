@@ -22,7 +22,7 @@ use crate::codec::Malformed;
 use crate::model::{BUCKET_LABEL, Millis};
 
 /// Ends in the format's version. A file with another is rebuilt, like a damaged one.
-const MAGIC: [u8; 8] = *b"PGRIDS\x00\x01";
+const MAGIC: [u8; 8] = *b"PGRIDS\x00\x02";
 /// The magic, then the directory's length and checksum.
 const HEADER_BYTES: usize = 16;
 /// What a file takes on disk is a multiple of this.

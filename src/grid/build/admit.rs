@@ -15,6 +15,8 @@ use crate::model::{BUCKET_LABEL, Millis};
 const FEW_CELLS: usize = 32;
 /// A sheet of this worth seldom has to go.
 const SAFE_WORTH: f64 = 20.0;
+/// A pane is seldom a query's step until the store holds so many of them.
+const FEWEST_STEPS: i64 = 24;
 /// All cells of a grid are open while it is built, at up to 40 bytes for each pane.
 const MOST_OPEN_PANES: usize = 8 << 20;
 const OPEN_PANES_PER_SERIES: usize = 256;
@@ -28,6 +30,8 @@ pub(in crate::grid) struct Room {
     pub floor: f64,
     /// Whether there is so little data that even poor grids cost next to nothing.
     pub is_ample: bool,
+    /// From the store's first sample to its last.
+    pub history: Millis,
     pub now: Millis,
 }
 
@@ -53,14 +57,20 @@ pub(super) fn admit(
     samples: f64,
     order: &Order<'_>,
 ) -> Vec<Choice> {
-    let Room { limit, free, floor, is_ample, now } = order.room;
+    let Room { limit, free, floor, is_ample, history, now } = order.room;
     // A segment that will be built again as part of a long one is mostly read at short steps.
     let (length, lives) = (order.end - order.start, samples / columns.rows.max(1) as f64);
     let is_brief = length <= SHORT_CHUNK
         && now - order.end < LONG_CHUNK
         && 4.0 * lives >= (length.0 / FINEST_PANE.0) as f64;
-    for choice in choices.iter_mut().filter(|own| is_brief && is_coarse_by_labels(&own.shape)) {
-        choice.appeal /= 2.0;
+    for Choice { shape, appeal, origin, .. } in choices.iter_mut().filter(|_| is_brief) {
+        *appeal *= match shape.measure.family() {
+            Family::Series if *origin == Origin::Default => {
+                (history.0 as f64 / (shape.pane * FEWEST_STEPS).0 as f64).min(1.0)
+            }
+            _ if is_coarse_by_labels(shape) => 0.5,
+            _ => 1.0,
+        };
     }
     let mut rated = Vec::from_iter(choices.into_iter().map(|choice| {
         let bytes = estimated_bytes(&choice, columns, samples, order);
@@ -103,31 +113,37 @@ fn is_coarse_by_labels(shape: &Shape) -> bool {
     !shape.is_fine() && !matches!(shape.measure.family(), Family::Series | Family::Items)
 }
 
-/// Drops the default grids that a finer one, with a safe place in the budget, answers for nearly
-/// as quickly. That one takes over their appeal.
+/// Drops the default grids that a finer one answers for nearly as quickly, where that one is well
+/// worth the bytes that it takes beyond theirs. It takes over their appeal.
 fn drop_needless(rated: &mut Vec<Rated>, floor: f64, is_brief: bool) {
+    let serves = |finer: &Choice, Choice { shape, partition, origin, .. }: &Choice| {
+        *origin == Origin::Default
+            && finer.shape.measure == shape.measure
+            && (finer.shape.pane == shape.pane || is_brief && is_coarse_by_labels(shape))
+            && finer.partition.refines(partition)
+            && finer.partition.cells() <= FEW_CELLS.max(4 * partition.cells())
+    };
     rated
         .sort_by_key(|Rated { choice, .. }| (Reverse(choice.partition.cells()), choice.shape.pane));
-    let mut kept: Vec<Rated> = Vec::new();
-    for coarse in rated.drain(..) {
-        let Choice { shape, partition, appeal, origin } = &coarse.choice;
-        let serves = |finer: &&mut Rated| {
-            let own = &finer.choice;
-            own.shape.measure == shape.measure
-                && (own.shape.pane == shape.pane || is_brief && is_coarse_by_labels(shape))
-                && own.partition.refines(partition)
-                && own.partition.cells() <= FEW_CELLS.max(4 * partition.cells())
-                && finer.worth >= SAFE_WORTH.max(2.0 * floor)
-        };
-        match kept.iter_mut().rev().find(serves).filter(|_| *origin == Origin::Default) {
-            Some(finer) => {
-                finer.worth *= 1.0 + appeal / finer.choice.appeal;
-                finer.choice.appeal += appeal;
+    let is_safe = |index: usize| {
+        let Rated { worth, bytes, choice } = &rated[index];
+        let served = rated[index + 1..].iter().filter(|coarse| serves(choice, &coarse.choice));
+        let spared = served.map(|coarse| coarse.bytes).sum::<f64>();
+        worth * bytes >= SAFE_WORTH.max(2.0 * floor) * (bytes - spared)
+    };
+    let are_safe = Vec::from_iter((0..rated.len()).map(is_safe));
+    let mut kept: Vec<(Rated, bool)> = Vec::new();
+    for (coarse, is_safe) in rated.drain(..).zip(are_safe) {
+        let mut safe = kept.iter_mut().rev().filter(|(_, is_safe)| *is_safe);
+        match safe.find(|(finer, _)| serves(&finer.choice, &coarse.choice)) {
+            Some((finer, _)) => {
+                finer.worth *= 1.0 + coarse.choice.appeal / finer.choice.appeal;
+                finer.choice.appeal += coarse.choice.appeal;
             }
-            None => kept.push(coarse),
+            None => kept.push((coarse, is_safe)),
         }
     }
-    *rated = kept;
+    rated.extend(kept.into_iter().map(|(rated, _)| rated));
 }
 
 fn estimated_bytes(
@@ -142,7 +158,7 @@ fn estimated_bytes(
     // Erring low is the lesser fault: what is built too large is trimmed by its real size.
     let sketch = |values: f64| match values <= 8.0 {
         true => 8.0 * values,
-        false => (10.0 + 8.0 * values.sqrt()).min(300.0),
+        false => (10.0 + 3.0 * values.sqrt()).min(150.0),
     };
     let series = columns.rows as f64;
     let buckets = columns
@@ -163,6 +179,6 @@ fn estimated_bytes(
         Measure::SeriesLatest | Measure::SeriesSums => per_series(1.0),
         Measure::SeriesExtremes | Measure::SeriesIncrease => per_series(2.0),
         Measure::SeriesMoments => per_series(14.0),
-        Measure::SeriesQuantiles => per_series(sketch(samples / series / panes.max(1.0)).min(80.0)),
+        Measure::SeriesQuantiles => per_series(sketch(samples / series / panes.max(1.0)).min(60.0)),
     }
 }

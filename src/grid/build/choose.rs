@@ -9,8 +9,10 @@ use crate::grid::shape::{Family, LabelSet, Measure, Shape};
 use crate::model::{BUCKET_LABEL, TimeRange};
 use crate::store::{ReadError, Selection};
 
-/// A cell of fewer series than this is no quicker to read than they are.
+/// A cell of fewer series than this is never worth its bytes.
 const FEWEST_SERIES_PER_CELL: usize = 2;
+/// A cell takes about as long to read as so many series, which a grid does not save.
+const CELL_COST: f64 = 3.0;
 /// Labels go into the common grid for as long as its cells keep this many series.
 const SERIES_PER_COMMON_CELL: usize = 16;
 /// Each set of labels costs a little for every sample written.
@@ -34,7 +36,10 @@ impl Choice {
     /// were its own, or the open segment, which is the most read, would have the poorest grids.
     pub fn worth(&self, samples: f64, bytes: f64, order: &Order<'_>) -> f64 {
         let reach = order.end - self.shape.panes(order.start, order.end).origin;
-        self.appeal * samples * (reach.0 as f64 / (order.end - order.start).0 as f64) / bytes
+        let series = self.partition.cell_of.len() as f64;
+        let saved = series / (series + CELL_COST * self.partition.cells() as f64);
+        self.appeal * saved * samples * (reach.0 as f64 / (order.end - order.start).0 as f64)
+            / bytes
     }
 }
 
@@ -59,8 +64,9 @@ impl Nature {
             (Self::NativeHistogram, _)
             | (Self::Constant | Self::Gauge | Self::Counter, BucketShares) => 0.0,
             (_, Kll | TDigest | DistinctItems | HeavyItems) => 0.0,
-            // A quantile takes the longest from raw samples.
-            (Self::Gauge, DdSketch | SeriesQuantiles) => 3.0,
+            // From raw samples, a quantile takes so many times as long as a sum.
+            (Self::Gauge, DdSketch) => 4.0,
+            (Self::Gauge, SeriesQuantiles) => 3.0,
             (Self::Gauge, Sums) | (Self::Counter, Increments) | (_, BucketShares) => 1.0,
             // These serve any labels.
             (Self::Gauge, SeriesLatest)

@@ -39,20 +39,25 @@ impl Bins {
     }
 
     /// Adds to consecutive bins.
-    #[inline]
-    pub fn add_run(&mut self, first: Key, counts: impl ExactSizeIterator<Item = u32>) {
-        if self.cover(first, counts.len()) {
-            let bins = &mut self.window[(first - self.first) as usize..];
-            bins.iter_mut().zip(counts).for_each(|(bin, count)| *bin += count);
-        } else {
-            let filled = (first..).zip(counts).filter(|&(_, count)| count > 0);
-            filled.for_each(|(key, count)| self.add(key, count));
+    #[inline(always)]
+    pub fn add_run(&mut self, first: Key, counts: &[u32]) {
+        let from = self.window.get_mut(first.wrapping_sub(self.first) as usize..);
+        match from.and_then(|bins| bins.get_mut(..counts.len())) {
+            Some(bins) => bins.iter_mut().zip(counts).for_each(|(bin, count)| *bin += count),
+            None => self.add_one_by_one(first, counts),
         }
+    }
+
+    #[cold]
+    fn add_one_by_one(&mut self, first: Key, counts: &[u32]) {
+        let filled = (first..).zip(counts).filter(|&(_, &count)| count > 0);
+        filled.for_each(|(key, &count)| self.add(key, count));
     }
 
     pub fn merge(&mut self, other: &Self) {
         if !other.window.is_empty() {
-            self.add_run(other.first, other.window.iter().copied());
+            self.cover(other.first, other.window.len());
+            self.add_run(other.first, &other.window);
         }
         other.strays.iter().for_each(|&(key, count)| self.add(key, count));
     }
@@ -73,7 +78,7 @@ impl Bins {
 
     /// Grows the window over `length` bins from `first`, unless they are too far away.
     #[inline]
-    fn cover(&mut self, first: Key, length: usize) -> bool {
+    pub fn cover(&mut self, first: Key, length: usize) -> bool {
         if self.window.is_empty() {
             self.first = first;
         }

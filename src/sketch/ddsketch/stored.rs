@@ -3,17 +3,25 @@
 //! ```text
 //! sketch = varint(2n + 1) float64{n}      n exact values
 //!        | run* 0
-//! run    = varint(8 bins + 2 log2(width)) zigzag(first key - previous run's end) uint{bins}
+//! run    = varint(2 bins) zigzag(first key - previous run's end) block{bins / 32, rounded up}
+//! block  = depth:u8 plane:u32{depth}      bit i of plane p is bit p of the i-th count
 //! ```
+//!
+//! Most counts are small, and those of neighbours alike, so a bin takes two or three bits.
+
+use multiversion::multiversion;
 
 use super::{DdSketch, EXACT_VALUES, Key};
-use crate::sketch::bytes::{BadSketch, put, put_float, require, take, take_bytes, take_float};
+use crate::sketch::bytes::{
+    BadSketch, put, put_float, require, take, take_array, take_bytes, take_float,
+};
 
-/// A run ends at more empty bins than this, which would cost more to read than a new run's header.
-const MAX_EMPTY: usize = 4;
+const BLOCK: usize = u32::BITS as usize;
+/// A run ends at more empty bins than this, which would take more bytes than a new run's header.
+const MAX_EMPTY: usize = 2 * BLOCK;
 
 impl DdSketch {
-    /// Appends the sketch to `out`, at about a byte for each bin in use.
+    /// Appends the sketch to `out`.
     pub fn write(&mut self, out: &mut Vec<u8>) {
         if self.is_exact() {
             put(out, 2 * self.exact.len() + 1);
@@ -25,7 +33,9 @@ impl DdSketch {
             let mut from = 0;
             while let Some(run) = next_run(counts, from) {
                 from = run.end;
-                write_run(out, first + run.start as Key - end, &counts[run]);
+                put(out, 2 * run.len());
+                put(out, first + run.start as Key - end);
+                write_blocks(&counts[run], out);
                 end = first + from as Key;
             }
         }
@@ -45,31 +55,13 @@ impl DdSketch {
         let mut end = 0;
         while header != 0 {
             let first = end + i64::from(take::<Key>(bytes)?);
-            let bins = header as usize / 8;
+            let bins = header as usize / 2;
             end = first + bins as i64;
             let (lowest, highest) = (self.mapping.nan().into(), self.mapping.infinity().into());
             require(bins > 0 && first >= lowest && end - 1 <= highest, "bin")?;
-            match header % 8 {
-                0 => self.merge_run::<1>(first as Key, take_bytes(bytes, bins)?),
-                2 => self.merge_run::<2>(first as Key, take_bytes(bytes, 2 * bins)?),
-                4 => self.merge_run::<4>(first as Key, take_bytes(bytes, 4 * bins)?),
-                _ => Err(BadSketch::Impossible("width of counts")),
-            }?;
+            merge_blocks(self, first as Key, bins, bytes)?;
             header = take(bytes)?;
         }
-        Ok(())
-    }
-
-    #[inline]
-    fn merge_run<const WIDTH: usize>(&mut self, first: Key, run: &[u8]) -> Result<(), BadSketch> {
-        let counts = run.as_chunks::<WIDTH>().0.iter().map(|count| {
-            let mut widened = [0; 4];
-            widened[..WIDTH].copy_from_slice(count);
-            u32::from_le_bytes(widened)
-        });
-        let total = counts.clone().map(u64::from).sum();
-        self.binned += self.make_room(total)?;
-        self.bins.add_run(first, counts);
         Ok(())
     }
 }
@@ -84,14 +76,40 @@ fn next_run(counts: &[u32], from: usize) -> Option<std::ops::Range<usize>> {
     Some(start..end)
 }
 
-fn write_run(out: &mut Vec<u8>, gap: Key, counts: &[u32]) {
-    let bits = counts.iter().fold(0, |bits, count| bits | count);
-    let log_width = usize::from(bits > 0xff) + usize::from(bits > 0xffff);
-    put(out, 8 * counts.len() + 2 * log_width);
-    put(out, gap);
-    match log_width {
-        0 => out.extend(counts.iter().map(|&count| count as u8)),
-        1 => out.extend(counts.iter().flat_map(|&count| (count as u16).to_le_bytes())),
-        _ => out.extend(counts.iter().flat_map(|count| count.to_le_bytes())),
+#[multiversion(targets("x86_64+avx2+lzcnt"))]
+fn write_blocks(counts: &[u32], out: &mut Vec<u8>) {
+    for counts in counts.chunks(BLOCK) {
+        let mut block = [0; BLOCK];
+        block[..counts.len()].copy_from_slice(counts);
+        let depth = u32::BITS - block.iter().fold(0, |bits, count| bits | count).leading_zeros();
+        out.push(depth as u8);
+        for bit in 0..depth {
+            let plane = (0..BLOCK).fold(0, |plane, bin| plane | (block[bin] >> bit & 1) << bin);
+            out.extend(plane.to_le_bytes());
+        }
     }
+}
+
+#[multiversion(targets("x86_64+avx512f+popcnt", "x86_64+avx2+popcnt"))]
+fn merge_blocks(
+    sketch: &mut DdSketch,
+    first: Key,
+    bins: usize,
+    bytes: &mut &[u8],
+) -> Result<(), BadSketch> {
+    sketch.bins.cover(first, bins.next_multiple_of(BLOCK));
+    for start in (0..bins).step_by(BLOCK) {
+        let [depth] = take_array(bytes)?;
+        require(u32::from(depth) <= u32::BITS, "depth of counts")?;
+        let planes = take_bytes(bytes, usize::from(depth) * size_of::<u32>())?.as_chunks().0;
+        let in_run = u32::MAX >> (start + BLOCK).saturating_sub(bins);
+        let (mut counts, mut total) = ([0; BLOCK], 0);
+        for plane in planes.iter().rev().map(|&plane| u32::from_le_bytes(plane) & in_run) {
+            counts = std::array::from_fn(|bin| 2 * counts[bin] + (plane >> bin & 1));
+            total = 2 * total + u64::from(plane.count_ones());
+        }
+        sketch.binned += sketch.make_room(total)?;
+        sketch.bins.add_run(first + start as Key, &counts);
+    }
+    Ok(())
 }

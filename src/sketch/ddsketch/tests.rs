@@ -102,12 +102,12 @@ fn neighbours_of_opposite_signs_void_the_bound() {
 }
 
 #[test]
-fn a_bin_takes_a_byte_and_an_outlier_a_few() {
-    // From 1,000 to 8,000 are three powers of two, of 39 bins each.
-    let mut values: Vec<f64> = (1000..8000).map(f64::from).collect();
-    assert!(bytes_of(&values).len() <= 3 * 39 + 8);
+fn a_bin_takes_the_bits_of_its_count_and_an_outlier_a_few_bytes() {
+    // From 1,000 to 8,000 are three powers of two, of 39 bins each: four blocks of counts under 4.
+    let mut values: Vec<f64> = (1000..8000).step_by(60).map(f64::from).collect();
+    assert!(bytes_of(&values).len() <= 4 * (1 + 2 * 4) + 6);
     values.insert(0, 1e300);
-    assert!(bytes_of(&values).len() <= 3 * 39 + 16);
+    assert!(bytes_of(&values).len() <= 4 * (1 + 2 * 4) + 6 + 9);
     assert!(sketch_of(&values).heap_bytes() < 2048);
 }
 
@@ -123,7 +123,7 @@ fn damaged_bytes_are_refused_or_read_without_a_panic() {
             sketch.quantile(0.5);
         }
     }
-    let beyond_infinity = [8, 0xfe, 0xff, 0xff, 0x7f, 1, 0];
+    let beyond_infinity = [2, 0xfe, 0xff, 0xff, 0x7f, 0, 0];
     let refusal = sketch_of(&[]).merge_bytes(&mut &beyond_infinity[..]);
     assert_eq!(refusal, Err(BadSketch::Impossible("bin")));
 }
