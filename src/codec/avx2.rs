@@ -4,9 +4,6 @@ use std::arch::x86_64::*;
 
 use super::bits::mask;
 
-/// Eight values take `width` bytes, and their last pair is loaded as 16 bytes.
-const WINDOW: usize = 3 * 64 / 4 + 16;
-
 /// Each pair of eight values is loaded into one half of a vector, where a shuffle gives each value
 /// its own 8 bytes and a shift aligns it.
 #[derive(Clone, Copy)]
@@ -32,42 +29,28 @@ static SPREADS: [Spread; 65] = {
     spreads
 };
 
+/// Says how many values it has unpacked, which is all but the last few.
 #[target_feature(enable = "avx2")]
-pub fn unpack(bytes: &[u8], width: u32, out: &mut [i64]) {
+pub fn unpack(bytes: &[u8], width: u32, out: &mut [i64]) -> usize {
     let (keep, width) = (_mm256_set1_epi64x(mask(width) as i64), width.min(64) as usize);
     let [shuffles, shifts]: [[__m256i; 2]; 2] =
         bytemuck::cast([SPREADS[width].shuffles, SPREADS[width].shifts]);
-    let eight = |window: &[u8; WINDOW]| -> [i64; 8] {
+    let mut done = 0;
+    for values in out.as_chunks_mut::<8>().0 {
+        let start = done / 8 * width;
+        let Some(window) = bytes.get(start..start + pair_at(3, width) + 16) else { break };
         let four = |half: usize| {
             let pair = |pair| window[pair_at(2 * half + pair, width)..].as_ptr().cast();
-            // SAFETY: at a width of up to 64, the window ends 16 bytes after its last pair starts.
+            // SAFETY: the window ends 16 bytes after its last pair starts.
             let loaded = unsafe { _mm256_loadu2_m128i(pair(1), pair(0)) };
             _mm256_and_si256(
                 _mm256_srlv_epi64(_mm256_shuffle_epi8(loaded, shuffles[half]), shifts[half]),
                 keep,
             )
         };
-        bytemuck::cast([four(0), four(1)])
-    };
-    let mut done = 0;
-    for values in out.as_chunks_mut().0 {
-        let Some(window) = bytes[done / 8 * width..].first_chunk() else { break };
-        (*values, done) = (eight(window), done + 8);
+        (*values, done) = (bytemuck::cast([four(0), four(1)]), done + 8);
     }
-    if done == out.len() {
-        return;
-    }
-    // The last bytes are read from a copy that has zeros after them.
-    let (rest, mut padded) = (&bytes[done / 8 * width..], [0; 2 * WINDOW]);
-    let rest = &rest[..rest.len().min(WINDOW).min(((out.len() - done) * width).div_ceil(8))];
-    padded[..rest.len()].copy_from_slice(rest);
-    for (index, values) in out[done..].chunks_mut(8).enumerate() {
-        let unpacked = padded[WINDOW.min(index * width)..].first_chunk().map_or([0; 8], eight);
-        match values.first_chunk_mut() {
-            Some(whole) => *whole = unpacked,
-            None => values.copy_from_slice(&unpacked[..values.len()]),
-        }
-    }
+    done
 }
 
 /// Returns the last sum.

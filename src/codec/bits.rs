@@ -21,15 +21,15 @@ pub fn mask(width: u32) -> u64 {
 #[inline]
 pub fn load_word(bytes: &[u8], position: usize) -> u64 {
     #[cold]
-    fn padded(rest: &[u8]) -> u64 {
-        rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
+    fn padded(bytes: &[u8]) -> u64 {
+        bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
     }
     let start = position / 8;
-    let word = match bytes.get(start..start + 8).and_then(<[u8]>::first_chunk) {
-        Some(word) => u64::from_le_bytes(*word),
-        None => padded(bytes.get(start..).unwrap_or_default()),
-    };
-    word >> (position % 8)
+    if let Some(word) = bytes.get(start..start + 8).and_then(<[u8]>::first_chunk) {
+        return u64::from_le_bytes(*word) >> (position % 8);
+    }
+    let last = bytes.last_chunk().map_or_else(|| padded(bytes), |last| u64::from_le_bytes(*last));
+    last.unbounded_shr((position - bytes.len().saturating_sub(8) * 8).min(64) as u32)
 }
 
 pub fn packed_length(count: usize, width: u32) -> usize {
@@ -58,31 +58,80 @@ pub fn pack(values: &[i64], width: u32, out: &mut Vec<u8>) {
 /// Fills `out` from the start of `bytes`. Bits past their end are zero.
 #[inline]
 pub fn unpack(bytes: &[u8], width: u32, out: &mut [i64]) {
-    if width == 0 {
-        return out.fill(0);
-    }
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        // SAFETY: the processor has just been seen to have AVX2.
-        return unsafe { super::avx2::unpack(bytes, width, out) };
-    }
-    for (index, value) in out.iter_mut().enumerate() {
-        *value = (load_word(bytes, index * width as usize) & mask(width)) as i64;
+    match Vectors::widest() {
+        _ if width == 0 => out.fill(0),
+        vectors => vectors.unpack(bytes, width, out),
     }
 }
 
 /// Replaces each field by the sum of `value`, and of the fields up to it with `step` added to each.
 #[inline]
-pub fn add_up(mut fields: &mut [i64], mut value: i64, step: i64) {
+pub fn add_up(fields: &mut [i64], value: i64, step: i64) {
+    Vectors::widest().add_up(fields, value, step);
+}
+
+/// Instructions that the processor has been seen to have.
+#[derive(Clone, Copy, Debug)]
+enum Vectors {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        let (fours, rest) = fields.as_chunks_mut();
-        // SAFETY: the processor has just been seen to have AVX2.
-        (value, fields) = (unsafe { super::avx2::add_up(fours, value, step) }, rest);
+    Avx512,
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+    None,
+}
+
+impl Vectors {
+    #[inline]
+    fn all() -> impl Iterator<Item = Self> {
+        let all = [
+            #[cfg(target_arch = "x86_64")]
+            super::avx512::is_available().then_some(Self::Avx512),
+            #[cfg(target_arch = "x86_64")]
+            is_x86_feature_detected!("avx2").then_some(Self::Avx2),
+            Some(Self::None),
+        ];
+        all.into_iter().flatten()
     }
-    for field in fields {
-        value = value.wrapping_add(field.wrapping_add(step));
-        *field = value;
+
+    #[inline]
+    fn widest() -> Self {
+        Self::all().next().unwrap_or(Self::None)
+    }
+
+    #[inline]
+    fn unpack(self, bytes: &[u8], width: u32, out: &mut [i64]) {
+        let done = match self {
+            // SAFETY: `all` has seen the instructions.
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512 => return unsafe { super::avx512::unpack(bytes, width, out) },
+            // SAFETY: likewise.
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2 => unsafe { super::avx2::unpack(bytes, width, out) },
+            Self::None => 0,
+        };
+        for (index, value) in out.iter_mut().enumerate().skip(done) {
+            *value = (load_word(bytes, index * width as usize) & mask(width)) as i64;
+        }
+    }
+
+    #[inline]
+    fn add_up(self, fields: &mut [i64], value: i64, step: i64) {
+        let (mut value, rest) = match self {
+            // SAFETY: `all` has seen the instructions.
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512 => return unsafe { super::avx512::add_up(fields, value, step) },
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2 => {
+                let (fours, rest) = fields.as_chunks_mut();
+                // SAFETY: likewise.
+                (unsafe { super::avx2::add_up(fours, value, step) }, rest)
+            }
+            Self::None => (value, fields),
+        };
+        for field in rest {
+            value = value.wrapping_add(field.wrapping_add(step));
+            *field = value;
+        }
     }
 }
 
@@ -99,12 +148,12 @@ mod tests {
 
     #[test]
     fn steps_add_up_and_wrap() {
-        let mut fields = [1, 2, 3, 4, 5, 6, 7, 8, i64::MAX, 0];
-        add_up(&mut fields, 100, -1);
-        assert_eq!(
-            fields,
-            [100, 101, 103, 106, 110, 115, 121, 128, i64::MIN + 126, i64::MIN + 125]
-        );
+        for vectors in Vectors::all() {
+            let mut fields = [1, 2, 3, 4, 5, 6, 7, 8, i64::MAX, 0];
+            vectors.add_up(&mut fields, 100, -1);
+            let sums = [100, 101, 103, 106, 110, 115, 121, 128, i64::MIN + 126, i64::MIN + 125];
+            assert_eq!(fields, sums, "{vectors:?}");
+        }
     }
 
     #[test]
@@ -115,10 +164,14 @@ mod tests {
                     |index: u64| index.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 1 ^ !index;
                 let values =
                     Vec::from_iter((0..count).map(|i| (scrambled(i) & mask(width)) as i64));
-                let (mut bytes, mut back) = (Vec::new(), vec![-1; values.len()]);
+                let mut bytes = Vec::new();
                 pack(&values, width, &mut bytes);
-                unpack(&bytes, width, &mut back);
-                assert_eq!(back, values, "width {width}");
+                let then_zeros = [&values[..], &[0; 20]].concat();
+                for (vectors, length) in Vectors::all().flat_map(|own| [(own, 0), (own, 20)]) {
+                    let mut back = vec![-1; values.len() + length];
+                    vectors.unpack(&bytes, width, &mut back);
+                    assert_eq!(back, then_zeros[..back.len()], "width {width}, {vectors:?}");
+                }
             }
         }
     }

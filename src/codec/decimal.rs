@@ -1,6 +1,7 @@
 //! Floats as scaled integers. Most samples began as decimal text, and have few digits.
 
 use multiversion::multiversion;
+use multiversion::target::target_cfg_f;
 
 /// These are exact, so a division by one gives the float that parsing the decimal would.
 const POWERS: [f64; 19] = [
@@ -72,13 +73,45 @@ fn whole(integer: i64) -> f64 {
     f64::from_bits(ROUNDER.to_bits().wrapping_add(integer as u64)) - ROUNDER
 }
 
-#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
+/// Where it can, it multiplies and corrects that by the exact remainder, which is a few times
+/// quicker. That errs by 2^-104 before it rounds, and no such quotient is within 2^-96 of a tie.
+#[multiversion(targets("x86_64+avx512f+fma", "x86_64+avx2+fma"))]
 fn divide(integers: &mut [i64], power: f64) {
+    let inverse = 1.0 / power;
     if power == 1.0 {
-        integers.iter_mut().for_each(|integer| *integer = whole(*integer).to_bits() as i64);
+        for integer in integers {
+            *integer = whole(*integer).to_bits() as i64;
+        }
+    } else if target_cfg_f!(any(target_feature = "fma", target_arch = "aarch64")) {
+        for integer in integers {
+            let (dividend, rough) = (whole(*integer), whole(*integer) * inverse);
+            *integer = rough.mul_add(-power, dividend).mul_add(inverse, rough).to_bits() as i64;
+        }
     } else {
         for integer in integers {
             *integer = (whole(*integer) / power).to_bits() as i64;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn many_are_restored_as_their_decimal_text_parses() {
+        let mut random = StdRng::seed_from_u64(1);
+        for scale in Scale::default().decimals_from() {
+            let any = |_| random.random::<i64>() >> random.random_range(13..64);
+            let integers = Vec::from_iter((0..20_000).map(any));
+            let mut restored = integers.clone();
+            scale.restore(&mut restored);
+            for (integer, bits) in integers.into_iter().zip(restored) {
+                let parsed: f64 = format!("{integer}e-{}", scale.0).parse().unwrap();
+                assert_eq!(bits as u64, parsed.to_bits(), "{integer} at {scale:?}");
+            }
         }
     }
 }

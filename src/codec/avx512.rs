@@ -1,0 +1,71 @@
+//! The loops of [`avx2`](super::avx2) in vectors of eight, whose masks leave no remainder.
+
+use std::arch::x86_64::*;
+
+use super::bits::mask;
+
+#[inline]
+pub fn is_available() -> bool {
+    is_x86_feature_detected!("avx512vbmi") && is_x86_feature_detected!("avx512dq")
+}
+
+#[target_feature(enable = "avx512vbmi,avx512dq")]
+pub fn unpack(bytes: &[u8], width: u32, out: &mut [i64]) {
+    let lanes = _mm512_set_epi64(7, 6, 5, 4, 3, 2, 1, 0);
+    let positions = _mm512_mul_epu32(lanes, _mm512_set1_epi64(width.into()));
+    // Each lane takes the 8 bytes in which its value starts, and a shift aligns it.
+    let firsts = _mm512_mullo_epi64(
+        _mm512_srli_epi64::<3>(positions),
+        _mm512_set1_epi64(0x0101_0101_0101_0101),
+    );
+    let picks = _mm512_add_epi64(firsts, _mm512_set1_epi64(0x0706_0504_0302_0100));
+    let shifts = _mm512_and_si512(positions, _mm512_set1_epi64(7));
+    let keep = _mm512_set1_epi64(mask(width) as i64);
+    let eight = |index: usize| {
+        let rest = &bytes[bytes.len().min(index * width as usize)..];
+        let loaded = match rest.first_chunk::<64>() {
+            Some(&whole) => bytemuck::cast(whole),
+            // SAFETY: the mask leaves out all bytes past the slice's end.
+            None => unsafe {
+                _mm512_maskz_loadu_epi8(mask(rest.len() as u32), rest.as_ptr().cast())
+            },
+        };
+        _mm512_and_si512(_mm512_srlv_epi64(_mm512_permutexvar_epi8(picks, loaded), shifts), keep)
+    };
+    let (eights, rest) = out.as_chunks_mut::<8>();
+    for (index, values) in eights.iter_mut().enumerate() {
+        *values = bytemuck::cast(eight(index));
+    }
+    store(rest, eight(eights.len()));
+}
+
+#[target_feature(enable = "avx512vbmi,avx512dq")]
+pub fn add_up(fields: &mut [i64], value: i64, step: i64) {
+    let (mut before, step) = (_mm512_set1_epi64(value), _mm512_set1_epi64(step));
+    let mut next = |fields: __m512i| {
+        let (own, zero) = (_mm512_add_epi64(fields, step), _mm512_setzero_si512());
+        let twos = _mm512_add_epi64(own, _mm512_alignr_epi64::<7>(own, zero));
+        let fours = _mm512_add_epi64(twos, _mm512_alignr_epi64::<6>(twos, zero));
+        let eights = _mm512_add_epi64(fours, _mm512_alignr_epi64::<4>(fours, zero));
+        let sums = _mm512_add_epi64(eights, before);
+        before = _mm512_add_epi64(before, _mm512_permutexvar_epi64(_mm512_set1_epi64(7), eights));
+        sums
+    };
+    let (eights, rest) = fields.as_chunks_mut::<8>();
+    for eight in eights {
+        *eight = bytemuck::cast(next(bytemuck::cast(*eight)));
+    }
+    // SAFETY: the mask leaves out all lanes past the slice's end.
+    let last = unsafe { _mm512_maskz_loadu_epi64(mask(rest.len() as u32) as u8, rest.as_ptr()) };
+    store(rest, next(last));
+}
+
+/// Fills a slice of fewer than eight.
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn store(out: &mut [i64], values: __m512i) {
+    // SAFETY: the mask leaves out all lanes past the slice's end.
+    unsafe {
+        _mm512_mask_storeu_epi64(out.as_mut_ptr(), mask(out.len().min(8) as u32) as u8, values)
+    }
+}
