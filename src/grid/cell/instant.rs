@@ -5,7 +5,7 @@ use prost::Message;
 
 use super::quantiles::QuantileSketch;
 use super::{CellBuilder, UNKNOWN};
-use crate::codec::{Input, Packing, floats};
+use crate::codec::{Input, Output, Packing, floats};
 use crate::grid::question::Fold;
 use crate::grid::segment::{Cell, Unusable, require};
 use crate::grid::shape::{Measure, Panes};
@@ -19,8 +19,9 @@ struct Stored {
     /// Counts and sums; minima and maxima; or counts, means and variances.
     #[prost(bytes = "bytes", repeated, tag = "1")]
     columns: Vec<Bytes>,
-    #[prost(bytes = "bytes", repeated, tag = "2")]
-    sketches: Vec<Bytes>,
+    /// Each after its length.
+    #[prost(bytes = "bytes", tag = "2")]
+    sketches: Bytes,
 }
 
 /// Takes rows with one value for each pane.
@@ -66,7 +67,7 @@ impl<A: Accumulator, B: Accumulator> CellBuilder<[f64]> for Pair<A, B> {
             encoder.encode(&Vec::from_iter(values), Packing::Fast, &mut bytes);
             Bytes::from(bytes)
         });
-        Stored { columns: columns.collect(), sketches: Vec::new() }.encode_to_vec()
+        Stored { columns: columns.collect(), sketches: Bytes::new() }.encode_to_vec()
     }
 }
 
@@ -123,13 +124,9 @@ impl<S: QuantileSketch> CellBuilder<[f64]> for Sketches<S> {
 
     fn finish(mut self: Box<Self>) -> Vec<u8> {
         self.release();
-        let stored = |sketch: &mut S| {
-            let mut bytes = Vec::new();
-            sketch.store(&mut bytes);
-            Bytes::from(bytes)
-        };
-        let sketches = self.sketches.iter_mut().map(stored).collect();
-        Stored { columns: Vec::new(), sketches }.encode_to_vec()
+        let mut stored = Vec::new();
+        self.sketches.iter_mut().for_each(|sketch| stored.put_sized_with(|out| sketch.store(out)));
+        Stored { columns: Vec::new(), sketches: stored.into() }.encode_to_vec()
     }
 }
 
@@ -224,14 +221,15 @@ impl Cells<'_> {
         &self,
         quantile: f64,
     ) -> Result<Vec<Option<Estimate>>, Unusable> {
-        require(
-            self.cells.iter().all(|cell| cell.sketches.len() == self.panes),
-            "a cell lacks panes",
-        )?;
-        let mut merged = S::empty();
+        let mut cells = Vec::from_iter(self.cells.iter().map(|cell| Input(&cell.sketches)));
+        let (mut merged, mut next) = (S::empty(), 0);
         let estimates = self.wanted.iter().map(|&pane| {
             merged.clear();
-            self.cells.iter().try_for_each(|cell| merged.merge_stored(&cell.sketches[pane]))?;
+            for sketches in &mut cells {
+                (next..pane).try_for_each(|_| sketches.sized().map(drop))?;
+                merged.merge_stored(sketches.sized()?)?;
+            }
+            next = pane + 1;
             Ok(merged.estimate(quantile))
         });
         estimates.collect()

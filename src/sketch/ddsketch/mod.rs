@@ -109,7 +109,9 @@ impl DdSketch {
         };
         self.settle();
         let key_at = |rank| self.bins.key_at(rank as u32).unwrap_or(self.mapping.nan());
-        let [lower, upper] = [rank.lower, rank.upper].map(|rank| self.mapping.bounds(key_at(rank)));
+        let keys = [rank.lower, rank.upper].map(key_at);
+        let lower = self.mapping.bounds(keys[0]);
+        let upper = if keys[1] == keys[0] { lower } else { self.mapping.bounds(keys[1]) };
         // Rounding is monotonic, so bounds on the two neighbours give bounds on the result.
         Estimate::between(rank.interpolate(lower.0, upper.0), rank.interpolate(lower.1, upper.1))
     }
