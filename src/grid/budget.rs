@@ -7,7 +7,8 @@ use super::Grids;
 use super::advisor::Origin;
 use super::build::{Room, faded};
 use super::metric::Metric;
-use super::segment::{Contents, Draft, Segment, SheetEntry, Unusable};
+use super::segment::{Contents, Draft, Segment, SheetEntry};
+use super::sheet::Unusable;
 use crate::model::{Millis, TimeRange};
 use crate::store::Store;
 

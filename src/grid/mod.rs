@@ -23,6 +23,7 @@ mod read;
 mod schedule;
 mod segment;
 mod shape;
+mod sheet;
 mod ship;
 mod status;
 mod upkeep;
@@ -52,8 +53,9 @@ use crate::bucket::Bucket;
 use crate::model::{Cancel, Features, Millis};
 use crate::store::{Change, ChangeListener};
 use metric::Metric;
-use segment::{Segment, Unusable};
+use segment::Segment;
 use shape::Shape;
+use sheet::Unusable;
 
 #[derive(Clone, Debug)]
 pub struct GridOptions {

@@ -2,6 +2,7 @@
 
 mod admit;
 mod choose;
+mod filling;
 mod partition;
 mod passes;
 

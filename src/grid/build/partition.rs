@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::grid::segment::CellLabel;
+use crate::grid::sheet::CellLabel;
 use crate::model::{ABSENT, LabelColumn, METRIC_NAME};
 use crate::store::Selection;
 

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use super::UNKNOWN;
 use super::increments::{self, Bounds, Counter, Layout, Totals};
-use crate::grid::segment::{Cell, Unusable};
 use crate::grid::shape::Panes;
+use crate::grid::sheet::{Cell, Unusable};
 use crate::kernel::histogram::{classic_quantile, quantile as native_quantile};
 use crate::model::histogram::{Bucket, ResetHint};
 use crate::model::{Histogram, HistogramSample, Millis, Steps};

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::grid::segment::{Cell, Unusable};
 use crate::grid::shape::{Measure, Panes};
+use crate::grid::sheet::{Cell, Unusable};
 use crate::kernel::Series;
 use crate::model::{Cancel, Interrupted, Millis, Samples, TimeRange};
 use crate::sketch::{BadSketch, Hll, HllSize, Sketch, SpaceSaving, Stored};

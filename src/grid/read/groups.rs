@@ -5,7 +5,8 @@ use super::{GridReadError, PARALLEL_COST, map};
 use crate::grid::Grids;
 use crate::grid::cell::{UNKNOWN, buckets, increments, instant};
 use crate::grid::question::{Question, Statistic};
-use crate::grid::segment::{Cell, CellLabel, Sheet, SheetRef, Unusable};
+use crate::grid::segment::SheetRef;
+use crate::grid::sheet::{Cell, CellLabel, Sheet, Unusable};
 use crate::model::{Budget, Cancel, Labels, Reservation, Steps};
 use crate::sketch::Estimate;
 

@@ -6,8 +6,8 @@ use prost::Message;
 
 use super::column::NO_INCREMENT;
 use super::track::{Layout, StoredTracks, Track};
-use crate::grid::segment::{Cell, Unusable};
 use crate::grid::shape::Panes;
+use crate::grid::sheet::{Cell, Unusable};
 
 /// The tracks of one layout, slot and cadence.
 pub(super) struct Merged {

@@ -8,8 +8,8 @@ use super::REACH;
 use super::merge::merge;
 use super::read::{Bounds, ROUNDING};
 use super::windows::{Reach, Windows};
-use crate::grid::segment::{Cell, Unusable};
 use crate::grid::shape::{HORIZON, Panes};
+use crate::grid::sheet::{Cell, Unusable};
 use crate::kernel::{MISSING, Series};
 use crate::model::{Millis, Steps};
 

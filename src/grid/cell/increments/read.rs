@@ -7,8 +7,8 @@ use super::merge::{Merged, merge};
 use super::track::{Layout, Track};
 use super::windows::{Reach, Windows};
 use crate::grid::cell::UNKNOWN;
-use crate::grid::segment::{Cell, Unusable};
 use crate::grid::shape::Panes;
+use crate::grid::sheet::{Cell, Unusable};
 use crate::model::{Millis, Steps};
 use crate::sketch::Estimate;
 

@@ -12,8 +12,8 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::digest::{Digest, Timing, most_items};
 use crate::codec::{Input, Malformed, Output, Packing, floats, integers};
-use crate::grid::segment::{Sheet, Unusable, require};
 use crate::grid::shape::{Measure, Panes};
+use crate::grid::sheet::{Sheet, Unusable, require};
 use crate::kernel::Series;
 use crate::model::Millis;
 
