@@ -13,7 +13,7 @@ use crate::support::{Fixture, labels};
 
 const OLD: Millis = Millis::days(20_000);
 /// The day on which it was written.
-const NEW: Millis = Millis::days(20_820);
+const NEW: Millis = Millis::days(20_822);
 
 /// So many scrapes from `start` on, of every kind of sample.
 fn scrapes(start: Millis, count: i64) -> impl Iterator<Item = Sample> {
