@@ -107,8 +107,10 @@ impl Measure {
     /// Its fine and its coarse pane width.
     pub(super) fn levels(self) -> [Millis; 2] {
         match self.family() {
-            // A sketch of a few dozen samples is larger than they are.
-            _ if self == Self::SeriesQuantiles => [Millis::minutes(30), Millis::hours(6)],
+            // The sketch or the moments of a few dozen samples are larger than those are.
+            _ if matches!(self, Self::SeriesQuantiles | Self::SeriesMoments) => {
+                [Millis::minutes(30), Millis::hours(6)]
+            }
             // Each divides all of Grafana's steps from itself on, and the usual offsets from UTC.
             Family::Series => [Millis::minutes(5), Millis::minutes(30)],
             Family::Items => [Millis::minutes(15), SHORT_CHUNK],

@@ -40,7 +40,8 @@ fn random_queries_of_single_series_equal_those_from_raw_samples() {
 
 fn random_query(random: &mut StdRng) -> (String, &'static str) {
     let mut pick = |choices: &[&'static str]| *choices.choose(random).unwrap();
-    let window = pick(&["5m", "315s", "30m", "1815s", "1830s", "1860s", "1h", "7h", "25201s"]);
+    let overhanging = pick(&["315s", "1815s", "1830s", "1860s", "25201s"]);
+    let window = pick(&["5m", "30m", "1h", "7h", overhanging, overhanging]);
     let offset = pick(&["", "", "", "offset 1h", "offset 7m"]);
     let fold = pick(&["sum", "count", "avg", "min", "max", "stddev", "stdvar", "present"]);
     let (change, counter) =
@@ -75,6 +76,21 @@ fn a_rate_over_grafanas_window_reads_no_raw_sample() {
     assert_eq!(reply.report.summarised, 1.0);
     let rates = reply.points.values().flatten().map(|&(_, rate)| rate);
     assert_eq!(rates.filter(|rate| (rate - 0.2).abs() > 1e-12).count(), 5);
+}
+
+/// 3 and 7 in turns: each lies 2 from their mean.
+#[test]
+fn a_days_deviation_comes_from_digests() {
+    let fixture = Fixture::new();
+    fixture.write("g", every(15, Millis::days(2), |scrape| (3 + scrape % 2 * 4) as f64));
+    fixture.engine.settle();
+    let at = Steps::instant(START + Millis::hours(31) + Millis(7321));
+    let reply = checked(&fixture, "stddev_over_time(g[1d])", at, "exact");
+    assert!(reply.report.summarised > 0.9);
+    let [(_, deviation)] = reply.points.values().flatten().collect::<Vec<_>>()[..] else {
+        panic!("one series has one point");
+    };
+    assert!((deviation - 2.0).abs() < 1e-12);
 }
 
 #[test]

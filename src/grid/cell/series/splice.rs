@@ -191,13 +191,11 @@ impl<'a> Spliced<'a> {
             SeriesChange(change) => {
                 if is_new {
                     let mut rank = 0;
-                    derived.splice(
-                        ..,
-                        weights.iter().map(|&weight| {
-                            rank += weight as i64;
-                            rank as f64
-                        }),
-                    );
+                    derived.clear();
+                    derived.extend(weights.iter().map(|&weight| {
+                        rank += weight as i64;
+                        rank as f64
+                    }));
                 }
                 slider.run_outline(change, series, derived, out);
             }
