@@ -17,7 +17,7 @@ const LEAST_LIMIT: u64 = 16 << 20;
 /// A store of at most so many bytes gets every grid that there is spare room for.
 const SMALL_STORE: u64 = 32 << 20;
 /// Trimming goes this far below the limit, so that it is not needed after every build.
-const TRIMMED_SHARE: f64 = 0.9;
+const TRIMMED_SHARE: f64 = 0.95;
 /// Below this share of the limit, sheets like those that were trimmed are admitted again.
 const RELAXED_SHARE: f64 = 0.7;
 

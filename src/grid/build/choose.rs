@@ -72,8 +72,7 @@ impl Nature {
             (Self::Gauge, SeriesLatest)
             | (Self::Counter | Self::ClassicHistogram, SeriesIncrease) => 2.0,
             (Self::Gauge, SeriesExtremes | SeriesSums) => 1.0,
-            (Self::Gauge, Extremes) | (Self::Constant, SeriesLatest) => 0.5,
-            (Self::Gauge, SeriesMoments) => 0.1,
+            (Self::Gauge, Extremes | SeriesMoments) | (Self::Constant, SeriesLatest) => 0.5,
             (Self::ClassicHistogram, Increments) | (Self::Constant, Sums) => 0.1,
             (Self::Gauge, Moments | PaneExtremes) => 0.25,
             _ => UNLIKELY,
