@@ -9,7 +9,7 @@
 //! | what a grid can answer, and how | `question`, `read`, `cell`, `panel` |
 //! | why none is ever stale | `metric` |
 //! | which are built, and when | `build`, `advisor`, `budget`, `chunk`, `schedule`, `upkeep` |
-//! | how they are stored | `segment`, `ship` |
+//! | how they are stored | `segment`, `sheet`, `ship` |
 
 mod advisor;
 mod budget;
