@@ -1,6 +1,10 @@
 //! `promgrid demo`: serves a generated fleet from a temporary folder.
 
+pub mod cluster;
 pub mod fleet;
+mod request;
+mod sender;
+mod source;
 
 use std::io::{self, Write};
 use std::num::NonZero;
@@ -16,7 +20,8 @@ use super::units::positive_span;
 use crate::engine::Engine;
 use crate::ingest::Payload;
 use crate::model::Millis;
-use fleet::{Fleet, SERVICE_SERIES, Sender, Troubles};
+use fleet::{Fleet, SERVICE_SERIES, Troubles};
+pub use sender::Sender;
 
 /// The history goes in 120 samples of a series at a time.
 const BACKFILL_STEP: Millis = Millis::minutes(30);

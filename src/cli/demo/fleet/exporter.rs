@@ -3,8 +3,8 @@
 use rand::RngExt;
 use rand::rngs::Xoshiro256PlusPlus;
 
-use super::request::EncodedLabels;
-use super::source::{Bucket, Source, Tally, log_normal};
+use crate::cli::demo::request::Series;
+use crate::cli::demo::source::{Bucket, Source, Sum, Tally, bucket_labels, log_normal};
 use crate::model::{Labels, METRIC_NAME};
 
 /// With `+Inf`, ten buckets.
@@ -22,7 +22,7 @@ pub struct Exporter<'a> {
     uptime_seconds: f64,
     rng: &'a mut Xoshiro256PlusPlus,
     common: Vec<(&'static str, String)>,
-    series: Vec<EncodedLabels>,
+    series: Vec<Series>,
     sources: Vec<Source>,
 }
 
@@ -65,7 +65,8 @@ impl<'a> Exporter<'a> {
     pub fn counter(&mut self, name: &str, labels: Pairs<'_>, per_second: f64, decimals: i32) {
         self.declare(name, labels);
         let per_unit = 10_f64.powi(decimals);
-        self.sources.push(Source::Counter { ticks: self.tally(per_second * per_unit), per_unit });
+        let ticks = Tally::after(self.uptime_seconds, per_second * per_unit);
+        self.sources.push(Source::Counter { ticks, per_unit });
     }
 
     /// A gauge that is drawn anew at each scrape.
@@ -78,43 +79,28 @@ impl<'a> Exporter<'a> {
     /// A gauge that wanders around `home`, on multiples of `stride`.
     pub fn walk(&mut self, name: &str, labels: Pairs<'_>, home: f64, stride: f64) {
         self.declare(name, labels);
-        let per_unit = (1.0 / stride).max(1.0).round();
-        let stride = (stride * per_unit).round();
-        let home = (home * per_unit / stride).round() * stride;
-        self.sources.push(Source::Walk { ticks: home, home, stride, per_unit });
+        self.sources.push(Source::walk(home, stride));
     }
 
     /// A classic histogram of durations with a long tail: twelve series.
     pub fn histogram(&mut self, name: &str, labels: Pairs<'_>, per_second: f64, median: f64) {
-        let share_below = |bound: f64| 1.0 / (1.0 + (median / bound).powi(2));
-        let mut buckets = Vec::new();
-        let mut lower = 0.0;
-        for upper in BUCKET_BOUNDS.into_iter().chain([f64::INFINITY]) {
-            let le = if upper.is_finite() { format!("{upper:?}") } else { "+Inf".into() };
+        for le in bucket_labels(&BUCKET_BOUNDS) {
             self.declare(&format!("{name}_bucket"), &[labels, &[("le", le.as_str())]].concat());
-            let tally = self.tally(per_second * (share_below(upper) - share_below(lower)));
-            let typical = if upper.is_finite() { (lower + upper) / 2.0 } else { 2.0 * lower };
-            buckets.push(Bucket { tally, typical_millis: typical * 1000.0 });
-            lower = upper;
         }
         self.declare(&format!("{name}_sum"), labels);
         self.declare(&format!("{name}_count"), labels);
-        let sum: f64 = buckets.iter().map(|own| own.tally.count * own.typical_millis).sum();
-        self.sources.push(Source::Histogram { buckets, sum_millis: sum.round() });
+        let buckets = Bucket::spread(&BUCKET_BOUNDS, median, per_second, self.uptime_seconds);
+        self.sources.push(Source::histogram(buckets, Sum::WholeMillis));
     }
 
-    pub(super) fn finish(self) -> (Vec<EncodedLabels>, Vec<Source>) {
+    pub(super) fn finish(self) -> (Vec<Series>, Vec<Source>) {
         (self.series, self.sources)
-    }
-
-    fn tally(&self, per_second: f64) -> Tally {
-        Tally { count: (per_second * self.uptime_seconds).floor(), per_second }
     }
 
     fn declare(&mut self, name: &str, labels: Pairs<'_>) {
         let common = self.common.iter().map(|(name, value)| (*name, value.as_str()));
         let labels: Labels =
             common.chain(labels.iter().copied()).chain([(METRIC_NAME, name)]).collect();
-        self.series.push(EncodedLabels::from(&labels));
+        self.series.push(Series::from(labels));
     }
 }

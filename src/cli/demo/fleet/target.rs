@@ -6,22 +6,16 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::request::EncodedLabels;
-use super::source::Source;
 use super::{Exporter, Fleet, JOBS};
+use crate::cli::demo::request::{Scrapes, Series};
+use crate::cli::demo::sender::Target;
+use crate::cli::demo::source::Source;
 use crate::model::{Millis, STALE_MARKER};
 
 const MOST_LATE: Millis = Millis(400);
 
-/// Consecutive scrapes of one process.
-#[derive(Default)]
-pub struct Scrapes {
-    pub times: Vec<Millis>,
-    /// Scrape after scrape, each with a value for every series.
-    pub values: Vec<f64>,
-}
-
-pub struct Target {
+pub struct Slot {
+    fleet: Fleet,
     slot: usize,
     /// How many processes have had this slot.
     generations: usize,
@@ -30,16 +24,17 @@ pub struct Target {
     /// When the next scrape should happen, and when it does.
     scheduled: Millis,
     due: Millis,
-    series: Vec<EncodedLabels>,
+    series: Vec<Series>,
     sources: Vec<Source>,
 }
 
-impl Target {
-    pub fn new(fleet: &Fleet, slot: usize) -> Self {
+impl Slot {
+    pub fn new(fleet: Fleet, slot: usize) -> Self {
         let hash = |number: usize| xxh3_64_with_seed(&(number as u64).to_le_bytes(), fleet.seed);
         let phase = hash(slot % fleet.phases) % fleet.interval.0 as u64;
         let first = fleet.start + Millis(phase as i64 + 1);
         Self {
+            fleet,
             slot,
             generations: 0,
             has_ended: true,
@@ -48,29 +43,6 @@ impl Target {
             due: first,
             series: Vec::new(),
             sources: Vec::new(),
-        }
-    }
-
-    pub fn is_due(&self, until: Millis) -> bool {
-        self.due <= until
-    }
-
-    /// Those of the process that was scraped last.
-    pub fn series(&self) -> &[EncodedLabels] {
-        &self.series
-    }
-
-    /// Stops early where the process ends.
-    pub fn scrape_until(&mut self, fleet: &Fleet, until: Millis, scrapes: &mut Scrapes) {
-        if self.has_ended {
-            self.start_process(fleet);
-        }
-        scrapes.times.clear();
-        scrapes.values.clear();
-        while self.is_due(until) && !self.has_ended {
-            scrapes.times.push(self.due);
-            self.scrape(fleet, &mut scrapes.values);
-            self.schedule(fleet);
         }
     }
 
@@ -110,5 +82,27 @@ impl Target {
         let job = (self.slot % JOBS.len()) as f64;
         let wave = |seconds: f64| (TAU * age.as_seconds() / seconds + job).sin();
         1.0 + 0.3 * wave(86_400.0) + 0.15 * wave(2400.0 + 170.0 * job)
+    }
+}
+
+impl Target for Slot {
+    fn is_due(&self, until: Millis) -> bool {
+        self.due <= until
+    }
+
+    fn series(&self) -> &[Series] {
+        &self.series
+    }
+
+    fn scrape_until(&mut self, until: Millis, scrapes: &mut Scrapes) {
+        let fleet = self.fleet;
+        if self.has_ended {
+            self.start_process(&fleet);
+        }
+        while self.is_due(until) && !self.has_ended {
+            scrapes.times.push(self.due);
+            self.scrape(&fleet, &mut scrapes.values);
+            self.schedule(&fleet);
+        }
     }
 }

@@ -5,8 +5,7 @@
 
 use prost::encoding::{encode_varint, encoded_len_varint, string};
 
-use super::Scrapes;
-use crate::model::Labels;
+use crate::model::{Labels, Millis};
 
 // Protobuf keys: a field's number, shifted, and its wire type.
 const SERIES_KEY: u8 = 1 << 3 | 2;
@@ -15,11 +14,14 @@ const SAMPLE_KEY: u8 = 2 << 3 | 2;
 const VALUE_KEY: u8 = 1 << 3 | 1;
 const TIME_KEY: u8 = 2 << 3;
 
-/// The `labels` fields of one `TimeSeries`.
-pub struct EncodedLabels(Box<[u8]>);
+pub struct Series {
+    pub labels: Labels,
+    /// The `labels` fields of its `TimeSeries`.
+    encoded: Box<[u8]>,
+}
 
-impl From<&Labels> for EncodedLabels {
-    fn from(labels: &Labels) -> Self {
+impl From<Labels> for Series {
+    fn from(labels: Labels) -> Self {
         let mut bytes = Vec::new();
         let mut label = Vec::new();
         for (name, value) in labels.iter() {
@@ -30,8 +32,16 @@ impl From<&Labels> for EncodedLabels {
             encode_varint(label.len() as u64, &mut bytes);
             bytes.extend_from_slice(&label);
         }
-        Self(bytes.into())
+        Self { labels, encoded: bytes.into() }
     }
+}
+
+/// Consecutive scrapes of one process.
+#[derive(Default)]
+pub struct Scrapes {
+    pub times: Vec<Millis>,
+    /// Scrape after scrape, each with a value for every series.
+    pub values: Vec<f64>,
 }
 
 #[derive(Default)]
@@ -50,13 +60,13 @@ impl Request {
         self.samples
     }
 
-    pub fn push(&mut self, series: &[EncodedLabels], scrapes: &Scrapes) {
+    pub fn push(&mut self, series: &[Series], scrapes: &Scrapes) {
         self.times.clear();
         for time in &scrapes.times {
             self.times.push(TIME_KEY);
             encode_varint(time.0 as u64, &mut self.times);
         }
-        for (column, EncodedLabels(labels)) in series.iter().enumerate() {
+        for (column, Series { encoded: labels, .. }) in series.iter().enumerate() {
             self.encoded_samples.clear();
             let mut rest = &self.times[..];
             for (row, time) in scrapes.times.iter().enumerate() {
