@@ -7,12 +7,16 @@ pub mod cli;
 
 pub mod api;
 
+pub mod rules;
+
 pub mod engine;
 
+pub mod dashboard;
 pub mod profile;
 
 pub mod exec;
 pub mod ingest;
+pub mod tsdb;
 
 pub mod plan;
 pub mod promql;
@@ -28,5 +32,8 @@ pub mod sketch;
 
 pub mod kernel;
 
+pub mod http;
+
 pub mod model;
 mod tls;
+pub mod yaml;

@@ -9,6 +9,7 @@ mod float;
 pub mod histogram;
 mod labels;
 mod matcher;
+pub mod relabel;
 mod sample;
 mod time;
 
