@@ -19,6 +19,7 @@ mod sweep;
 mod trial;
 mod workload;
 
+pub use contender::Contender;
 pub use feeder::Feeder;
 
 use std::collections::BTreeMap;
@@ -30,7 +31,6 @@ use promgrid::model::Millis;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use contender::Contender;
 use kept::{Kept, PeerRun};
 use report::Report;
 use trial::Trial;

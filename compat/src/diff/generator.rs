@@ -11,20 +11,23 @@ use super::Case;
 use super::data::{LENGTH, START};
 
 /// Each `<name>` is replaced by one of that rule's alternatives. The first is the way out of a
-/// recursion, and `a|b` within `«»` is a choice of words.
+/// recursion, and `a|b` within `«»` is a choice of words. `<name?>` is an operand whose series the
+/// operator may drop unread.
 #[rustfmt::skip]
 const RULES: &[(&str, &[&str])] = &[
     ("query", &[
         "<any>", "<any>", "<any>", "<any>", "<any>", "<any>", "<exact>", "<exact>", "<histograms>",
-        "«topk|bottomk» <grouping> («1|2|5|0|2.9|scalar(count(queue)) / 2», <any>)",
+        "«topk|bottomk» <grouping> («1|2|5|2.9|scalar(count(queue)) / 2», <any>)",
+        "«topk|bottomk» <grouping> («0|1|2», <any?>)",
         "«sort|sort_desc»(<any>)",
         "sort_by_label«|_desc»(<any>, \"instance\")",
         "«exp|tan|sinh|cosh|acos|asin|atanh|acosh»(<exact>)",
         "<exact> ^ «2|0.5|-1|0»",
         "<scalar>",
-        // These two have changed since 3.5, which can be told only while they are outermost.
+        // These three have changed since 3.5, which can be told only while they are outermost.
         "histogram_fraction(«-Inf|-1|0.1|0.6|1|2», «0.7|5|9|Inf», <buckets>)",
         "mad_over_time(<range>)",
+        "«|histogram_count|histogram_avg»(size + size<shift>)",
         "<selector>[<width>]<shift>",
         "(<exact>)<subquery>",
     ]),
@@ -46,11 +49,12 @@ const RULES: &[(&str, &[&str])] = &[
         "«abs|-»(<any>)",
         "(<any> «+|-|*|/» «2|0.1|-3»)",
         "(<any> «>|<|>=|<=» «|bool» «0.3141|2.7183|-1.4142»)",
-        "(<any> «+|-» <any>)",
-        "(<any> «*|/» on (instance) group_left «|(zone)» max by (instance, zone) (<exact>))",
-        "(<any> * on (job, instance) group_left (version) build_info)",
+        "(<any?> «+|-» <any?>)",
+        "(<any?> «*|/» on (instance) group_left «|(zone)» max by (instance, zone) (<exact?>))",
+        "(<any?> * on (job, instance) group_left (version) build_info)",
         "(<exact> atan2 <scalar>)",
-        "(<any> «and|or|unless» <matching> <any>)",
+        "(<any?> and <matching> <any?>)",
+        "(<any> «or|unless» <matching> <any?>)",
         "clamp(<any>, «-1|0|5», «3|50»)",
         "histogram_quantile(<quantile>, <buckets>)",
         "histogram_«count|sum|avg|stddev|stdvar»(<histograms>)",
@@ -77,11 +81,12 @@ const RULES: &[(&str, &[&str])] = &[
         "(<scalar> <arithmetic> <exact>)",
         "(<exact> <comparison> «|bool» <scalar>)",
         "(<scalar> <comparison> «|bool» <exact>)",
-        "(<exact> <operator> <matching> <exact>)",
+        "(<exact?> <operator> <matching> <exact?>)",
         "(<gauge><shift> <operator> «|on (instance)|ignoring (zone)» <gauge><shift>)",
-        "(<exact> <operator> on (job) group_left max by (job) (<exact>))",
-        "(min by (job, zone) (<exact>) <operator> on (job, zone) group_right () <exact>)",
-        "(<exact> «and|or|unless» <matching> <exact>)",
+        "(<exact?> <operator> on (job) group_left max by (job) (<exact?>))",
+        "(min by (job, zone) (<exact?>) <operator> on (job, zone) group_right () <exact?>)",
+        "(<exact?> and <matching> <exact?>)",
+        "(<exact> «or|unless» <matching> <exact?>)",
         "label_replace(<exact>, \"«host|zone|__name__»\", \"«$1|x${1}_$2|»\", \"instance\", \"«(.*):(.*)|host-([0-2]).*|none»\")",
         "label_join(<exact>, \"«id|job»\", \"«-|»\", \"job\", \"«zone|instance»\")",
         "vector(<scalar>)",
@@ -100,8 +105,8 @@ const RULES: &[(&str, &[&str])] = &[
         "«rate|increase|irate|delta|sum_over_time|avg_over_time|last_over_time»(<native>[<width>]<shift>)",
         "«sum|avg» <grouping> (<histograms>)",
         "(<histograms> «*|/» «2|0.5|3»)",
-        "(size + size<shift>)",
-        "(<histograms> «and|unless» <matching> <exact>)",
+        "(size + size)",
+        "(<histograms?> «and|unless» <matching> <exact?>)",
     ]),
     ("buckets", &[
         "latency_bucket<filter><shift>",
@@ -116,8 +121,8 @@ const RULES: &[(&str, &[&str])] = &[
         "{\"disk.używany\", \"mount point\"«=~\"/a.+\"|!=\"\"»}",
         "«build_info|missing{job=\"a\"}»",
     ]),
-    ("gauge", &["«temperature|queue|odd»<filter>"]),
-    ("counter", &["«requests_total|busy_seconds_total»<filter>"]),
+    ("gauge", &["«temperature|queue|odd|limit|replicas|stuck»<filter>"]),
+    ("counter", &["«requests_total|busy_seconds_total|errors_total»<filter>"]),
     ("native", &["«size|wait»<filter>"]),
     ("filter", &[
         "", "", "", "",
@@ -146,34 +151,38 @@ const RECURSIVE_RULES: [&str; 5] = ["any", "exact", "scalar", "histograms", "ran
 
 pub fn case(seed: u64, index: u64) -> Case {
     let mut random = StdRng::seed_from_u64(seed.rotate_left(32) ^ index);
-    let mut expr = String::new();
-    expand("<query>", 0, &mut random, &mut expr);
+    let mut case = Case::default();
+    expand("<query>", 0, &mut random, &mut case);
     let unit = *[1, 1000, 15_000, 60_000].choose(&mut random).unwrap_or(&1);
     let start = (START + Millis(random.random_range(0..LENGTH.0))).floor(Millis(unit));
     let interval =
         Millis(*[7500, 15_000, 30_000, 60_000, 127_000, 600_000].choose(&mut random).unwrap_or(&1));
     let count = if random.random_bool(0.4) { 1 } else { random.random_range(2..30) };
-    Case { expr, steps: Some(Steps { start, interval, count }) }
+    Case { steps: Some(Steps { start, interval, count }), ..case }
 }
 
-fn expand(mut template: &str, depth: usize, random: &mut StdRng, out: &mut String) {
+fn expand(mut template: &str, depth: usize, random: &mut StdRng, out: &mut Case) {
     while let Some(first) = template.chars().next() {
         template = &template[first.len_utf8()..];
         let rule = template.split_once('>').filter(|_| first == '<').and_then(|(name, rest)| {
-            RULES.iter().find(|rule| rule.0 == name).map(|rule| (rule, rest))
+            let rule = RULES.iter().find(|rule| rule.0 == name.trim_end_matches('?'))?;
+            Some((rule, name.ends_with('?'), rest))
         });
-        if let Some(((name, alternatives), rest)) = rule {
+        if let Some(((name, alternatives), is_droppable, rest)) = rule {
             let is_recursive = RECURSIVE_RULES.contains(name);
             let choices = if is_recursive && depth >= MAX_DEPTH { 1 } else { alternatives.len() };
             let chosen = alternatives[random.random_range(0..choices)];
+            let start = out.expr.len();
             expand(chosen, depth + usize::from(is_recursive), random, out);
+            out.droppable.extend(is_droppable.then(|| out.expr[start..].into()));
             template = rest;
         } else if let Some((words, rest)) = template.split_once('»').filter(|_| first == '«') {
             // A broken bar stands for a bar within a word.
-            out.push_str(&words.split('|').choose(random).unwrap_or_default().replace('¦', "|"));
+            out.expr
+                .push_str(&words.split('|').choose(random).unwrap_or_default().replace('¦', "|"));
             template = rest;
         } else {
-            out.push(first);
+            out.expr.push(first);
         }
     }
 }

@@ -46,7 +46,13 @@ pub fn answers(query: &str, ours: &Reply, difference: &Difference) -> Option<&'s
         {
             "a comparison checks its matching for series that it filters out too (3.9, #17668)"
         }
-        _ if ours.warnings.iter().any(|note| note.contains("resets during histogram addition")) => {
+        Difference::Missing { .. }
+            if query.contains("(size + size ")
+                && ours
+                    .warnings
+                    .iter()
+                    .any(|it| it.contains("resets during histogram addition")) =>
+        {
             "adding histograms across a reset warns, and gives no value (3.7, #17051)"
         }
         _ => return upstream_fault(query),
@@ -76,17 +82,19 @@ fn has_filter(query: &str) -> bool {
 /// A reply's warnings and infos, less the metric names that 3.7 took out of some (#16794) and the
 /// details that 3.10 added (#15578). Prometheus has no position for a subquery, and says 1:1.
 pub fn notes(query: &str, reply: &Reply) -> BTreeSet<String> {
-    static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
-        [r#" for metric name "[^"]*"|, from buckets [^(]*Z"#, r"\[\w+:\w*\]", r" \(\d+:\d+\)$"]
+    static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        [r#" for metric name "[^"]*"|, from buckets [^(]*Z"#, r"\[\w+:\w*\]"]
             .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
     });
-    let [reworded, subquery, position] = &*PATTERNS;
+    let [reworded, subquery] = &*PATTERNS;
     let notes =
         reply.warnings.iter().chain(&reply.infos).map(|note| reworded.replace_all(note, ""));
     notes
-        .map(|note| {
-            if subquery.is_match(query) { position.replace(&note, "").into() } else { note.into() }
-        })
+        .map(
+            |note| {
+                if subquery.is_match(query) { without_position(&note).into() } else { note.into() }
+            },
+        )
         .collect()
 }
 
@@ -101,9 +109,15 @@ pub fn extra_note(note: &str) -> Option<&'static str> {
     }
 }
 
-/// Why only Prometheus gives some note.
-pub fn missing_note(query: &str) -> Option<&'static str> {
-    let drops_series = [") + ", ") - ", " on (", " and ", " unless ", " or ", "(0, "];
-    (drops_series.iter().any(|mark| query.contains(mark)))
+/// Why only Prometheus gives this note. promgrid gives `when_alone` for the operands that the
+/// query's operators may drop, if it is asked for those by themselves.
+pub fn missing_note(note: &str, when_alone: &BTreeSet<String>) -> Option<&'static str> {
+    (when_alone.iter().any(|own| without_position(own) == without_position(note)))
         .then_some("same values; promgrid does not read, or warn of, series that an operator drops")
+}
+
+fn without_position(note: &str) -> &str {
+    static POSITION: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r" \(\d+:\d+\)$").expect("a valid pattern"));
+    POSITION.find(note).map_or(note, |position| &note[..position.start()])
 }

@@ -6,7 +6,7 @@ mod generator;
 mod known;
 mod troubled;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -16,6 +16,7 @@ use promgrid::model::{Millis, Steps};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use crate::bench::Contender;
 use crate::peers::{Launch, Program, Server};
 pub use data::{DataSet, LENGTH, START};
 
@@ -47,15 +48,18 @@ pub struct Args {
 }
 
 /// A line of a query list. Differences are printed in this form, so that they can be asked again.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Case {
     pub expr: String,
     /// One step stands for an instant query.
     steps: Option<Steps>,
+    /// The operands whose series an operator may drop, so that promgrid need not read them.
+    #[serde(default)]
+    droppable: Vec<String>,
 }
 
 enum Verdict {
-    Agrees { has_data: bool },
+    Agrees { has_data: bool, is_summarised: bool },
     Differs { known: Option<&'static str>, description: String },
 }
 
@@ -77,8 +81,18 @@ pub fn run(args: Args) -> Result<()> {
     let mut pair = Pair::start()?;
     pair.parameters.extend(args.summaries.as_deref().map(|value| ("summaries", value)));
     args.data.unwrap_or(usual_data).load(args.seed, &pair.reference, &mut pair.ours)?;
+    let needs_summaries = args.summaries.as_deref() == Some("prefer");
+    if needs_summaries {
+        Contender::Promgrid.settle(&pair.ours)?;
+    }
     let verdicts = cases.par_iter().map(|case| pair.judge(case)).collect::<Result<Vec<_>>>()?;
-    report(&cases, &verdicts, args.show_known)
+    report(&cases, &verdicts, args.show_known)?;
+    let is_summarised =
+        |verdict: &&_| matches!(verdict, Verdict::Agrees { is_summarised: true, .. });
+    let summarised = verdicts.iter().filter(is_summarised).count();
+    println!("{summarised} of those that agree came from summaries");
+    ensure!(!needs_summaries || summarised * 50 > cases.len(), "that is too few to show much");
+    Ok(())
 }
 
 pub fn read_queries(path: &Path) -> Result<Vec<Case>> {
@@ -106,44 +120,64 @@ impl Pair<'_> {
             Steps::instant(end),
             Steps::between(end - Millis::minutes(10), end, Millis::seconds(10)),
         ];
-        let mut has_data = false;
+        let (mut has_data, mut is_summarised) = (false, false);
         for &steps in case.steps.as_ref().map_or(&usual[..], std::slice::from_ref) {
             let when =
                 if steps.count == 1 { When::Instant(steps.start) } else { When::Range(steps) };
             let reference = self.reference.client().query(&case.expr, when, &[])?;
             let ours = self.ours.client().query(&case.expr, when, &self.parameters)?;
-            match judge(&case.expr, &reference, &ours) {
-                Verdict::Agrees { has_data: here } => has_data |= here,
+            match self.judge_replies(case, &reference, &ours)? {
+                Verdict::Agrees { has_data: here, is_summarised: too } => {
+                    (has_data, is_summarised) = (has_data || here, is_summarised || too);
+                }
                 other => return Ok(other),
             }
         }
-        Ok(Verdict::Agrees { has_data })
+        Ok(Verdict::Agrees { has_data, is_summarised })
     }
-}
 
-fn judge(query: &str, reference: &Reply, ours: &Reply) -> Verdict {
-    let tolerance = Tolerance { absolute: ABSOLUTE_TOLERANCE, ..Tolerance::of(query, 0.0) };
-    let (known, description) = match compare(reference, ours, &tolerance) {
-        Err(difference) => (known::answers(query, ours, &difference), difference.to_string()),
-        Ok(agreement) => {
-            let [theirs, own] = [reference, ours].map(|reply| known::notes(query, reply));
-            if theirs == own || reference.outcome.is_err() {
-                return Verdict::Agrees { has_data: agreement.points > 0 };
+    fn judge_replies(&self, case: &Case, reference: &Reply, ours: &Reply) -> Result<Verdict> {
+        let query = &case.expr;
+        let tolerance = Tolerance { absolute: ABSOLUTE_TOLERANCE, ..Tolerance::of(query, 0.0) };
+        let (known, description) = match compare(reference, ours, &tolerance) {
+            Err(difference) => (known::answers(query, ours, &difference), difference.to_string()),
+            Ok(agreement) => {
+                let [theirs, own] = [reference, ours].map(|reply| known::notes(query, reply));
+                if theirs == own || reference.outcome.is_err() {
+                    let is_summarised =
+                        ours.accuracy.as_ref().is_some_and(|it| it.summarised > 0.0);
+                    return Ok(Verdict::Agrees { has_data: agreement.points > 0, is_summarised });
+                }
+                let when_alone = self.notes_of_droppable_operands(case)?;
+                let extra = own.difference(&theirs).map(|note| known::extra_note(note));
+                let missing =
+                    theirs.difference(&own).map(|note| known::missing_note(note, &when_alone));
+                let known = extra.chain(missing).min().flatten();
+                (known, format!("promgrid notes {own:?}, the reference {theirs:?}"))
             }
-            let extra = own.difference(&theirs).map(|note| known::extra_note(note));
-            let missing = theirs.difference(&own).map(|_| known::missing_note(query));
-            let known = extra.chain(missing).min().flatten();
-            (known, format!("promgrid notes {own:?}, the reference {theirs:?}"))
+        };
+        Ok(Verdict::Differs { known, description })
+    }
+
+    /// At the case's own steps, and over all the data, as a subquery has steps of its own.
+    fn notes_of_droppable_operands(&self, case: &Case) -> Result<BTreeSet<String>> {
+        let all = Steps::between(START, START + LENGTH, Millis::seconds(5));
+        let mut notes = BTreeSet::new();
+        for operand in &case.droppable {
+            for steps in case.steps.into_iter().chain([all]) {
+                let reply = self.ours.client().query(operand, When::Range(steps), &[])?;
+                notes.extend(known::notes(operand, &reply));
+            }
         }
-    };
-    Verdict::Differs { known, description }
+        Ok(notes)
+    }
 }
 
 fn report(cases: &[Case], verdicts: &[Verdict], show_known: bool) -> Result<()> {
     let (mut agree, mut with_data, mut differ, mut expected) = (0, 0, 0, BTreeMap::new());
     for (case, verdict) in cases.iter().zip(verdicts) {
         match verdict {
-            Verdict::Agrees { has_data } => {
+            Verdict::Agrees { has_data, .. } => {
                 agree += 1;
                 with_data += usize::from(*has_data);
             }

@@ -21,6 +21,10 @@ struct Counters {
     buckets: [f64; BOUNDS.len()],
     native: [f64; 8],
     schema: i32,
+    errors: f64,
+    /// A gauge that seldom moves, and an index into the odd values that does the same.
+    replicas: f64,
+    stuck: usize,
 }
 
 pub fn record(out: &mut Recording, random: &mut StdRng) {
@@ -39,10 +43,12 @@ pub fn record(out: &mut Recording, random: &mut StdRng) {
             while time < end {
                 let scraped = time + Millis(random.random_range(0..=jitter));
                 time = time + interval;
-                let is_stale = random.random_bool(if time < end { 0.02 } else { 0.6 });
+                // Some targets are calm, so that their constant series fill whole pages.
+                let trouble = if slot < 4 { 1.0 } else { 0.05 };
+                let is_stale = random.random_bool(if time < end { 0.02 * trouble } else { 0.6 });
                 counters.advance(random);
                 counters.record(out, random, &target, scraped, is_stale);
-                if random.random_bool(0.03) {
+                if random.random_bool(0.03 * trouble) {
                     time = time + interval * *[1, 1, 2, 5, 25].choose(random).unwrap_or(&1);
                 }
             }
@@ -57,6 +63,11 @@ impl Counters {
     fn advance(&mut self, random: &mut StdRng) {
         if random.random_bool(0.015) {
             *self = Self { schema: random.random_range(-1..3), ..Self::default() };
+        }
+        self.errors += f64::from(random.random_bool(0.01));
+        if random.random_bool(0.02) {
+            self.replicas = f64::from(random.random_range(0..5));
+            self.stuck = random.random_range(0..ODD_VALUES.len());
         }
         self.seconds += random.random_range(0.0..3.0);
         let counts = self.requests.iter_mut().chain(&mut self.buckets).chain(&mut self.native);
@@ -84,6 +95,11 @@ impl Counters {
         put("temperature", &[], f64::from(random.random_range(-20_000..90_000)) / 1000.0);
         put("queue", &[], f64::from(random.random_range(0..4)));
         put("odd", &[], ODD_VALUES[random.random_range(0..24).min(random.random_range(3..8))]);
+        put("errors_total", &[("code", "500")], self.errors);
+        put("errors_total", &[("code", "503")], 0.0);
+        put("limit", &[], if target.get("job") == "db" { 0.1 } else { 3.0 });
+        put("replicas", &[], self.replicas);
+        put("stuck", &[], ODD_VALUES[self.stuck]);
         put("build_info", &[("version", &target.get("instance")[7..])], 1.0);
         put("disk.używany", &[("mount point", "/a\n\"b\"")], self.seconds.floor() % 5.0);
         let mut cumulative = 0.0;

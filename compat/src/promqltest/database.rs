@@ -1,5 +1,7 @@
 //! The engine that a script loads and queries.
 
+use std::cell::Cell;
+
 use anyhow::{Result, bail};
 use promgrid::engine::{Answer, Engine, EngineOptions, Query, QueryError};
 use promgrid::model::{Cancel, Features, HistogramSample, Summaries};
@@ -9,13 +11,13 @@ use super::script::{Load, Sample};
 use super::series::Point;
 
 /// What Prometheus runs its own scripts with.
-const FEATURES: [&str; 5] = [
+const FEATURES: [&str; 3] = [
     "promql-experimental-functions",
     "promql-extended-range-selectors",
     "promql-binop-fill-modifiers",
-    "promql-delayed-name-removal",
-    "use-start-timestamps",
 ];
+/// It uses these too, but each of them keeps some grids from being read.
+const FEATURES_AGAINST_GRIDS: [&str; 2] = ["promql-delayed-name-removal", "use-start-timestamps"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Placement {
@@ -25,7 +27,8 @@ pub enum Placement {
     Replayed,
     /// In blocks, after a restart
     Blocks,
-    /// Summarised in grids, and queried with `summaries=prefer`
+    /// Summarised in grids, and queried with `summaries=prefer`, without the features that rule
+    /// grids out
     Grids,
 }
 
@@ -40,6 +43,8 @@ pub struct Database {
 pub struct Ready<'a> {
     engine: &'a Engine,
     summaries: Summaries,
+    /// Whether a grid has stood in for any sample so far.
+    pub has_used_grids: Cell<bool>,
 }
 
 impl Database {
@@ -83,13 +88,13 @@ impl Database {
         }
         let summaries =
             if self.placement == Placement::Grids { Summaries::Prefer } else { Summaries::Auto };
-        Ok(Ready { engine: self.engine()?, summaries })
+        Ok(Ready { engine: self.engine()?, summaries, has_used_grids: Cell::new(false) })
     }
 
     fn engine(&mut self) -> Result<&Engine> {
         let open = match self.open.take() {
             Some(open) => open,
-            None => open(TempDir::new()?)?,
+            None => open(TempDir::new()?, self.placement)?,
         };
         Ok(&self.open.insert(open).0)
     }
@@ -97,7 +102,7 @@ impl Database {
     fn reopen(&mut self) -> Result<()> {
         if let Some((engine, folder)) = self.open.take() {
             drop(engine);
-            self.open = Some(open(folder)?);
+            self.open = Some(open(folder, self.placement)?);
         }
         Ok(())
     }
@@ -105,13 +110,23 @@ impl Database {
 
 impl Ready<'_> {
     pub fn query(&self, query: &Query) -> Result<Answer, QueryError> {
-        self.engine.query(&Query { summaries: self.summaries, ..query.clone() }, &Cancel::default())
+        let query = Query { summaries: self.summaries, ..query.clone() };
+        let answer = self.engine.query(&query, &Cancel::default())?;
+        if answer.accuracy.as_ref().is_some_and(|report| report.achieved.summarised > 0.0) {
+            self.has_used_grids.set(true);
+        }
+        Ok(answer)
+    }
+
+    pub fn without_grids(self) -> Self {
+        Self { summaries: Summaries::Off, ..self }
     }
 }
 
-fn open(folder: TempDir) -> Result<(Engine, TempDir)> {
+fn open(folder: TempDir, placement: Placement) -> Result<(Engine, TempDir)> {
     let mut features = Features::default();
-    assert!(FEATURES.iter().all(|name| features.enable(name)));
+    let more = if placement == Placement::Grids { &[][..] } else { &FEATURES_AGAINST_GRIDS };
+    assert!(FEATURES.iter().chain(more).all(|name| features.enable(name)));
     let mut options = EngineOptions::at(folder.path());
     options.query.features = features;
     Ok((Engine::open(options)?, folder))

@@ -28,12 +28,16 @@ pub struct Args {
 #[derive(Debug, Default)]
 struct Outcome {
     cases: usize,
+    /// How many passed with the help of grids.
+    from_grids: usize,
+    /// How many need a feature that rules grids out, and so were checked in the head instead.
+    needing_features: usize,
     /// By the line of the `eval`.
     failures: BTreeMap<usize, String>,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let (mut cases, mut failed) = (0, 0);
+    let (mut cases, mut failed, mut from_grids, mut needing_features) = (0, 0, 0, 0);
     for path in &args.files {
         let outcome = (std::fs::read_to_string(path).map_err(Into::into))
             .and_then(|text| run_script(text.trim_start_matches('\u{feff}'), &args.data))
@@ -43,6 +47,12 @@ pub fn run(args: Args) -> Result<()> {
         }
         cases += outcome.cases;
         failed += outcome.failures.len();
+        from_grids += outcome.from_grids;
+        needing_features += outcome.needing_features;
+    }
+    if args.data.contains(&Placement::Grids) {
+        println!("{from_grids} used grids; {needing_features} need features that rule grids out");
+        ensure!(from_grids > 0, "no case used a grid");
     }
     println!("{} passed, {failed} failed", cases - failed);
     ensure!(failed == 0, "some cases failed");
@@ -53,8 +63,12 @@ pub fn run(args: Args) -> Result<()> {
 fn run_script(text: &str, placements: &[Placement]) -> Result<Outcome> {
     let commands = script::parse(text)?;
     let cases = commands.iter().filter(|(_, command)| matches!(command, Command::Eval(_))).count();
-    let mut failures = BTreeMap::new();
-    for &placement in placements {
+    let mut outcome = Outcome { cases, ..Outcome::default() };
+    let mut placements = placements.to_vec();
+    if placements.contains(&Placement::Grids) && !placements.contains(&Placement::Head) {
+        placements.push(Placement::Head);
+    }
+    for placement in placements {
         let mut database = Database::new(placement);
         for (line, command) in &commands {
             match command {
@@ -64,13 +78,20 @@ fn run_script(text: &str, placements: &[Placement]) -> Result<Outcome> {
                 }
                 Command::Eval(eval) => {
                     let ready = database.ready().with_context(|| format!("line {line}"))?;
-                    if let Err(error) = eval.check(&ready) {
-                        let failure = format!("{}\n    {error:#} ({placement:?})", eval.query.text);
-                        failures.entry(*line).or_insert(failure);
+                    let Err(error) = eval.check(&ready) else {
+                        outcome.from_grids += usize::from(ready.has_used_grids.get());
+                        continue;
+                    };
+                    if placement == Placement::Grids && eval.check(&ready.without_grids()).is_err()
+                    {
+                        outcome.needing_features += 1;
+                        continue;
                     }
+                    let failure = format!("{}\n    {error:#} ({placement:?})", eval.query.text);
+                    outcome.failures.entry(*line).or_insert(failure);
                 }
             }
         }
     }
-    Ok(Outcome { cases, failures })
+    Ok(outcome)
 }
