@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -13,6 +12,7 @@ use crate::bucket::BucketOptions;
 use crate::grid::PinnedGrid;
 use crate::ingest::HaOptions;
 use crate::model::METRIC_NAME;
+use crate::yaml;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct ConfigFiles {
@@ -142,13 +142,5 @@ impl ConfigFiles {
 /// A file's contents, and the folder at which its relative paths start.
 fn read<T: DeserializeOwned + Default>(path: Option<&Path>) -> anyhow::Result<(T, &Path)> {
     let Some(path) = path else { return Ok((T::default(), Path::new(""))) };
-    let file =
-        std::fs::File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let contents: Option<T> = serde_saphyr::from_reader(file).map_err(|error| {
-        // The lines around an error may hold secrets.
-        let cause =
-            error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter);
-        anyhow!("{}: {cause}", path.display())
-    })?;
-    Ok((contents.unwrap_or_default(), path.parent().unwrap_or(path)))
+    Ok((yaml::read(path)?.unwrap_or_default(), path.parent().unwrap_or(path)))
 }

@@ -1,10 +1,12 @@
 //! The engine that a script loads and queries.
 
 use std::cell::Cell;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 use promgrid::engine::{Answer, Engine, EngineOptions, Query, QueryError};
-use promgrid::model::{Cancel, Features, HistogramSample, Summaries};
+use promgrid::grid::PinnedGrid;
+use promgrid::model::{Cancel, Features, HistogramSample, METRIC_NAME, Summaries, SummaryKind};
 use tempfile::TempDir;
 
 use super::script::{Load, Sample};
@@ -37,6 +39,8 @@ pub struct Database {
     /// The engine comes first, so that it is dropped before its folder.
     open: Option<(Engine, TempDir)>,
     is_placed: bool,
+    /// Of each metric.
+    label_names: BTreeMap<String, BTreeSet<String>>,
 }
 
 /// A database whose samples lie where they should.
@@ -49,11 +53,18 @@ pub struct Ready<'a> {
 
 impl Database {
     pub fn new(placement: Placement) -> Self {
-        Self { placement, open: None, is_placed: true }
+        Self { placement, open: None, is_placed: true, label_names: BTreeMap::new() }
     }
 
     pub fn load(&mut self, load: &Load) -> Result<()> {
         self.is_placed = false;
+        for (labels, _) in load {
+            let names = labels.iter().map(|(name, _)| name).filter(|name| *name != METRIC_NAME);
+            self.label_names
+                .entry(labels.metric().into())
+                .or_default()
+                .extend(names.map(Into::into));
+        }
         let mut batch = self.engine()?.store().batch();
         for (labels, samples) in load {
             let series = batch.register(labels.as_bytes(), labels);
@@ -83,12 +94,25 @@ impl Database {
                     self.engine()?.store().flush()?;
                     self.reopen()?;
                 }
-                Placement::Grids => self.engine()?.settle(),
+                Placement::Grids => self.build_grids()?,
             }
         }
         let summaries =
             if self.placement == Placement::Grids { Summaries::Prefer } else { Summaries::Auto };
         Ok(Ready { engine: self.engine()?, summaries, has_used_grids: Cell::new(false) })
+    }
+
+    /// The scripts hold too few samples for any grid to be built unasked.
+    fn build_grids(&mut self) -> Result<()> {
+        let pinned = self.label_names.iter().map(|(metric, labels)| PinnedGrid {
+            metric: metric.clone(),
+            labels: labels.iter().cloned().collect(),
+            kinds: vec![SummaryKind::Accumulator],
+        });
+        let (pinned, engine) = (pinned.collect(), self.engine()?);
+        engine.grids().pin(pinned);
+        engine.settle();
+        Ok(())
     }
 
     fn engine(&mut self) -> Result<&Engine> {
