@@ -1,0 +1,1 @@
+//! gRPC: Thanos's APIs, OpenTelemetry's metrics service and health checks.
