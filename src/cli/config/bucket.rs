@@ -1,0 +1,36 @@
+//! The configuration's section `bucket`.
+
+use serde::Deserialize;
+
+use crate::bucket::BucketOptions;
+use crate::cli::units::{ByteSize, positive_duration};
+
+#[derive(Deserialize)]
+#[serde(try_from = "Keys")]
+pub struct BucketSection(pub BucketOptions);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Keys {
+    url: String,
+    endpoint: Option<String>,
+    cache_size: Option<String>,
+    lease: Option<String>,
+}
+
+impl TryFrom<Keys> for BucketSection {
+    type Error = String;
+
+    fn try_from(keys: Keys) -> Result<Self, String> {
+        let options = BucketOptions::at(&keys.url, keys.endpoint.as_deref());
+        let mut options = options.map_err(|error| error.to_string())?;
+        if let Some(size) = keys.cache_size {
+            options.cache_bytes =
+                size.parse::<ByteSize>().map_err(|cause| format!("cache_size: {cause}"))?.0;
+        }
+        if let Some(lease) = keys.lease {
+            options.lease = positive_duration(&lease).map_err(|cause| format!("lease: {cause}"))?;
+        }
+        Ok(Self(options))
+    }
+}
