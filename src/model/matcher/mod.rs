@@ -3,6 +3,7 @@
 mod language;
 mod pattern;
 mod re2;
+mod restriction;
 #[cfg(test)]
 mod tests;
 
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use language::Language;
 pub use pattern::Pattern;
 pub use re2::{BadRegex, MAX_REGEX_WEIGHT};
+pub use restriction::{Restriction, TooManyAlternatives};
 
 use super::is_plain_label_name;
 
