@@ -51,6 +51,12 @@ pub fn positive_size(text: &str) -> Result<ByteSize, &'static str> {
     Some(text.parse()?).filter(|size: &ByteSize| size.0 > 0).ok_or("must be more than zero")
 }
 
+/// A size for which a forgotten unit would cost data. Only zero may go without.
+pub fn size_with_unit(text: &str) -> Result<ByteSize, &'static str> {
+    let has_unit = |size: &ByteSize| size.0 == 0 || text.ends_with(char::is_alphabetic);
+    Some(text.parse()?).filter(has_unit).ok_or("needs a unit, as in 512MB or 100GB")
+}
+
 /// A duration such as `1h30m`, or `0`.
 pub fn span(text: &str) -> Result<Millis, &'static str> {
     promql::parse_duration(text).map_err(|_| "expected a duration such as 30s, 1h30m or 15d")
@@ -79,5 +85,11 @@ mod tests {
             assert!(bad.parse::<ByteSize>().is_err(), "{bad}");
         }
         assert_eq!([0, 1023, 3 << 29].map(|b| ByteSize(b).to_string()), ["0B", "1023B", "1.5GiB"]);
+    }
+
+    #[test]
+    fn a_size_of_retention_needs_a_unit_unless_it_is_zero() {
+        let read = ["100", "1e9", "100B", "2GB", "0"].map(|text| size_with_unit(text).ok());
+        assert_eq!(read, [None, None, Some(100), Some(2 << 30), Some(0)].map(|b| b.map(ByteSize)));
     }
 }

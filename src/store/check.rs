@@ -10,7 +10,6 @@ use parking_lot::RwLock;
 use super::backup::Pinned;
 use super::block::{Block, BlockFile};
 use super::folder::{BlockEntry, Contents, FileName, Folder, Manifest};
-use super::head::Head;
 use super::metadata::MetadataTable;
 use super::read::{Cursor, Part, Piece, View};
 use super::state::{State, replay_all};
@@ -92,8 +91,7 @@ fn examine(folder: &Folder) -> Result<(Report, Manifest), OpenError> {
             None => examine_block(block, &mut report)?,
         }
     }
-    let mut view =
-        View { blocks, frozen: Vec::new(), active: Arc::new(Head::new(manifest.first_wal)) };
+    let mut view = View::new(blocks, manifest.first_wal, Millis::MIN);
     replay_all(folder, &mut wal, &mut view, &RwLock::default(), &Nobody, &mut |damage| {
         report.note(damage, LOST_WRITES);
         Ok(())

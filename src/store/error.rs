@@ -104,4 +104,6 @@ pub enum CommitError {
     Disk(#[from] DiskError),
     #[error(transparent)]
     Read(#[from] ReadError),
+    #[error(transparent)]
+    Bucket(#[from] BucketError),
 }

@@ -4,7 +4,7 @@
 //! flushed into blocks, which compaction merges ([`upkeep`]). A query reads whichever blocks and
 //! heads there were when it began ([`read`]). `docs/storage.md` has the promises and the formats.
 
-mod backup;
+pub mod backup;
 mod block;
 mod check;
 mod error;
@@ -15,6 +15,7 @@ mod metadata;
 mod metrics;
 mod options;
 mod outcome;
+mod panic;
 mod prefetch;
 mod read;
 mod samples;
@@ -34,15 +35,16 @@ pub use folder::{DiskProxy, DiskStep, write_atomically};
 pub use index::TableLabel;
 pub use options::*;
 pub use outcome::*;
+pub use panic::abort_on_panic;
 pub use read::{Cardinality, Estimate, Reader, Selection};
 pub use upkeep::{Shipment, ShippedBlocks, ShippedMetadata};
 pub use write::{Batch, FURTHEST_AHEAD, HashedKey, SeriesRef};
 
 use self::folder::{Disk, Folder};
-use self::read::Precision;
+use self::read::{Precision, View};
 use self::state::State;
 use self::upkeep::Upkeep;
-use crate::model::{Exemplar, Labels, Matcher, Metadata, TimeRange};
+use crate::model::{Matcher, Metadata, TimeRange};
 
 /// Samples of `metric` within `range` were added or removed.
 #[derive(Clone, Copy, Debug)]
@@ -82,10 +84,25 @@ impl Store {
         &self.state.folder.path
     }
 
+    /// What a read starts from.
+    fn readable(&self) -> Arc<View> {
+        self.state.view()
+    }
+
     /// A snapshot of the series that all matchers accept and that have samples in `range`. It may
     /// also hold series that only have some on both sides of it.
     pub fn select(&self, matchers: &[Matcher], range: TimeRange) -> Result<Selection, ReadError> {
-        self.state.view().select(matchers, range, Precision::Exact)
+        self.readable().select(&[matchers], range, Precision::Exact)
+    }
+
+    /// [`select`](Self::select) for the union of several selectors, with each series once. With no
+    /// selector, it is empty.
+    pub fn select_any(
+        &self,
+        selectors: &[Vec<Matcher>],
+        range: TimeRange,
+    ) -> Result<Selection, ReadError> {
+        self.readable().select(selectors, range, Precision::Exact)
     }
 
     /// [`select`](Self::select), and perhaps a few series that have no samples there, which is
@@ -95,52 +112,21 @@ impl Store {
         matchers: &[Matcher],
         range: TimeRange,
     ) -> Result<Selection, ReadError> {
-        self.state.view().select(matchers, range, Precision::Rough)
+        self.readable().select(&[matchers], range, Precision::Rough)
+    }
+
+    /// [`select_roughly`](Self::select_roughly) for the union of several selectors.
+    pub fn select_any_roughly(
+        &self,
+        selectors: &[Vec<Matcher>],
+        range: TimeRange,
+    ) -> Result<Selection, ReadError> {
+        self.readable().select(selectors, range, Precision::Rough)
     }
 
     /// What `select` would find, from the index alone, in microseconds.
     pub fn estimate(&self, matchers: &[Matcher], range: TimeRange) -> Estimate {
-        self.state.view().estimate(matchers, range)
-    }
-
-    /// Sorted, over the union of the selectors; over all series if there is none.
-    pub fn label_names(
-        &self,
-        selectors: &[Vec<Matcher>],
-        range: TimeRange,
-    ) -> Result<Vec<String>, ReadError> {
-        self.state.view().label_names(selectors, range)
-    }
-
-    /// The first `limit` in sorted order.
-    pub fn label_values(
-        &self,
-        name: &str,
-        selectors: &[Vec<Matcher>],
-        range: TimeRange,
-        limit: Option<usize>,
-    ) -> Result<Vec<String>, ReadError> {
-        self.state.view().label_values(name, selectors, range, limit.unwrap_or(usize::MAX))
-    }
-
-    /// Visits the union of the selectors, or any `limit` series of it, as rows of tables of labels.
-    pub fn series(
-        &self,
-        selectors: &[Vec<Matcher>],
-        range: TimeRange,
-        limit: Option<usize>,
-        visit: impl FnMut(&[TableLabel<'_>], &[u32]),
-    ) -> Result<(), ReadError> {
-        self.state.view().series(selectors, range, limit.unwrap_or(usize::MAX), visit)
-    }
-
-    /// The exemplars in `range` of the union of the selectors, by labels and then by time.
-    pub fn exemplars(
-        &self,
-        selectors: &[Vec<Matcher>],
-        range: TimeRange,
-    ) -> Result<Vec<(Labels, Vec<Exemplar>)>, ReadError> {
-        self.state.view().exemplars(selectors, range)
+        self.readable().estimate(matchers, range)
     }
 
     /// What senders have said about one metric family, or about all; the newest first.
@@ -180,12 +166,12 @@ impl Store {
 
     /// Deletes samples and exemplars. Their space is freed when their blocks are next compacted.
     pub fn delete(&self, matchers: &[Matcher], range: TimeRange) -> Result<(), CommitError> {
-        self.state.delete(matchers, range)
+        abort_on_panic(|| self.state.delete(matchers, range))
     }
 
     /// Rewrites the blocks that hold deleted samples, and waits for that.
     pub fn clean_tombstones(&self) -> Result<(), CommitError> {
-        self.state.clean_tombstones()
+        abort_on_panic(|| self.state.clean_tombstones())
     }
 
     /// Backs the store up into `<folder>/snapshots/<name>`, and returns the name.
@@ -195,7 +181,7 @@ impl Store {
 
     /// Moves the whole head into blocks.
     pub fn flush(&self) -> Result<(), CommitError> {
-        self.state.flush()
+        abort_on_panic(|| self.state.flush())
     }
 
     /// Waits until no flush, compaction or retention is due or running, or until one fails.
@@ -215,7 +201,7 @@ impl Store {
         self.state.note_head(&writer);
         drop(writer);
         self.upkeep.stop();
-        self.state.flush()
+        self.flush()
     }
 
     pub fn register_metrics(&self, registry: &mut prometheus_client::registry::Registry) {

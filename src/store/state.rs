@@ -9,7 +9,6 @@ use parking_lot::{Condvar, Mutex, RwLock};
 
 use super::backup::Pinned;
 use super::folder::{FileName, Folder, Manifest};
-use super::head::Head;
 use super::metadata::MetadataTable;
 use super::metrics::Metrics;
 use super::read::{CardinalityCache, View};
@@ -17,6 +16,7 @@ use super::upkeep::{Catalog, Chore};
 use super::wal::{Wal, WalReader};
 use super::write::{Aliases, GroupQueue, Pending, Replay, Roster, Secret, Writer};
 use super::{ChangeListener, CommitError, Committed, Damage, OpenError, StoreOptions};
+use crate::model::Millis;
 
 /// Locks are taken in this order: `compactor`, `flusher`, `indexer`, `writer`, `catalog`, `view`.
 pub struct State {
@@ -85,8 +85,7 @@ impl State {
         }
         let metadata = RwLock::new(MetadataTable::read(&folder)?);
         let catalog = Catalog::new(&manifest, metadata.read().added);
-        let mut view =
-            View { blocks, frozen: Vec::new(), active: Arc::new(Head::new(manifest.first_wal)) };
+        let mut view = View::new(blocks, manifest.first_wal, Millis::MIN);
         let (roster, length) =
             replay_all(&folder, &mut wal, &mut view, &metadata, &*listener, on_damage)?;
         let wal = match length {

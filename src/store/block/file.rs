@@ -146,14 +146,19 @@ impl BlockFile {
         range.start - range.start % CHUNK as u64..end
     }
 
+    /// Whether these are the block's bytes from `offset` on, where a chunk starts.
+    pub fn accepts(&self, offset: u64, bytes: &[u8]) -> bool {
+        let mut chunks = bytes.chunks(CHUNK).zip(offset / CHUNK as u64..);
+        chunks.all(|(bytes, chunk)| self.is_sound(chunk, bytes))
+    }
+
     /// Fills whole chunks from the bucket.
     pub fn fetch(&self, range: Range<u64>) -> Result<(), ReadError> {
         let Some((mirror, file)) = self.mirror.get() else {
             return Err(Damage::new(&self.path, range.start, Damage::CHECKSUM).into());
         };
         let bytes = mirror.object.read(range.clone())?;
-        let mut chunks = bytes.chunks(CHUNK).zip(range.start / CHUNK as u64..);
-        if !chunks.all(|(bytes, chunk)| self.is_sound(chunk, bytes)) {
+        if !self.accepts(range.start, &bytes) {
             return Err(mirror.object.damaged().into());
         }
         mirror.keep(file, range.start, &bytes)?;

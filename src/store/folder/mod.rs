@@ -29,6 +29,10 @@ pub enum FileName {
     Grids,
     /// The HA replicas that another layer has elected.
     Elections,
+    /// What the ingester must remember of senders.
+    Ingest,
+    /// The state of alerts.
+    Rules,
     Snapshots,
     /// Where a repair puts damaged files.
     Damaged,
@@ -48,6 +52,8 @@ impl fmt::Display for FileName {
             Self::Index(number) => write!(f, "{number:08}.index"),
             Self::Grids => f.write_str("grids"),
             Self::Elections => f.write_str("elections.json"),
+            Self::Ingest => f.write_str("ingest"),
+            Self::Rules => f.write_str("rules"),
             Self::Snapshots => f.write_str("snapshots"),
             Self::Damaged => f.write_str("damaged"),
             Self::Unfinished(name) => write!(f, "{name}{}", disk::UNFINISHED),
@@ -60,7 +66,7 @@ impl FileName {
     fn parse(text: &str) -> Self {
         use FileName::*;
         let number = text.split('.').next().and_then(|digits| digits.parse().ok()).unwrap_or(0);
-        let fixed = [Lock, Manifest, Metadata, Grids, Elections, Snapshots, Damaged];
+        let fixed = [Lock, Manifest, Metadata, Grids, Elections, Ingest, Rules, Snapshots, Damaged];
         (fixed.into_iter().chain([Wal(number), Block(number), Index(number)]))
             .flat_map(|name| [Unfinished(Box::new(name.clone())), name])
             .find(|name| name.to_string() == text)

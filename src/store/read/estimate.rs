@@ -20,6 +20,7 @@ impl View {
     /// Takes samples to be spread evenly over a table's rows and time. A part that cannot be read
     /// counts for nothing, and `select` reports it.
     pub fn estimate(&self, matchers: &[Matcher], range: TimeRange) -> Estimate {
+        let range = self.visible(range);
         let (mut estimate, mut usual_share) = (Estimate::default(), None);
         for part in self.parts(range).iter().rev() {
             let in_block = match part {

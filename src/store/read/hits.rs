@@ -19,7 +19,7 @@ pub enum Precision {
     Rough,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct TableRef {
     pub part: u32,
     pub segment: u32,
@@ -39,32 +39,37 @@ pub(super) struct Hit {
 pub(super) struct Hits<'a>(Vec<TableHits<'a>>);
 
 struct TableHits<'a> {
-    position: u32,
     place: TableRef,
     table: Table<'a>,
     rows: Vec<u32>,
 }
 
 impl<'a> Hits<'a> {
+    /// Of the union of the selectors.
     pub fn find(
         parts: &'a [Part],
-        matchers: &'a [Matcher],
+        selectors: &'a [impl AsRef<[Matcher]>],
         range: TimeRange,
         precision: Precision,
     ) -> Result<Self, ReadError> {
         let mut all = Vec::new();
         for (part, position) in parts.iter().zip(0..) {
-            let _ =
-                part.scan(matchers, |Candidate { segment, number, table, filter, .. }| {
+            for matchers in selectors {
+                let _ = part.scan(matchers.as_ref(), |candidate| {
+                    let Candidate { segment, number, table, filter, .. } = candidate;
                     if table.range().overlaps(range) {
                         let rows = present(part, &table, filter.rows(&table), range, precision)?;
                         let place = TableRef { part: position, segment: segment as u32, number };
                         if !rows.is_empty() {
-                            all.push(TableHits { position: all.len() as u32, place, table, rows });
+                            all.push(TableHits { place, table, rows });
                         }
                     }
                     GO_ON
                 })?;
+            }
+        }
+        if selectors.len() > 1 {
+            unite(&mut all);
         }
         Ok(Self(all))
     }
@@ -83,8 +88,11 @@ impl<'a> Hits<'a> {
             a.place.part == b.place.part
                 && a.table.key(a.rows[a.rows.len() - 1]) < b.table.key(b.rows[0])
         };
-        self.0.chunk_by(is_before).map(|tables| {
-            tables.iter().flat_map(|&TableHits { position, place, ref table, ref rows }| {
+        let mut next = 0;
+        self.0.chunk_by(is_before).map(move |tables| {
+            let positions = next..;
+            next += tables.len() as u32;
+            tables.iter().zip(positions).flat_map(|(TableHits { place, table, rows }, position)| {
                 rows.iter().map(move |&row| {
                     let piece = Piece { locator: table.locator(row), part: place.part };
                     (table.key(row), Hit { piece, table: position, row })
@@ -96,6 +104,20 @@ impl<'a> Hits<'a> {
     pub fn into_tables(self) -> Vec<TableRef> {
         self.0.iter().map(|own| own.place).collect()
     }
+}
+
+/// Makes one of the hits that several selectors have in a table.
+fn unite(all: &mut Vec<TableHits<'_>>) {
+    all.sort_by_key(|own| own.place);
+    all.dedup_by(|later, kept| {
+        let is_same = later.place == kept.place;
+        if is_same {
+            kept.rows.append(&mut later.rows);
+            kept.rows.sort();
+            kept.rows.dedup();
+        }
+        is_same
+    });
 }
 
 fn count(tables: &[TableHits<'_>]) -> usize {

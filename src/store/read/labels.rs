@@ -8,11 +8,11 @@ use foldhash::HashSetExt;
 use super::part::{Candidate, GO_ON, Scanned};
 use super::{Cursor, Part, Piece, View};
 use crate::model::{Exemplar, Labels, Matcher, TimeRange};
-use crate::store::ReadError;
 use crate::store::index::{Dictionary, Filter, Index, TableLabel};
+use crate::store::{ReadError, Store};
 
 /// No selector stands for all series.
-fn or_all(selectors: &[Vec<Matcher>]) -> &[Vec<Matcher>] {
+pub(super) fn or_all(selectors: &[Vec<Matcher>]) -> &[Vec<Matcher>] {
     const ALL: &[Vec<Matcher>] = &[Vec::new()];
     if selectors.is_empty() { ALL } else { selectors }
 }
@@ -35,6 +35,52 @@ fn scan_all<'a>(
         }
     }
     Ok(())
+}
+
+impl Store {
+    /// Sorted, over the union of the selectors; over all series if there is none.
+    pub fn label_names(
+        &self,
+        selectors: &[Vec<Matcher>],
+        range: TimeRange,
+    ) -> Result<Vec<String>, ReadError> {
+        let view = self.readable();
+        view.label_names(selectors, view.visible(range))
+    }
+
+    /// The first `limit` in sorted order.
+    pub fn label_values(
+        &self,
+        name: &str,
+        selectors: &[Vec<Matcher>],
+        range: TimeRange,
+        limit: Option<usize>,
+    ) -> Result<Vec<String>, ReadError> {
+        let view = self.readable();
+        view.label_values(name, selectors, view.visible(range), limit.unwrap_or(usize::MAX))
+    }
+
+    /// Visits the union of the selectors, or any `limit` series of it, as rows of tables of labels.
+    pub fn series(
+        &self,
+        selectors: &[Vec<Matcher>],
+        range: TimeRange,
+        limit: Option<usize>,
+        visit: impl FnMut(&[TableLabel<'_>], &[u32]),
+    ) -> Result<(), ReadError> {
+        let view = self.readable();
+        view.series(selectors, view.visible(range), limit.unwrap_or(usize::MAX), visit)
+    }
+
+    /// The exemplars in `range` of the union of the selectors, by labels and then by time.
+    pub fn exemplars(
+        &self,
+        selectors: &[Vec<Matcher>],
+        range: TimeRange,
+    ) -> Result<Vec<(Labels, Vec<Exemplar>)>, ReadError> {
+        let view = self.readable();
+        view.exemplars(selectors, view.visible(range))
+    }
 }
 
 impl View {

@@ -20,7 +20,7 @@ pub use selection::{Reader, Selection};
 use super::ReadError;
 use super::block::{Block, Wanted};
 use super::head::Head;
-use crate::model::TimeRange;
+use crate::model::{Millis, TimeRange};
 
 /// The blocks and heads of one moment. Whoever holds it can read them, whatever is flushed,
 /// compacted or deleted meanwhile.
@@ -32,9 +32,21 @@ pub struct View {
     pub frozen: Vec<Arc<Head>>,
     /// The head that takes writes.
     pub active: Arc<Head>,
+    /// Retention hides the samples before this time.
+    pub floor: Millis,
 }
 
 impl View {
+    /// With an empty head, whose WAL file has this number.
+    pub fn new(blocks: Vec<Arc<Block>>, head_number: u64, floor: Millis) -> Self {
+        Self { blocks, frozen: Vec::new(), active: Arc::new(Head::new(head_number)), floor }
+    }
+
+    /// The part of `range` that reads may see.
+    pub fn visible(&self, range: TimeRange) -> TimeRange {
+        TimeRange::new(range.first.max(self.floor), range.last)
+    }
+
     pub fn heads(&self) -> impl Iterator<Item = &Arc<Head>> {
         self.frozen.iter().chain([&self.active])
     }

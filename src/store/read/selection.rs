@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::hits::{Hits, Precision, TableRef};
 use super::{Cursor, Part, Piece, View};
-use crate::model::{ABSENT, Dictionary, LabelColumn, Labels, Matcher, Samples, TimeRange};
+use crate::model::{ABSENT, Dictionary, LabelColumn, Labels, Matcher, Millis, Samples, TimeRange};
 use crate::store::ReadError;
 use crate::store::block::Wanted;
 use crate::store::index::{self, Index, Table, join};
@@ -19,6 +19,7 @@ use crate::store::index::{self, Index, Table, join};
 #[derive(Default)]
 pub struct Selection {
     parts: Vec<Part>,
+    floor: Millis,
     tables: Vec<TableRef>,
     rows: Vec<Row>,
     pieces: Vec<Piece>,
@@ -40,12 +41,13 @@ struct Row {
 impl View {
     pub fn select(
         &self,
-        matchers: &[Matcher],
+        selectors: &[impl AsRef<[Matcher]>],
         range: TimeRange,
         precision: Precision,
     ) -> Result<Selection, ReadError> {
+        let range = self.visible(range);
         let parts = self.indexed_parts(range)?;
-        let hits = Hits::find(&parts, matchers, range, precision)?;
+        let hits = Hits::find(&parts, selectors, range, precision)?;
         let mut rows = Vec::with_capacity(hits.most_in_a_part());
         let mut pieces = Vec::with_capacity(hits.len());
         let Ok(()) = join::<_, Infallible>(hits.lists(), |_, hits| {
@@ -56,7 +58,16 @@ impl View {
         let (tables, (fingerprints, fetching)) = (hits.into_tables(), Default::default());
         let hollow = parts.iter().zip(0..).filter(|(part, _)| part.hollow_block().is_some());
         let hollow = hollow.map(|(_, position)| (position, AtomicBool::new(false))).collect();
-        Ok(Selection { parts, tables, rows, pieces, fingerprints, hollow, fetching })
+        Ok(Selection {
+            parts,
+            floor: self.floor,
+            tables,
+            rows,
+            pieces,
+            fingerprints,
+            hollow,
+            fetching,
+        })
     }
 }
 
@@ -239,6 +250,7 @@ impl Reader<'_> {
     /// The caller may change the histograms, which are decoded anew for every read.
     pub fn read_mut(&mut self, row: usize, range: TimeRange) -> Result<&mut Samples, ReadError> {
         let selection = self.selection;
+        let range = TimeRange::new(range.first.max(selection.floor), range.last);
         if !selection.hollow.is_empty() {
             selection.fetch(range)?;
         }

@@ -18,10 +18,10 @@ use parking_lot::Mutex;
 pub use catalog::Catalog;
 pub use chore::Chore;
 pub use rewrite::Rewrite;
-pub use ship::{Shipment, ShippedBlocks, ShippedMetadata};
+pub use ship::*;
 
 use super::state::State;
-use super::{CommitError, DiskError};
+use super::{CommitError, DiskError, abort_on_panic};
 
 /// The background threads, which end when this is dropped. Each kind of work has its own, so
 /// that a flush never waits for a long compaction, nor the head's index for a flush.
@@ -62,7 +62,8 @@ impl Upkeep {
 
     fn spawn(&self, name: &str, run: fn(&State)) -> Result<(), DiskError> {
         let state = self.state.clone();
-        let spawned = thread::Builder::new().name(name.into()).spawn(move || run(&state));
+        let work = move || abort_on_panic(|| run(&state));
+        let spawned = thread::Builder::new().name(name.into()).spawn(work);
         self.threads
             .lock()
             .push(spawned.map_err(DiskError::of("start a thread for", &self.state.folder.path))?);
@@ -74,7 +75,7 @@ impl Upkeep {
         self.state.compactor.stop();
         self.state.indexer.stop();
         for thread in self.threads.lock().drain(..) {
-            // A panic has been printed where it happened.
+            // A thread that panics ends the process, so none has failed.
             let _ = thread.join();
         }
     }

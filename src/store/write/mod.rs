@@ -33,7 +33,7 @@ use self::succession::{Census, SILENCE, Successor};
 use super::head::{SMALL_SEGMENT, Segment};
 use super::state::State;
 use super::wal::{Frame, Wal};
-use super::{CommitError, Committed, DiskError, StoreOptions};
+use super::{CommitError, Committed, DiskError, StoreOptions, abort_on_panic};
 use crate::model::Millis;
 
 /// With many series the head may take this much for each, so that a flush, which pays for every
@@ -229,7 +229,8 @@ impl State {
         }
         let committed = self.queue.submit(pending, |group| {
             let count = group.len();
-            match self.writer.lock().commit(self, group) {
+            let mut writer = self.writer.lock();
+            match abort_on_panic(|| writer.commit(self, group)) {
                 Ok(outcomes) => outcomes.into_iter().map(Ok).collect(),
                 Err(error) => (0..count).map(|_| Err(error.clone())).collect(),
             }

@@ -131,3 +131,20 @@ fn a_selection_leaves_out_the_one_ended_series_among_many() {
     rig.write((0..1000).map(|id| float(&format!("m{{id={id}}}"), time(id), 1.0)));
     assert_eq!(rig.store.select(&metric("m"), TimeRange::at(later)).unwrap().len(), 999);
 }
+
+#[test]
+fn a_union_of_selectors_has_each_series_once() {
+    let (rig, mut all) = (Rig::new(), Contents::new());
+    for hour in 0..2 {
+        rig.store.flush().unwrap();
+        for series in (0..40).map(|id| format!("m{}{{id={id}, third={}}}", id % 2, id % 3)) {
+            all.extend(noise(&series, yesterday() + Millis::hours(hour), 2));
+        }
+        rig.write(all.clone());
+    }
+    let selectors = [vec![Matcher::equal("third", "0")], metric("m1"), metric("m1")];
+    let selection = rig.store.select_any(&selectors, TimeRange::ALL).unwrap();
+    all.retain(|(series, _), _| series.get("third") == "0" || series.metric() == "m1");
+    assert_eq!(selection.len(), 27);
+    assert_same(&read_selection(&selection, TimeRange::ALL).unwrap(), &all);
+}
