@@ -1,12 +1,13 @@
 //! The two configuration files. Both are optional, and they are read and checked as a whole.
 
+mod bucket;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::units::{ByteSize, positive_duration};
 use crate::api::{Security, Settings, TokenFile, WebConfig};
 use crate::bucket::BucketOptions;
 use crate::grid::PinnedGrid;
@@ -41,7 +42,7 @@ struct ConfigFile {
     external_labels: Option<BTreeMap<ExternalName, String>>,
     tokens: Option<Vec<TokenFile>>,
     ha: Option<Ha>,
-    bucket: Option<Bucket>,
+    bucket: Option<bucket::BucketSection>,
 }
 
 #[derive(Deserialize)]
@@ -53,36 +54,6 @@ impl TryFrom<PinnedGrid> for Grid {
 
     fn try_from(grid: PinnedGrid) -> Result<Self, String> {
         grid.fault().map_or(Ok(Self(grid)), Err)
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(try_from = "BucketSection")]
-struct Bucket(BucketOptions);
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct BucketSection {
-    url: String,
-    endpoint: Option<String>,
-    cache_size: Option<String>,
-    lease: Option<String>,
-}
-
-impl TryFrom<BucketSection> for Bucket {
-    type Error = String;
-
-    fn try_from(section: BucketSection) -> Result<Self, String> {
-        let options = BucketOptions::at(&section.url, section.endpoint.as_deref());
-        let mut options = options.map_err(|error| error.to_string())?;
-        if let Some(size) = section.cache_size {
-            options.cache_bytes =
-                size.parse::<ByteSize>().map_err(|cause| format!("cache_size: {cause}"))?.0;
-        }
-        if let Some(lease) = section.lease {
-            options.lease = positive_duration(&lease).map_err(|cause| format!("lease: {cause}"))?;
-        }
-        Ok(Self(options))
     }
 }
 
@@ -129,7 +100,8 @@ impl ConfigFiles {
         let security = Security::load(web.rooted_at(folder), &tokens)?;
         let labels =
             file.external_labels.iter().flatten().map(|(name, value)| (&*name.0, &**value));
-        let settings = Settings { security, external_labels: labels.collect() };
+        let settings =
+            Settings { security, external_labels: labels.collect(), ..Settings::default() };
         Ok(Config {
             settings,
             grids: file.grids.into_iter().flatten().map(|grid| grid.0).collect(),

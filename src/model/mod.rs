@@ -11,6 +11,7 @@ mod labels;
 mod matcher;
 pub mod relabel;
 mod sample;
+mod size;
 mod time;
 
 pub use accuracy::*;
@@ -23,4 +24,5 @@ pub use histogram::Histogram;
 pub use labels::*;
 pub use matcher::*;
 pub use sample::*;
+pub use size::*;
 pub use time::*;

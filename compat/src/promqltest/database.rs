@@ -58,7 +58,7 @@ impl Database {
 
     pub fn load(&mut self, load: &Load) -> Result<()> {
         self.is_placed = false;
-        for (labels, _) in load {
+        for labels in load.keys() {
             let names = labels.iter().map(|(name, _)| name).filter(|name| *name != METRIC_NAME);
             self.label_names
                 .entry(labels.metric().into())

@@ -218,6 +218,7 @@ impl Args {
             max_steps: query.max_steps.get(),
             slow_query: query.slow_query,
             flags: self.shown.clone(),
+            ..WebOptions::default()
         }
     }
 

@@ -42,7 +42,12 @@ pub fn run_with(
     let server = Server::bind(web, config.settings)?;
     tracing::info!(address = %server.address(), security, version, "listening");
     let opening = Instant::now();
-    let engine = Arc::new(Engine::open(options)?);
+    // A standby waits in here for its lease, perhaps for days. Opening is safe to cut short.
+    let Some(engine) = signals.unless_stopped(|| Engine::open(options)) else {
+        tracing::info!("stopped before it was ready");
+        std::process::exit(0);
+    };
+    let engine = Arc::new(engine?);
     server.serve(engine.clone());
     #[cfg(target_os = "linux")]
     huge_pages::follow(Arc::downgrade(&engine));
@@ -62,7 +67,9 @@ pub fn run_with(
     tracing::info!("stopping");
     signals.exit_at_next_stop();
     server.drain();
-    let closed = engine.close().context("cannot close the data folder; the next start recovers it");
+    let closed = engine.close().context(
+        "cannot stop cleanly; the next start recovers the data folder and uploads the rest",
+    );
     server.stop();
     tracing::info!("stopped");
     outcome.and(closed)

@@ -1,6 +1,6 @@
 //! The signals that steer a server.
 
-use std::io;
+use std::{io, panic};
 
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{self, SignalKind, signal};
@@ -37,6 +37,22 @@ impl Signals {
                 _ = self.hang_up.recv() => Signal::Reload,
                 _ = self.interrupt.recv() => Signal::Stop,
                 _ = self.terminate.recv() => Signal::Stop,
+            }
+        })
+    }
+
+    /// Does `work` on another thread. If told to stop first, it gives nothing, and the caller must
+    /// end the process.
+    pub fn unless_stopped<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Option<T> {
+        let work = self.runtime.spawn_blocking(work);
+        self.runtime.block_on(async {
+            tokio::select! {
+                done = work => Some(done.unwrap_or_else(|end| panic::resume_unwind(end.into_panic()))),
+                _ = self.interrupt.recv() => None,
+                _ = self.terminate.recv() => None,
             }
         })
     }

@@ -21,8 +21,10 @@ fn text(bytes: &[u8]) -> &str {
     std::str::from_utf8(bytes).unwrap()
 }
 
-/// Each series' times and value bits, as `prost` reads them.
-type Received = BTreeMap<Labels, Vec<(i64, u64)>>;
+/// A time and a value's bits.
+type Sample = (i64, u64);
+/// As `prost` reads them.
+type Received = BTreeMap<Labels, Vec<Sample>>;
 
 fn received(fleet: Fleet, senders: usize, batch: i64) -> Received {
     let ends = (1..=SCRAPES / batch).map(|round| fleet.start + fleet.interval * (round * batch));
@@ -83,12 +85,12 @@ fn the_cluster_has_the_traits_of_a_real_one() {
         assert!(samples.is_sorted_by(|a, b| a.0 < b.0), "{labels} is declared twice");
         assert!(!labels.to_string().contains('$'), "{labels} has an unknown variable");
     }
-    let share = |has: &dyn Fn(&Labels, &[(i64, u64)]) -> bool| {
+    let share = |has: &dyn Fn(&Labels, &[Sample]) -> bool| {
         series.iter().filter(|(labels, own)| has(labels, own)).count() as f64 / series.len() as f64
     };
     let constant = share(&|_, samples| samples.iter().all(|(_, bits)| *bits == samples[0].1));
     assert!((0.6..0.75).contains(&constant), "{constant} of the series never change");
-    let is_unsteady = |pair: &[(i64, u64)]| (pair[1].0 - pair[0].0 - 30_000).abs() > 1000;
+    let is_unsteady = |pair: &[Sample]| (pair[1].0 - pair[0].0 - 30_000).abs() > 1000;
     assert!(share(&|_, samples| samples.windows(2).any(is_unsteady)) > 0.1);
     assert!(share(&|labels, _| labels.iter().any(|(_, value)| value.len() > 100)) > 0.1);
     assert!(share(&|labels, _| (10..=14).contains(&labels.iter().count())) > 0.5);
