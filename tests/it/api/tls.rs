@@ -11,9 +11,10 @@ const WEB: &str = "tls_server_config:\n  cert_file: server.crt\n  key_file: serv
 fn issue(home: &Home, name: &str, ca: &str) {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    authority.distinguished_name.push(rcgen::DnType::CommonName, ca);
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
     let key = KeyPair::generate().unwrap();
-    let own = CertificateParams::new(["127.0.0.1".into()]).unwrap();
+    let own = CertificateParams::new(["127.0.0.1".into(), format!("{name}.example")]).unwrap();
     home.put(&format!("{name}.crt"), &own.signed_by(&key, &authority).unwrap().pem());
     home.put(&format!("{name}.key"), &key.serialize_pem());
     home.put(ca, &authority.pem());
@@ -72,7 +73,7 @@ fn settings_that_would_not_do_what_they_say_are_refused() {
         ("client_ca_file: ca", "needs a client_auth_type"),
         ("client_auth_type: RequireAnyClientCert", "line 4"),
         ("client_allowed_sans: [a]", "client_allowed_sans"),
-        ("min_version: TLS10", "TLS12"),
+        ("max_version: TLS11", "leave no protocol"),
         ("min_version: TLS13\n  max_version: TLS12", "leave no protocol"),
         ("cipher_suites: [TLS_RSA_WITH_RC4_128_SHA]", "is not supported"),
     ] {
@@ -81,5 +82,29 @@ fn settings_that_would_not_do_what_they_say_are_refused() {
     }
     check("cipher_suites: [TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256, TLS_AES_256_GCM_SHA384]")
         .unwrap();
-    check("curve_preferences: [CurveP256, X25519]").unwrap();
+    check("curve_preferences: [CurveP521, CurveP256, X25519]").unwrap();
+    check("cipher_suites: [TLS_ECDHE_RSA_WITH_AES_128_CBC_SHA]\n  min_version: TLS10").unwrap();
+    check("client_auth_type: \"\"\n  client_ca_file: \"\"").unwrap();
+}
+
+#[test]
+fn keys_may_stand_in_the_file_and_clients_may_be_allowed_by_name() {
+    let home = Home::with(&[]);
+    for name in ["server", "ann", "bob"] {
+        issue(&home, name, &format!("{name}.ca"));
+    }
+    let text = |name: &str| std::fs::read_to_string(home.path(name)).unwrap();
+    for (allowed, expected) in [("ann.example", [true, false]), ("127.0.0.1", [true, true])] {
+        let config = serde_json::json!({"tls_server_config": {
+            "cert": text("server.crt"),
+            "key": text("server.key"),
+            "client_ca": text("ann.ca") + &text("bob.ca"),
+            "client_auth_type": "RequireAndVerifyClientCert",
+            "client_allowed_sans": [allowed],
+        }});
+        home.put("web.yml", &config.to_string());
+        let server = home.serve(&["--web.config.file=web.yml"]);
+        let served = ["ann", "bob"].map(|own| is_served(&home, &server, "server.ca", Some(own)));
+        assert_eq!(served, expected, "{allowed}");
+    }
 }
