@@ -1,12 +1,11 @@
 //! The flags with which a command proves itself to a server, and trusts it.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
-use base64::prelude::{BASE64_STANDARD, Engine as _};
-use ureq::http::HeaderValue;
-use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, parse_pem};
+use anyhow::Result;
+use reqwest::header::HeaderValue;
+
+use crate::http::{self, Tls, read_secret};
 
 /// Declares one set of flags. A command that talks to two servers needs two, under other names.
 macro_rules! credential_flags {
@@ -29,7 +28,7 @@ macro_rules! credential_flags {
             #[arg(value_name = "FILE", help_heading = $heading)]
             #[arg(conflicts_with = concat!($prefix, "username"))]
             pub token_file: Option<PathBuf>,
-            /// Trust the authorities in this PEM file, and not the public ones
+            /// Trust the authorities in this PEM file, and not the system's
             #[arg(id = concat!($prefix, "ca-file"), long = concat!($prefix, "ca-file"))]
             #[arg(value_name = "FILE", help_heading = $heading)]
             pub ca_file: Option<PathBuf>,
@@ -66,57 +65,18 @@ impl From<PrometheusCredentials> for Credentials {
 
 impl Credentials {
     pub(super) fn authorization(&self) -> Result<Option<HeaderValue>> {
-        let text = match (&self.token_file, &self.username, &self.password_file) {
-            (Some(file), ..) => format!("Bearer {}", read_secret(file)?),
-            (None, Some(user), Some(file)) => {
-                format!(
-                    "Basic {}",
-                    BASE64_STANDARD.encode(format!("{user}:{}", read_secret(file)?))
-                )
-            }
+        Ok(Some(match (&self.token_file, &self.username, &self.password_file) {
+            (Some(file), ..) => http::bearer("Bearer", &read_secret(file)?)?,
+            (None, Some(user), Some(file)) => http::basic(user, &read_secret(file)?)?,
             _ => return Ok(None),
+        }))
+    }
+
+    pub(super) fn tls(&self) -> Result<Tls> {
+        let pem = |file: &Option<PathBuf>| {
+            file.as_deref().map(|file| read_secret(file).map(Vec::from)).transpose()
         };
-        let mut header = HeaderValue::try_from(text).context("a token must be one line of text")?;
-        header.set_sensitive(true);
-        Ok(Some(header))
+        let (ca, cert, key) = (pem(&self.ca_file)?, pem(&self.cert_file)?, pem(&self.key_file)?);
+        Ok(Tls { ca, cert, key, insecure_skip_verify: false })
     }
-
-    pub(super) fn tls(&self) -> Result<TlsConfig> {
-        let provider = crate::tls::provider();
-        let mut tls = TlsConfig::builder().unversioned_rustls_crypto_provider(provider.into());
-        if let Some(file) = &self.ca_file {
-            tls = tls.root_certs(RootCerts::new_with_certs(&read_certificates(file)?));
-        }
-        if let (Some(chain), Some(file)) = (&self.cert_file, &self.key_file) {
-            let key = PrivateKey::from_pem(read(file)?.as_bytes())
-                .with_context(|| format!("{} holds no private key", file.display()))?;
-            tls =
-                tls.client_cert(Some(ClientCert::new_with_certs(&read_certificates(chain)?, key)));
-        }
-        Ok(tls.build())
-    }
-}
-
-fn read(file: &Path) -> Result<String> {
-    let text = fs::read_to_string(file).with_context(|| format!("reading {}", file.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').into())
-}
-
-fn read_secret(file: &Path) -> Result<String> {
-    let secret = read(file)?.trim().to_owned();
-    ensure!(!secret.is_empty(), "{} is empty", file.display());
-    Ok(secret)
-}
-
-fn read_certificates(file: &Path) -> Result<Vec<Certificate<'static>>> {
-    let mut certificates = Vec::new();
-    for item in parse_pem(read(file)?.as_bytes()) {
-        if let PemItem::Certificate(certificate) =
-            item.with_context(|| format!("reading {}", file.display()))?
-        {
-            certificates.push(certificate);
-        }
-    }
-    ensure!(!certificates.is_empty(), "{} holds no certificate", file.display());
-    Ok(certificates)
 }

@@ -1,26 +1,30 @@
 //! A blocking client for Prometheus's HTTP API, for the commands that talk to a server.
 
 mod credentials;
+mod datasource;
 mod reply;
+mod settings;
 
 use std::fmt;
-use std::net::IpAddr;
+use std::io::Read;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use reqwest::Url;
+use reqwest::blocking::{self, RequestBuilder};
+use reqwest::header::{AUTHORIZATION, HeaderMap};
 use serde::de::DeserializeOwned;
-use ureq::http::{self, HeaderMap, HeaderValue, Uri, header};
-use ureq::{Agent, Body, RequestBuilder};
 
 pub use credentials::*;
 pub use reply::*;
+pub use settings::Settings;
 
-use crate::model::{Millis, Steps};
+pub use crate::dashboard::When;
+use crate::model::Millis;
 
 /// Where `promgrid` listens unless told otherwise.
 pub const DEFAULT_URL: &str = "http://127.0.0.1:9490";
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than the two minutes after which a server gives up on a query by itself.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -30,10 +34,10 @@ pub type Pairs<'a> = &'a [(&'a str, &'a str)];
 /// Clones share their connections. It displays as its URL, less any password.
 #[derive(Clone)]
 pub struct Client {
-    agent: Agent,
+    http: blocking::Client,
     base: String,
     shown: String,
-    authorization: Option<HeaderValue>,
+    authorization: HeaderMap,
 }
 
 /// A whole response, of any status.
@@ -55,46 +59,30 @@ impl Client {
     pub fn new(url: &str, credentials: &Credentials) -> Result<Self> {
         let scheme = if url.contains("://") { "" } else { "http://" };
         let base = format!("{scheme}{}", url.trim_end_matches('/'));
-        let uri: Uri = base.parse().context("the server's URL cannot be read")?;
-        let (Some(scheme @ ("http" | "https")), Some(host), None) =
-            (uri.scheme_str(), uri.host(), uri.query())
-        else {
-            bail!("a server's URL looks like {DEFAULT_URL}");
-        };
-        let port = uri.port().map_or(String::new(), |port| format!(":{port}"));
-        let shown = format!("{scheme}://{host}{port}{}", uri.path().trim_end_matches('/'));
-
-        let mut config = Agent::config_builder()
-            .http_status_as_error(false)
-            // A redirect would turn a write into a GET, whose success means nothing.
-            .max_redirects(0)
-            .max_idle_connections(64)
-            .max_idle_connections_per_host(64)
-            .timeout_connect(Some(CONNECT_TIMEOUT))
-            .timeout_per_read(Some(SILENCE_TIMEOUT))
-            .timeout_per_write(Some(SILENCE_TIMEOUT))
-            .user_agent(concat!("promgrid/", env!("CARGO_PKG_VERSION")))
-            .tls_config(credentials.tls()?);
-        if is_loopback(host) {
-            // Here compression costs more time than it saves, and a proxy cannot reach.
-            config = config.proxy(None).accept_encoding("identity");
-        }
-        let authorization = credentials.authorization()?;
-        Ok(Self { agent: config.build().new_agent(), base, shown, authorization })
+        let mut url: Url = base.parse().context("the server's URL cannot be read")?;
+        ensure!(
+            matches!(url.scheme(), "http" | "https") && url.query().is_none(),
+            "a server's URL looks like {DEFAULT_URL}"
+        );
+        let builder = crate::http::client_builder(&url, &credentials.tls()?)?;
+        let http = builder.timeout(SILENCE_TIMEOUT).build().context("setting up TLS")?;
+        // These fail only for a URL without a host.
+        let _ = (url.set_username(""), url.set_password(None));
+        let shown = url.as_str().trim_end_matches('/').into();
+        let authorization = credentials.authorization()?.map(|value| (AUTHORIZATION, value));
+        Ok(Self { http, base, shown, authorization: authorization.into_iter().collect() })
     }
 
     pub fn get(&self, path: &str, parameters: Pairs<'_>) -> Result<Response> {
-        let request = self.authorised(self.agent.get(self.url(path)));
-        self.whole(path, || request.query_pairs(parameters.iter().copied()).call())
+        self.whole(path, self.http.get(self.url(path)).query(parameters))
     }
 
     pub fn post_form(&self, path: &str, parameters: Pairs<'_>) -> Result<Response> {
-        let request = self.authorised(self.agent.post(self.url(path)));
-        self.whole(path, || request.send_form(parameters.iter().copied()))
+        self.whole(path, self.http.post(self.url(path)).form(parameters))
     }
 
     pub fn post(&self, path: &str, headers: Pairs<'_>, body: &[u8]) -> Result<Response> {
-        self.whole(path, || self.send(path, headers, body))
+        self.whole(path, self.posting(path, headers, body))
     }
 
     /// As [`post`](Self::post), for a response that is too long to hold.
@@ -103,8 +91,8 @@ impl Client {
         path: &str,
         headers: Pairs<'_>,
         body: &[u8],
-    ) -> Result<http::Response<Body>> {
-        self.send(path, headers, body).with_context(|| format!("no answer from {self}{path}"))
+    ) -> Result<blocking::Response> {
+        self.send(path, self.posting(path, headers, body))
     }
 
     /// Sends one snappy-compressed remote write 1.0 request, once.
@@ -152,39 +140,21 @@ impl Client {
         format!("{}{path}", self.base)
     }
 
-    fn authorised<B>(&self, request: RequestBuilder<B>) -> RequestBuilder<B> {
-        match &self.authorization {
-            Some(value) => request.header(header::AUTHORIZATION, value),
-            None => request,
-        }
+    fn posting(&self, path: &str, headers: Pairs<'_>, body: &[u8]) -> RequestBuilder {
+        let request = self.http.post(self.url(path)).body(body.to_vec());
+        headers.iter().fold(request, |request, &(name, value)| request.header(name, value))
     }
 
-    fn send(
-        &self,
-        path: &str,
-        headers: Pairs<'_>,
-        body: &[u8],
-    ) -> Result<http::Response<Body>, ureq::Error> {
-        let request = self.authorised(self.agent.post(self.url(path)));
-        headers
-            .iter()
-            .fold(request, |request, &(name, value)| request.header(name, value))
-            .send(body)
+    fn send(&self, path: &str, request: RequestBuilder) -> Result<blocking::Response> {
+        let response = request.headers(self.authorization.clone()).send();
+        (response.map_err(reqwest::Error::without_url))
+            .with_context(|| format!("no answer from {self}{path}"))
     }
 
-    fn whole(
-        &self,
-        path: &str,
-        send: impl FnOnce() -> Result<http::Response<Body>, ureq::Error>,
-    ) -> Result<Response> {
+    fn whole(&self, path: &str, request: RequestBuilder) -> Result<Response> {
         let started = Instant::now();
-        let response = send().and_then(|response| {
-            let (head, body) = response.into_parts();
-            let body = body.into_with_config().read_to_vec()?;
-            let (status, elapsed) = (head.status.as_u16(), started.elapsed());
-            Ok(Response { status, headers: head.headers, body, elapsed })
-        });
-        response.with_context(|| format!("no answer from {self}{path}"))
+        Response::read(self.send(path, request)?, started)
+            .with_context(|| format!("no whole answer from {self}{path}"))
     }
 }
 
@@ -195,6 +165,14 @@ impl fmt::Display for Client {
 }
 
 impl Response {
+    /// Waits for the rest of the response to a request that began at `started`.
+    pub fn read(mut response: blocking::Response, started: Instant) -> Result<Self> {
+        let mut body = Vec::new();
+        response.read_to_end(&mut body)?;
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        Ok(Self { status, headers, body, elapsed: started.elapsed() })
+    }
+
     pub fn text(&self) -> std::borrow::Cow<'_, str> {
         String::from_utf8_lossy(&self.body)
     }
@@ -217,13 +195,6 @@ impl Response {
     }
 }
 
-/// When a query is evaluated.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum When {
-    Instant(Millis),
-    Range(Steps),
-}
-
 /// A time or a duration as the API takes it.
 pub fn seconds(time: Millis) -> String {
     time.as_seconds().to_string()
@@ -232,11 +203,6 @@ pub fn seconds(time: Millis) -> String {
 /// Text from elsewhere with its control characters as spaces, so that it cannot steer a terminal.
 pub fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
-}
-
-fn is_loopback(host: &str) -> bool {
-    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    host == "localhost" || address.is_ok_and(|address| address.is_loopback())
 }
 
 #[cfg(test)]

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::variables::unfilled;
+use super::external::ExternalLabels;
 use super::{Agreement, Difference, Tolerance, compare};
 use crate::cli::client::{Client, Refusal, Reply, When, printable};
+use crate::dashboard::unfilled;
 use crate::model::Accuracy;
 
 /// The rest of a longer query is shown only where something is wrong with it.
@@ -17,6 +18,9 @@ pub struct Servers {
     pub reference: Client,
     pub ours: Client,
     pub accuracy: Option<Accuracy>,
+    pub external: ExternalLabels,
+    /// A selector for those of promgrid's series that the reference should have too.
+    pub filter: Option<String>,
 }
 
 pub struct Verdict {
@@ -45,8 +49,10 @@ pub struct Tally {
     pub agree: usize,
     pub differ: usize,
     empty: usize,
-    refused: usize,
+    pub refused: usize,
     pub foreign: usize,
+    /// Panels and dashboards that the files only refer to.
+    pub elsewhere: usize,
 }
 
 impl Servers {
@@ -61,11 +67,16 @@ impl Servers {
     }
 
     pub fn judge(&self, title: Option<String>, text: String, when: When) -> Result<Verdict> {
-        let reference = self.reference.query(&text, when, &[])?;
+        let query = self.external.widen(&text);
+        let mut reference = self.reference.query(&query, when, &[])?;
+        self.external.strip(&mut reference);
         let mut attempts = Vec::new();
         for accuracy in [None].into_iter().chain(self.accuracy.map(|own| Some(own.to_string()))) {
-            let parameter = accuracy.as_deref().map(|accuracy| ("accuracy", accuracy));
-            let ours = self.ours.query(&text, when, parameter.as_slice())?;
+            let accuracy = accuracy.as_deref().map(|accuracy| ("accuracy", accuracy));
+            let filter = self.filter.as_deref().map(|filter| ("extra_filters[]", filter));
+            let parameters = Vec::from_iter(accuracy.into_iter().chain(filter));
+            let mut ours = self.ours.query(&query, when, &parameters)?;
+            self.external.strip(&mut ours);
             let outcome = compare(&reference, &ours, &Tolerance::of(&text, promised_error(&ours)));
             attempts.push(Attempt { time: ours.elapsed, outcome });
         }
@@ -110,7 +121,7 @@ impl fmt::Display for Verdict {
             Finding::Agrees { points } => ("ok", points.to_string()),
             Finding::Differs { .. } => ("DIFFERS", String::new()),
             Finding::Empty => ("no data", String::new()),
-            Finding::Refused(_) => ("refused", String::new()),
+            Finding::Refused(_) => ("REFUSED", String::new()),
         };
         let milliseconds = |time: Duration| format!("{:.1} ms", time.as_secs_f64() * 1000.0);
         write!(f, "{word:7} {points:>8} {:>11}", milliseconds(self.reference_time))?;
@@ -163,6 +174,7 @@ impl fmt::Display for Tally {
             (self.empty, "without data on both servers"),
             (self.refused, "refused by both"),
             (self.foreign, "left out as not PromQL"),
+            (self.elsewhere, "left out as kept elsewhere"),
         ];
         let mut others = others.into_iter().filter(|(count, _)| *count > 0);
         others.try_for_each(|(count, what)| write!(f, ", {count} {what}"))

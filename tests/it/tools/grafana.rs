@@ -5,9 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use promgrid::cli::client::{Reply, When, seconds};
-use promgrid::cli::verify::{Source, Variables};
+use promgrid::dashboard::{self, View};
 use promgrid::ingest::{Encoder, Version};
-use promgrid::model::{Labels, Millis, Steps};
+use promgrid::model::{Labels, Millis, Steps, TimeRange};
 use promgrid::promql::parse_selector;
 use regex::Regex;
 use serde_json::Value;
@@ -63,21 +63,19 @@ fn datasources() -> BTreeMap<String, String> {
 }
 
 #[test]
-fn every_panel_and_variable_gets_data() {
+fn every_panel_gets_data() {
     let ((served, steps), datasources) = (monitored(), datasources());
     let times = [seconds(steps.start), seconds(steps.last()), seconds(STEP)];
     let mut approximate = 0;
-    for dashboard in fs::read_dir(file("dashboards")).unwrap() {
-        let source = Source::read(&dashboard.unwrap().path()).unwrap();
-        let mut variables = Variables::new(steps, &[]);
-        for variable in &source.variables {
-            assert!(variables.first_choice(variable, &served.client).unwrap().is_some());
-            variables.declare(variable, &served.client).unwrap();
-        }
-        for found in source.queries {
+    for entry in fs::read_dir(file("dashboards")).unwrap() {
+        let contents = dashboard::read(&entry.unwrap().path()).unwrap();
+        let view = View::of(TimeRange::new(steps.start, steps.last()));
+        let opened = contents.dashboards[0].open(&view, &served.client);
+        assert_eq!(opened.warnings, [""; 0]);
+        for found in opened.requests {
             // The query goes in a form, and the datasource's own parameters in the URL.
             let custom = &datasources[&found.datasource.unwrap()];
-            let query = variables.fill(&found.text);
+            let query = found.text;
             let form =
                 [("query", &*query), ("start", &times[0]), ("end", &times[1]), ("step", &times[2])];
             let response = served.client.post_form(&format!("/api/v1/query_range?{custom}"), &form);
@@ -95,7 +93,7 @@ fn every_panel_and_variable_gets_data() {
 fn every_alert_has_data_to_hold_against_its_threshold() {
     let (served, steps) = monitored();
     let threshold = Regex::new(r" (==|>) [\d.]+$").unwrap();
-    for found in Source::read(&file("alerts.yml")).unwrap().queries {
+    for found in &dashboard::read(&file("alerts.yml")).unwrap().dashboards[0].queries {
         let watched = threshold.replace(&found.text, "");
         assert_ne!(watched, found.text);
         let reply = served.client.query(&watched, When::Instant(steps.last()), &[]).unwrap();

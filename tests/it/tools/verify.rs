@@ -42,13 +42,13 @@ impl Pair {
 #[test]
 fn one_sample_that_differs_fails_the_run_and_is_named() {
     let pair = Pair::new();
-    let list =
-        "\u{feff}sum by (job) (rate(http_requests_total[1m]))\nup[1m]\nsum(up)\nnothing\nsum(\n";
+    let list = "\u{feff}sum by (job) (rate(http_requests_total[1m]))\nup[1m]\nsum(up)\nnothing\n";
     let (succeeded, printed) = pair.verify("list", list, &["--accuracy=1%"]);
     assert!(succeeded, "{printed}");
-    assert!(
-        printed.contains("3 agree, 0 differ, 1 without data on both servers, 1 refused by both")
-    );
+    assert!(printed.contains("3 agree, 0 differ, 1 without data on both servers"));
+
+    let (succeeded, printed) = pair.verify("list", "up\nsum(\n", &[]);
+    assert!(!succeeded && printed.contains("1 agree, 0 differ, 1 refused by both"), "{printed}");
 
     let mut encoder = Encoder::new(Version::V1);
     encoder.floats(&Labels::from([("__name__", "up")]), [(END - Millis::minutes(2), 1.0)]);
