@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use foldhash::HashSetExt;
 
 use super::part::{Candidate, GO_ON, Scanned};
-use super::{Cursor, Part, Piece, View};
+use super::{Cursor, Part, Piece};
 use crate::model::{Exemplar, Labels, Matcher, TimeRange};
 use crate::store::index::{Dictionary, Filter, Index, TableLabel};
 use crate::store::{ReadError, Store};
@@ -37,15 +37,28 @@ fn scan_all<'a>(
     Ok(())
 }
 
+/// What a text takes beyond its bytes, as a `String` in a list and while it is sorted.
+const TEXT_OVERHEAD: usize = 48;
+
+/// Copies texts, once `charge` has agreed to their memory.
+fn owned<E>(
+    texts: Vec<&str>,
+    charge: impl FnOnce(usize) -> Result<(), E>,
+) -> Result<Vec<String>, E> {
+    charge(texts.iter().map(|text| text.len() + TEXT_OVERHEAD).sum())?;
+    Ok(texts.into_iter().map(str::to_owned).collect())
+}
+
+/// Each call is over the union of the selectors, or over all series if there is none. Those that
+/// end in `within` ask `charge` for the memory of their result before they take it.
 impl Store {
-    /// Sorted, over the union of the selectors; over all series if there is none.
+    /// Sorted.
     pub fn label_names(
         &self,
         selectors: &[Vec<Matcher>],
         range: TimeRange,
     ) -> Result<Vec<String>, ReadError> {
-        let view = self.readable();
-        view.label_names(selectors, view.visible(range))
+        self.label_names_within(selectors, range, |_| Ok(()))
     }
 
     /// The first `limit` in sorted order.
@@ -56,40 +69,41 @@ impl Store {
         range: TimeRange,
         limit: Option<usize>,
     ) -> Result<Vec<String>, ReadError> {
-        let view = self.readable();
-        view.label_values(name, selectors, view.visible(range), limit.unwrap_or(usize::MAX))
+        self.label_values_within(name, selectors, range, limit, |_| Ok(()))
     }
 
-    /// Visits the union of the selectors, or any `limit` series of it, as rows of tables of labels.
+    /// Visits all series, or any `limit` of them, as rows of tables of labels.
     pub fn series(
         &self,
         selectors: &[Vec<Matcher>],
         range: TimeRange,
         limit: Option<usize>,
-        visit: impl FnMut(&[TableLabel<'_>], &[u32]),
+        mut visit: impl FnMut(&[TableLabel<'_>], &[u32]),
     ) -> Result<(), ReadError> {
-        let view = self.readable();
-        view.series(selectors, view.visible(range), limit.unwrap_or(usize::MAX), visit)
+        self.try_series(selectors, range, limit, |labels, rows| {
+            visit(labels, rows);
+            Ok(())
+        })
     }
 
-    /// The exemplars in `range` of the union of the selectors, by labels and then by time.
+    /// By labels and then by time.
     pub fn exemplars(
         &self,
         selectors: &[Vec<Matcher>],
         range: TimeRange,
     ) -> Result<Vec<(Labels, Vec<Exemplar>)>, ReadError> {
-        let view = self.readable();
-        view.exemplars(selectors, view.visible(range))
+        self.exemplars_within(selectors, range, |_| Ok(()))
     }
-}
 
-impl View {
-    pub fn label_names(
+    pub fn label_names_within<E: From<ReadError>>(
         &self,
         selectors: &[Vec<Matcher>],
         range: TimeRange,
-    ) -> Result<Vec<String>, ReadError> {
-        let (parts, mut names) = (self.indexed_parts(range)?, BTreeSet::new());
+        charge: impl FnOnce(usize) -> Result<(), E>,
+    ) -> Result<Vec<String>, E> {
+        let view = self.readable();
+        let range = view.visible(range);
+        let (parts, mut names) = (view.indexed_parts(range)?, BTreeSet::new());
         // The labels of the index at hand that are among the names.
         let (mut at_hand, mut noted) = (None, Vec::new());
         scan_all(
@@ -113,17 +127,20 @@ impl View {
                 GO_ON
             },
         )?;
-        Ok(names.into_iter().map(str::to_owned).collect())
+        owned(Vec::from_iter(names), charge)
     }
 
-    pub fn label_values(
+    pub fn label_values_within<E: From<ReadError>>(
         &self,
         name: &str,
         selectors: &[Vec<Matcher>],
         range: TimeRange,
-        limit: usize,
-    ) -> Result<Vec<String>, ReadError> {
-        let parts = self.indexed_parts(range)?;
+        limit: Option<usize>,
+        charge: impl FnOnce(usize) -> Result<(), E>,
+    ) -> Result<Vec<String>, E> {
+        let view = self.readable();
+        let range = view.visible(range);
+        let (parts, limit) = (view.indexed_parts(range)?, limit.unwrap_or(usize::MAX));
         // Without churn, one part after another has the same dictionary.
         let mut found = Vec::<(Dictionary<'_>, Vec<bool>)>::new();
         for part in &parts {
@@ -150,19 +167,23 @@ impl View {
                 values.truncate(limit);
             }
         }
-        Ok(values.into_iter().map(str::to_owned).collect())
+        owned(values, charge)
     }
 
-    pub fn series(
+    /// [`series`](Self::series), until `visit` fails.
+    pub fn try_series<E: From<ReadError>>(
         &self,
         selectors: &[Vec<Matcher>],
         range: TimeRange,
-        limit: usize,
-        mut visit: impl FnMut(&[TableLabel<'_>], &[u32]),
-    ) -> Result<(), ReadError> {
+        limit: Option<usize>,
+        mut visit: impl FnMut(&[TableLabel<'_>], &[u32]) -> Result<(), E>,
+    ) -> Result<(), E> {
         /// Room for a usual limit, so that the set does not grow.
         const EXPECTED: usize = 2048;
-        let parts = self.indexed_parts(range)?;
+        let view = self.readable();
+        let range = view.visible(range);
+        let (parts, limit) = (view.indexed_parts(range)?, limit.unwrap_or(usize::MAX));
+        let mut outcome = Ok(());
         let mut seen = foldhash::HashSet::with_capacity(limit.min(EXPECTED));
         scan_all(&parts, selectors, |position, Candidate { index, table, filter, .. }| {
             let (part, mut new_rows) = (&parts[position], Vec::new());
@@ -175,35 +196,48 @@ impl View {
                 {
                     new_rows.push(row);
                 }
-                Ok(stop_if(!has_room))
+                Ok::<_, ReadError>(stop_if(!has_room))
             });
             if !new_rows.is_empty() {
-                visit(&Vec::from_iter(index.columns(&table)), &new_rows);
+                outcome = visit(&Vec::from_iter(index.columns(&table)), &new_rows);
             }
-            flow
-        })
+            Ok(stop_if(flow?.is_break() || outcome.is_err()))
+        })?;
+        outcome
     }
 
-    pub fn exemplars(
+    pub fn exemplars_within<E: From<ReadError>>(
         &self,
         selectors: &[Vec<Matcher>],
         range: TimeRange,
-    ) -> Result<Vec<(Labels, Vec<Exemplar>)>, ReadError> {
-        let blocks = self.blocks.iter().filter(|block| block.entry.contents.reach.overlaps(range));
-        let heads = self.heads().cloned().map(Part::Head);
+        mut charge: impl FnMut(usize) -> Result<(), E>,
+    ) -> Result<Vec<(Labels, Vec<Exemplar>)>, E> {
+        let view = self.readable();
+        let range = view.visible(range);
+        let blocks = view.blocks.iter().filter(|block| block.entry.contents.reach.overlaps(range));
+        let heads = view.heads().cloned().map(Part::Head);
         let parts = Vec::from_iter(blocks.cloned().map(Part::Block).chain(heads));
         let mut holders = BTreeMap::<_, Vec<_>>::new();
-        let mut probe = Vec::new();
+        let (mut probe, mut outcome) = (Vec::new(), Ok(()));
         scan_all(&parts, selectors, |position, Candidate { index, table, filter, .. }| {
             for &row in filter.rows(&table) {
                 let piece = Piece { locator: table.locator(row), part: position as u32 };
                 parts[position].read_exemplars(piece.locator, range, &mut probe)?;
-                if probe.drain(..).len() > 0 {
-                    holders.entry(index.labels(&table, row)).or_default().push(piece);
+                if probe.is_empty() {
+                    continue;
                 }
+                let series = index.labels(&table, row);
+                let bytes = |labels: &Labels| labels.as_bytes().len() + size_of::<Exemplar>();
+                let exemplars: usize = probe.drain(..).map(|one| bytes(&one.labels)).sum();
+                outcome = charge(bytes(&series) + exemplars);
+                if outcome.is_err() {
+                    return Ok(ControlFlow::Break(()));
+                }
+                holders.entry(series).or_default().push(piece);
             }
             GO_ON
         })?;
+        outcome?;
         let read = |(labels, pieces): (_, Vec<_>)| {
             Ok((labels, Cursor::exemplars(&parts, &pieces, range)?))
         };
