@@ -97,6 +97,14 @@ impl Ingester {
         Self { store, limits, elections, inflaters, metrics }
     }
 
+    pub fn open(
+        store: Arc<Store>,
+        options: IngestOptions,
+    ) -> Result<Self, crate::store::OpenError> {
+        let ha = options.settings.ha.clone();
+        Ok(Self::new(store, IngestOptions { ha, ..options }))
+    }
+
     pub fn limits(&self) -> &Limits {
         &self.limits
     }
@@ -104,6 +112,25 @@ impl Ingester {
     /// Applies to the requests that start from now on.
     pub fn set_ha(&self, options: HaOptions) {
         self.elections.configure(options);
+    }
+
+    /// Applies to the requests that start from now on.
+    pub fn configure(&self, settings: WriteSettings) {
+        self.set_ha(settings.ha);
+    }
+
+    /// What is due at no request's call. Returns how long to pause until the next time.
+    pub fn tend(&self) -> std::time::Duration {
+        std::time::Duration::from_secs(5)
+    }
+
+    /// Deletes samples, and what is held or remembered of them.
+    pub fn delete(
+        &self,
+        matchers: &[crate::model::Matcher],
+        range: crate::model::TimeRange,
+    ) -> Result<(), crate::store::CommitError> {
+        self.store.delete(matchers, range)
     }
 
     /// Blocks until the samples are synced and visible.

@@ -133,8 +133,11 @@ fn a_sample_from_the_future_is_refused_and_wins_nothing() {
 #[test]
 fn the_labels_can_be_renamed_and_the_whole_switched_off() {
     let db = Fixture::new();
-    let renamed =
-        HaOptions { enabled: true, cluster_label: "site".into(), replica_label: "pod".into() };
+    let renamed = HaOptions {
+        cluster_label: "site".into(),
+        replica_label: "pod".into(),
+        ..Default::default()
+    };
     for (time, enabled) in [(1, true), (2, false)] {
         db.engine.ingester().set_ha(HaOptions { enabled, ..renamed.clone() });
         let samples = [(r#"m{site="s", pod="a"}"#, time, A), (r#"m{site="s", pod="b"}"#, time, B)];
