@@ -5,6 +5,7 @@
 mod api;
 mod bench;
 mod bucket;
+mod cluster;
 mod corpus;
 mod diff;
 mod e2e;
@@ -37,6 +38,8 @@ enum Command {
     Soak(soak::Args),
     /// Time promgrid beside VictoriaMetrics, with answers checked against Prometheus
     Bench(Box<bench::Args>),
+    /// Replay real dashboards over a simulated Kubernetes cluster, beside VictoriaMetrics
+    Cluster(cluster::Args),
     /// Measure what ten times the input costs, and what a second core gains
     Scaling(bench::scaling::Args),
     /// Compare answers with a Prometheus that scrapes node_exporter and writes to promgrid
@@ -59,6 +62,7 @@ fn main() -> anyhow::Result<()> {
         Command::Api(args) => api::run(args),
         Command::Soak(args) => soak::run(args),
         Command::Bench(args) => bench::run(*args),
+        Command::Cluster(args) => cluster::run(args),
         Command::Scaling(args) => bench::scaling::run(args),
         Command::E2e(args) => e2e::run(args),
         Command::Page(args) => page::run(args),

@@ -51,16 +51,21 @@ const IDLE_CPU: Duration = Duration::from_millis(40);
 const PATIENCE: Duration = Duration::from_secs(600);
 
 impl Contender {
+    /// With its usual flags.
+    pub fn plain_launch(self) -> Launch {
+        let flags = match self {
+            Self::Promgrid => &[],
+            Self::VictoriaMetrics => VICTORIA_METRICS_FLAGS,
+            Self::Prometheus => PROMETHEUS_FLAGS,
+        };
+        Launch::new(self.program()).args(flags.iter().copied())
+    }
+
     pub fn launch(self, workload: &Workload) -> Launch {
         let launch = match (self, workload.promgrid_config) {
-            (Self::Promgrid, Some(config)) => Launch::new(Program::Promgrid).config(config),
-            (Self::VictoriaMetrics, _) => {
-                return Launch::new(self.program()).args(VICTORIA_METRICS_FLAGS.iter().copied());
-            }
-            (Self::Prometheus, _) => {
-                Launch::new(self.program()).args(PROMETHEUS_FLAGS.iter().copied())
-            }
-            (Self::Promgrid, None) => Launch::new(self.program()),
+            (Self::Promgrid, Some(config)) => self.plain_launch().config(config),
+            (Self::VictoriaMetrics, _) => return self.plain_launch(),
+            _ => self.plain_launch(),
         };
         let experimental = "--enable-feature=promql-experimental-functions";
         launch.args((workload.name == Name::Sweep).then_some(experimental))

@@ -20,7 +20,8 @@ mod trial;
 mod workload;
 
 pub use contender::Contender;
-pub use feeder::Feeder;
+pub use feeder::{Feeder, MOST_SENDERS};
+pub use trial::fastest;
 
 use std::collections::BTreeMap;
 use std::fs;
