@@ -11,8 +11,9 @@ use serde::de::DeserializeOwned;
 use crate::api::{Security, Settings, TokenFile, WebConfig};
 use crate::bucket::BucketOptions;
 use crate::grid::PinnedGrid;
-use crate::ingest::HaOptions;
+use crate::ingest::{HaOptions, OtlpOptions, WriteSettings};
 use crate::model::METRIC_NAME;
+use crate::model::relabel::RelabelRule;
 use crate::yaml;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -30,6 +31,7 @@ pub struct Config {
     pub settings: Settings,
     pub grids: Vec<PinnedGrid>,
     pub ha: HaOptions,
+    pub writes: WriteSettings,
     /// The one thing that a reload cannot change.
     pub bucket: Option<BucketOptions>,
 }
@@ -41,7 +43,9 @@ struct ConfigFile {
     grids: Option<Vec<Grid>>,
     external_labels: Option<BTreeMap<ExternalName, String>>,
     tokens: Option<Vec<TokenFile>>,
-    ha: Option<Ha>,
+    ha: Option<HaOptions>,
+    write_relabel_configs: Option<Vec<RelabelRule>>,
+    otlp: Option<OtlpOptions>,
     bucket: Option<bucket::BucketSection>,
 }
 
@@ -72,23 +76,6 @@ impl TryFrom<String> for ExternalName {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(try_from = "HaOptions")]
-struct Ha(HaOptions);
-
-impl TryFrom<HaOptions> for Ha {
-    type Error = &'static str;
-
-    fn try_from(options: HaOptions) -> Result<Self, Self::Error> {
-        let names = [&options.cluster_label, &options.replica_label];
-        if names[0] == names[1] || names.iter().any(|name| name.is_empty() || *name == METRIC_NAME)
-        {
-            return Err("cluster_label and replica_label must name two labels other than __name__");
-        }
-        Ok(Self(options))
-    }
-}
-
 impl ConfigFiles {
     pub fn load(&self) -> anyhow::Result<Config> {
         let (file, folder) = read::<ConfigFile>(self.config_file.as_deref())?;
@@ -106,7 +93,12 @@ impl ConfigFiles {
             settings,
             grids: file.grids.into_iter().flatten().map(|grid| grid.0).collect(),
             bucket: file.bucket.map(|bucket| bucket.0),
-            ha: file.ha.unwrap_or_default().0,
+            ha: file.ha.clone().unwrap_or_default(),
+            writes: WriteSettings {
+                ha: file.ha.unwrap_or_default(),
+                relabel: file.write_relabel_configs.unwrap_or_default(),
+                otlp: file.otlp.unwrap_or_default(),
+            },
         })
     }
 }

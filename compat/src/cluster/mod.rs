@@ -83,7 +83,8 @@ pub fn run(args: Args) -> Result<()> {
         }
     }
     let has_data = |view: &View| view.requests.iter().any(|request| ours.has_data(request));
-    let empty = BTreeSet::from_iter(views.extract_if(.., |view| !has_data(view)).map(|it| it.dashboard));
+    let empty =
+        BTreeSet::from_iter(views.extract_if(.., |view| !has_data(view)).map(|it| it.dashboard));
     println!("Left out, as they show nothing of this cluster: {empty:?}\n");
     report::print(&views, &ours, rival.as_ref(), args.worst);
     ensure!(faults == 0, "{faults} queries were answered wrongly");

@@ -17,7 +17,12 @@ pub struct View {
 }
 
 /// Its variables take the values that Grafana would select from `client`'s answers.
-pub fn open(files: &[PathBuf], ranges: &[Millis], end: Millis, client: &Client) -> Result<Vec<View>> {
+pub fn open(
+    files: &[PathBuf],
+    ranges: &[Millis],
+    end: Millis,
+    client: &Client,
+) -> Result<Vec<View>> {
     let mut views = Vec::new();
     for file in files {
         for dashboard in dashboard::read(file)?.dashboards {

@@ -12,7 +12,9 @@ use clap::{ArgMatches, Args as _};
 use super::logging::LogFlags;
 use crate::api::{ExternalUrl, RoutePrefix, WebOptions, usable_memory};
 use crate::cli::config::ConfigFiles;
-use crate::cli::units::{ByteSize, positive_duration, positive_size, positive_span, span};
+use crate::cli::units::{
+    ByteSize, positive_duration, positive_size, positive_span, size_with_unit, span,
+};
 use crate::engine::EngineOptions;
 use crate::ingest::Limits;
 use crate::model::{BadRegex, MatchOp, Matcher, Millis};
@@ -69,6 +71,7 @@ pub struct KeepingFlags {
     pub retention_time: Option<Millis>,
     /// Delete the oldest samples while the data is larger than this [default: keep all]
     #[arg(long = "storage.tsdb.retention.size", value_name = "SIZE")]
+    #[arg(value_parser = size_with_unit)]
     pub retention_size: Option<ByteSize>,
     /// The most that summaries take, as a share of the raw data, or 16 MiB if that is more
     #[arg(long = "grids.max-share", value_name = "SHARE", value_parser = share)]

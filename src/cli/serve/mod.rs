@@ -33,7 +33,7 @@ pub fn run_with(
     allow_many_open_files();
     let config = args.files.load()?;
     let (web, mut options) = args.options();
-    (options.grids.pinned, options.ingest.ha) = (config.grids, config.ha);
+    (options.grids.pinned, options.ingest.settings) = (config.grids, config.writes);
     options.bucket = config.bucket;
     let bucket = options.bucket.as_ref().map(ToString::to_string);
 
@@ -89,7 +89,7 @@ fn reload(
     );
     let security = config.settings.security.to_string();
     server.reload(config.settings)?;
-    engine.ingester().set_ha(config.ha);
+    engine.ingester().configure(config.writes);
     engine.grids().pin(config.grids);
     Ok(security)
 }
