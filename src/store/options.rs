@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::DiskProxy;
+use super::{DiskProxy, FURTHEST_AHEAD};
 use crate::bucket::Bucket;
 use crate::model::Millis;
 
@@ -13,6 +13,8 @@ pub struct StoreOptions {
     pub retention_time: Option<Millis>,
     /// The oldest blocks are deleted while the raw data is larger than this.
     pub retention_bytes: Option<u64>,
+    /// Samples that are further ahead of the clock are refused.
+    pub furthest_ahead: Millis,
     /// New series are refused while this many are active.
     pub max_active_series: Option<usize>,
     /// How long a write waits for a flush to make room before it is refused.
@@ -32,6 +34,7 @@ impl Default for StoreOptions {
         Self {
             retention_time: None,
             retention_bytes: None,
+            furthest_ahead: FURTHEST_AHEAD,
             max_active_series: None,
             // Senders give up on a request after 30 s.
             patience: Duration::from_secs(20),

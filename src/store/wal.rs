@@ -14,7 +14,7 @@ use super::folder::format::{self, HEADER_BYTES, Magic};
 use super::folder::{Draft, FileName, Folder, OpenFile};
 use super::{Damage, DiskError, OpenError};
 
-const MAGIC: Magic = *b"PGRDWLOG";
+pub const MAGIC: Magic = *b"PGRDWLOG";
 
 #[derive(Clone, Copy, PartialEq, Pod, Zeroable)]
 #[repr(C)]

@@ -33,6 +33,8 @@ pub enum FileName {
     Ingest,
     /// The state of alerts.
     Rules,
+    /// When each metric was last queried.
+    Queried,
     Snapshots,
     /// Where a repair puts damaged files.
     Damaged,
@@ -54,6 +56,7 @@ impl fmt::Display for FileName {
             Self::Elections => f.write_str("elections.json"),
             Self::Ingest => f.write_str("ingest"),
             Self::Rules => f.write_str("rules"),
+            Self::Queried => f.write_str("queried.json"),
             Self::Snapshots => f.write_str("snapshots"),
             Self::Damaged => f.write_str("damaged"),
             Self::Unfinished(name) => write!(f, "{name}{}", disk::UNFINISHED),
@@ -66,7 +69,9 @@ impl FileName {
     fn parse(text: &str) -> Self {
         use FileName::*;
         let number = text.split('.').next().and_then(|digits| digits.parse().ok()).unwrap_or(0);
-        let fixed = [Lock, Manifest, Metadata, Grids, Elections, Ingest, Rules, Snapshots, Damaged];
+        let fixed = [
+            Lock, Manifest, Metadata, Grids, Elections, Ingest, Rules, Queried, Snapshots, Damaged,
+        ];
         (fixed.into_iter().chain([Wal(number), Block(number), Index(number)]))
             .flat_map(|name| [Unfinished(Box::new(name.clone())), name])
             .find(|name| name.to_string() == text)

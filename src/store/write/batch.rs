@@ -78,7 +78,7 @@ impl<'a> Batch<'a> {
             records: Records { floats, ..Records::default() },
             verdicts: Verdicts::default(),
         };
-        let accepted_times = TimeRange::new(oldest, now + FURTHEST_AHEAD);
+        let accepted_times = TimeRange::new(oldest, now + state.options.furthest_ahead);
         Self { state, pending, registered: Default::default(), accepted_times }
     }
 

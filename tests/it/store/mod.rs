@@ -5,7 +5,7 @@ mod crashes;
 mod damage;
 mod disk;
 mod format;
-mod harness;
+pub mod harness;
 mod kill;
 mod lookups;
 mod model;
