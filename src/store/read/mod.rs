@@ -7,6 +7,7 @@ mod hits;
 mod labels;
 mod part;
 mod selection;
+mod single;
 
 use std::sync::Arc;
 

@@ -31,8 +31,8 @@ impl Secret {
     }
 
     #[inline]
-    pub fn alias(&self, key: &[u8]) -> Alias {
-        let hash = self.digest(key);
+    pub fn alias(&self, key: &[u8], salt: u128) -> Alias {
+        let hash = self.digest(key) ^ salt;
         Alias { low: hash as u64 | 1, high: (hash >> 64) as u32 }
     }
 }

@@ -24,6 +24,12 @@ pub struct HashedKey<'k> {
     alias: Alias,
 }
 
+impl HashedKey<'_> {
+    pub fn alias(self) -> Alias {
+        self.alias
+    }
+}
+
 /// Marks a position in [`Pending::newcomers`], as opposed to a slot.
 pub const NEWCOMER: u32 = 1 << 31;
 
@@ -98,7 +104,14 @@ impl<'a> Batch<'a> {
     /// The first half of [`find`](Self::find). It starts loading what the second half reads.
     #[inline]
     pub fn hash<'k>(&self, key: &'k [u8]) -> HashedKey<'k> {
-        let alias = self.state.secret.alias(key);
+        self.hash_salted(key, 0)
+    }
+
+    /// [`hash`](Self::hash), for bytes that mean other labels under each `salt`, which is zero or a
+    /// [`digest`](Self::digest).
+    #[inline]
+    pub fn hash_salted<'k>(&self, key: &'k [u8], salt: u128) -> HashedKey<'k> {
+        let alias = self.state.secret.alias(key, salt);
         self.pending.aliases.prefetch(alias);
         HashedKey { bytes: key, alias }
     }
@@ -111,12 +124,21 @@ impl<'a> Batch<'a> {
 
     /// Finds or creates the series with these labels, and remembers `key` for it.
     pub fn register(&mut self, key: &[u8], labels: &Labels) -> SeriesRef {
-        let (alias, newcomers) = (self.state.secret.alias(key), &mut self.pending.newcomers);
+        self.register_hashed(self.hash(key), labels)
+    }
+
+    pub fn register_hashed(&mut self, key: HashedKey<'_>, labels: &Labels) -> SeriesRef {
+        let (alias, newcomers) = (key.alias, &mut self.pending.newcomers);
         let series = SeriesRef(NEWCOMER | newcomers.len() as u32);
         let (key, labels) = (SeriesKey::of(labels), labels.clone());
         newcomers.push(Newcomer { alias: Some(alias), key, labels, slot: None });
         self.registered.insert(alias, series);
         series
+    }
+
+    /// The times at which samples are not refused.
+    pub fn accepted_times(&self) -> TimeRange {
+        self.accepted_times
     }
 
     #[inline]

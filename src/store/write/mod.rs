@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 
-pub use aliases::{Aliases, Secret};
+pub use aliases::{Alias, Aliases, Secret};
 pub use batch::{Batch, FURTHEST_AHEAD, HashedKey, Pending, SeriesRef};
 pub use queue::GroupQueue;
 pub use replay::Replay;
