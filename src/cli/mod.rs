@@ -110,4 +110,10 @@ mod tests {
     fn the_command_line_is_consistent() {
         super::command().debug_assert();
     }
+
+    #[test]
+    fn a_url_is_no_data_folder() {
+        let parsed = super::command().try_get_matches_from(["", "--storage.tsdb.path=s3://b/p"]);
+        assert!(parsed.unwrap_err().to_string().contains("a data folder is local"));
+    }
 }

@@ -6,7 +6,7 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::RangedU64ValueParser;
+use clap::builder::{PathBufValueParser, RangedU64ValueParser, TypedValueParser};
 use clap::{ArgMatches, Args as _};
 
 use super::logging::LogFlags;
@@ -59,7 +59,7 @@ pub struct Args {
 pub struct DataFolder {
     /// The data folder
     #[arg(long = "storage.tsdb.path", env = "PROMGRID_STORAGE_TSDB_PATH", value_name = "FOLDER")]
-    #[arg(default_value = "data")]
+    #[arg(default_value = "data", value_parser = PathBufValueParser::new().try_map(local_folder))]
     pub path: PathBuf,
 }
 
@@ -264,6 +264,12 @@ fn listen_address(text: &str) -> Result<SocketAddr, String> {
     let text = if text.starts_with(':') { &format!("0.0.0.0{text}") } else { text };
     let found = text.to_socket_addrs().map_err(|cause| format!("expected HOST:PORT: {cause}"))?;
     found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the host has no address".into())
+}
+
+/// A URL would otherwise become a folder named `s3:`.
+fn local_folder(path: PathBuf) -> Result<PathBuf, &'static str> {
+    let fault = "a data folder is local; name a bucket under `bucket` in --config.file";
+    if path.to_string_lossy().contains("://") { Err(fault) } else { Ok(path) }
 }
 
 fn operator_count() -> RangedU64ValueParser<usize> {
