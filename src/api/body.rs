@@ -9,7 +9,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
 use super::error::{ApiError, ErrorKind};
-use super::lanes::WRITE_PATIENCE;
+use crate::engine::WRITE_PATIENCE;
 
 /// How much of a declared length is allocated before the bytes arrive.
 const TRUSTED_LENGTH: u64 = 256 << 10;
@@ -43,7 +43,8 @@ impl Room {
     pub async fn receive(&self, body: &mut Body, limit: usize) -> Result<Received, ApiError> {
         let limit = limit.min(self.size);
         let too_large = || {
-            ApiError::bad_data(format_args!("the body is larger than the limit of {limit} bytes"))
+            ErrorKind::TooLarge
+                .because(format_args!("the body is larger than the limit of {limit} bytes"))
         };
         let declared = body.size_hint().lower();
         if declared > limit as u64 {

@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, IoSlice};
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -26,7 +27,6 @@ use tokio_rustls::TlsAcceptor;
 use tower::ServiceExt;
 
 use super::app::App;
-use super::lanes::Counted;
 
 /// Moving this much counts as progress, so that trickling bytes does not.
 const PROGRESS_BYTES: usize = 4096;
@@ -41,6 +41,7 @@ type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Whether a connection is getting anywhere.
 pub struct Activity {
+    pub peer: SocketAddr,
     /// Its requests that the server is working on.
     served: AtomicUsize,
     progressed: Mutex<Instant>,
@@ -49,9 +50,9 @@ pub struct Activity {
 
 impl Activity {
     /// Until the guard is dropped, it is the client that waits for the server.
-    pub fn serve(&self) -> Serving<'_> {
+    pub fn serve(self: &Arc<Self>) -> Serving {
         self.served.fetch_add(1, Relaxed);
-        Serving(self)
+        Serving(self.clone())
     }
 
     fn progress(&self) {
@@ -70,9 +71,9 @@ impl Activity {
     }
 }
 
-pub struct Serving<'a>(&'a Activity);
+pub struct Serving(Arc<Activity>);
 
-impl Drop for Serving<'_> {
+impl Drop for Serving {
     fn drop(&mut self) {
         self.0.progress();
         self.0.served.fetch_sub(1, Relaxed);
@@ -85,7 +86,7 @@ struct Open(Mutex<HashMap<u64, Arc<Activity>>>);
 
 impl Open {
     /// At the limit, the connection that has been stalled for longest makes room.
-    fn admit(&self, id: u64, limit: usize) -> Option<Arc<Activity>> {
+    fn admit(&self, id: u64, peer: SocketAddr, limit: usize) -> Option<Arc<Activity>> {
         let mut open = self.0.lock();
         if open.len() >= limit {
             let stalled = open.iter().filter_map(|(id, own)| Some((own.stalled_since()?, *id)));
@@ -93,6 +94,7 @@ impl Open {
             open.remove(&victim)?.evicted.notify_one();
         }
         let activity = Arc::new(Activity {
+            peer,
             served: AtomicUsize::new(0),
             progressed: Mutex::new(Instant::now()),
             evicted: Notify::new(),
@@ -119,7 +121,7 @@ pub async fn accept(
                 continue;
             }
         };
-        let Some(activity) = open.admit(id, app.options.max_connections) else {
+        let Some(activity) = open.admit(id, peer, app.options.max_connections) else {
             app.metrics.dropped_connections.inc();
             continue;
         };
@@ -127,7 +129,7 @@ pub async fn accept(
         let socket = Watched { socket, activity: activity.clone(), moved: 0 };
         let client = Client { router: router.clone(), activity, closing: graceful.watcher() };
         tokio::spawn(async move {
-            let _counted = Counted::new(&app.metrics.connections);
+            app.metrics.connections.inc();
             let activity = client.activity.clone();
             tokio::select! {
                 biased;
@@ -142,6 +144,7 @@ pub async fn accept(
                 }
             }
             open.0.lock().remove(&id);
+            app.metrics.connections.dec();
         });
     }
 }

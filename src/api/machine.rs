@@ -1,12 +1,6 @@
 //! What the operating system says about this process.
 
-use std::num::NonZero;
-
 use sysinfo::{Process, ProcessRefreshKind, ProcessesToUpdate, System};
-
-pub fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, NonZero::get)
-}
 
 /// The bytes that this process may use: the machine's memory, or its cgroup's limit if lower.
 pub fn usable_memory() -> Option<u64> {
@@ -22,16 +16,4 @@ pub fn this_process<T>(read: impl FnOnce(&Process) -> T) -> Option<T> {
     let wanted = ProcessRefreshKind::nothing().without_tasks().with_memory().with_cpu();
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), false, wanted);
     system.process(id).map(read)
-}
-
-/// Makes the calling thread give way to the others. Only Linux has a priority for each thread.
-pub fn lower_thread_priority() {
-    /// A third of a usual thread's weight: enough for writes to come first, while other programs
-    /// on the machine cannot starve queries.
-    const NICENESS: i32 = 5;
-    if cfg!(target_os = "linux")
-        && let Err(error) = rustix::process::nice(NICENESS)
-    {
-        tracing::debug!(%error, "cannot lower a thread's priority");
-    }
 }

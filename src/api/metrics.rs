@@ -29,11 +29,8 @@ pub struct Metrics {
     pub registry: RwLock<Registry>,
     requests: Family<Answered, Counter>,
     durations: Family<Label, Histogram>,
-    running: Family<Label, Gauge>,
-    waiting: Family<Label, Gauge>,
     pub connections: Gauge,
     pub dropped_connections: Counter,
-    pub slow_queries: Counter,
     pub reload_succeeded: Gauge,
     pub reloaded_at: Gauge,
 }
@@ -56,15 +53,12 @@ impl Metrics {
         let metrics = Self {
             durations,
             requests: add(to, "http_requests", "Requests answered"),
-            running: add(to, "queries_running", "Requests that run, by lane"),
-            waiting: add(to, "queries_waiting", "Requests that wait to run, by lane"),
             connections: add(to, "http_connections", "Open connections"),
             dropped_connections: add(
                 to,
                 "http_dropped_connections",
                 "Connections closed for being idle or stalled, or at the limit",
             ),
-            slow_queries: add(to, "slow_queries", "Queries that were logged as slow"),
             reload_succeeded: add(to, "config_last_reload_successful", "1 if it was"),
             reloaded_at: add(
                 to,
@@ -75,12 +69,6 @@ impl Metrics {
         };
         metrics.count_reload(true);
         metrics
-    }
-
-    /// The gauges of those that run and that wait in a lane.
-    pub fn lane(&self, name: &'static str) -> (Gauge, Gauge) {
-        let label = [("lane", name)];
-        (self.running.get_or_create_owned(&label), self.waiting.get_or_create_owned(&label))
     }
 
     pub fn count_request(&self, handler: &'static str, status: StatusCode, took: Duration) {

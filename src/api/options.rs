@@ -7,16 +7,21 @@ use std::time::Duration;
 
 use axum::http::Uri;
 
-use super::Security;
-use crate::model::{Labels, Matcher};
+use super::{Security, TenantHeader};
+use crate::engine::TenantsConfig;
+use crate::model::{Accuracy, Labels, Matcher};
 
 /// What is fixed for as long as a server runs.
 #[derive(Clone, Debug)]
 pub struct WebOptions {
     pub address: SocketAddr,
+    /// Where gRPC is served, with the same TLS and credentials.
+    pub grpc_address: Option<SocketAddr>,
     /// Whether to listen beyond loopback with no credentials.
     pub allow_anonymous: bool,
     pub admin_api: bool,
+    /// Whether `/-/reload` is allowed.
+    pub lifecycle_api: bool,
     /// Accepts the other origins whose pages may call the API.
     pub cors_origin: Option<Matcher>,
     pub external_url: Option<ExternalUrl>,
@@ -37,8 +42,10 @@ impl Default for WebOptions {
     fn default() -> Self {
         Self {
             address: (Ipv4Addr::LOCALHOST, 9490).into(),
+            grpc_address: None,
             allow_anonymous: false,
             admin_api: false,
+            lifecycle_api: false,
             cors_origin: None,
             external_url: None,
             route_prefix: RoutePrefix::default(),
@@ -60,8 +67,12 @@ impl WebOptions {
     }
 
     pub(super) fn is_loopback(&self) -> bool {
-        self.address.ip().to_canonical().is_loopback()
+        is_loopback(self.address)
     }
+}
+
+pub(super) fn is_loopback(address: SocketAddr) -> bool {
+    address.ip().to_canonical().is_loopback()
 }
 
 /// What a reload can replace.
@@ -70,6 +81,10 @@ pub struct Settings {
     pub security: Security,
     /// Added to what `/federate` and remote read return.
     pub external_labels: Labels,
+    /// What a Thanos query that allows downsampling is answered with.
+    pub downsampled_accuracy: Option<Accuracy>,
+    pub tenants: TenantsConfig,
+    pub tenant_header: TenantHeader,
 }
 
 /// What every path starts with: nothing, or `/some/path` with no slash at its end.

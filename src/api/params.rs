@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use super::error::ApiError;
-use crate::model::{Matcher, Millis, TimeRange};
+use crate::model::{Matcher, Millis, Steps, TimeRange};
 use crate::promql;
 
 /// More than any client sends, and few enough that their list stays small beside the body.
@@ -13,23 +13,33 @@ const MAX_PARAMETERS: usize = 10_000;
 
 /// The parameters of the path, the form and the URL, in that order. Names may repeat.
 #[derive(Debug, Default)]
-pub struct Params(Vec<(String, String)>);
+pub struct Params {
+    pairs: Vec<(String, String)>,
+    /// Where those of the last form or URL that was pushed start.
+    last_source: usize,
+}
 
 impl Params {
     pub fn push(&mut self, name: &str, value: &str) {
-        self.0.push((name.into(), value.into()));
+        self.pairs.push((name.into(), value.into()));
     }
 
     pub fn push_encoded(&mut self, form: &[u8]) -> Result<(), ApiError> {
-        self.0.extend(form_urlencoded::parse(form).into_owned().take(MAX_PARAMETERS + 1));
-        if self.0.len() > MAX_PARAMETERS {
+        self.last_source = self.pairs.len();
+        self.pairs.extend(form_urlencoded::parse(form).into_owned().take(MAX_PARAMETERS + 1));
+        if self.pairs.len() > MAX_PARAMETERS {
             return Err(ApiError::bad_data(format_args!("more than {MAX_PARAMETERS} parameters")));
         }
         Ok(())
     }
 
+    /// Those of the path and the form, and those of the URL.
+    pub fn by_source(&self) -> [&[(String, String)]; 2] {
+        self.pairs.split_at(self.last_source).into()
+    }
+
     pub fn all<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> {
-        self.0.iter().filter(move |(own, _)| own == name).map(|(_, value)| &**value)
+        self.pairs.iter().filter(move |(own, _)| own == name).map(|(_, value)| &**value)
     }
 
     /// The first value. An empty one counts as none.
@@ -103,6 +113,34 @@ impl Params {
         let first = self.all("match[]").next();
         first.map(drop).ok_or_else(|| ApiError::bad_data("no match[] parameter provided"))
     }
+}
+
+/// The steps of a range query, of which there may be `max_steps` after the first.
+pub fn steps_between(
+    start: Millis,
+    end: Millis,
+    step: Millis,
+    max_steps: usize,
+) -> Result<Steps, ApiError> {
+    if end < start {
+        return Err(ApiError::parameter("end", "end timestamp must not be before start time"));
+    } else if step <= Millis::ZERO {
+        let cause = "zero or negative query resolution step widths are not accepted. \
+                     Try a positive integer";
+        return Err(ApiError::parameter("step", cause));
+    }
+    let steps = Steps::between(start, end, step);
+    if steps.count - 1 > max_steps {
+        let limit = match max_steps {
+            ..1000 => max_steps.to_string(),
+            _ => format!("{},{:03}", max_steps / 1000, max_steps % 1000),
+        };
+        return Err(ApiError::bad_data(format_args!(
+            "exceeded maximum resolution of {limit} points per timeseries. \
+             Try decreasing the query resolution (?step=XX)"
+        )));
+    }
+    Ok(steps)
 }
 
 /// Reads seconds since the epoch, or RFC 3339.

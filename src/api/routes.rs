@@ -4,10 +4,10 @@ use axum::http::Method;
 
 use super::Role;
 use super::app::Call;
-use super::handlers::{admin, federate, lookup, profile, query, read, status, write};
-use super::lanes::Lane;
+use super::handlers::{admin, federate, lookup, profile, query, read, status, usage, write};
 use super::page::{ASSETS, Asset};
 use super::reply::Reply;
+use crate::engine::Lane;
 use crate::model::Cancel;
 
 #[derive(Clone, Copy)]
@@ -28,6 +28,8 @@ pub enum Access {
 pub(super) enum Handler {
     /// Never blocks, so it runs where the request arrived.
     Immediate(fn(&Call) -> Reply),
+    /// Blocks briefly, and runs while the server starts or stops too.
+    Chore(fn(&Call) -> Reply),
     Queued(Lane, fn(&Call, &Cancel) -> Reply),
     /// As `Queued`, with a body that is no form.
     Protobuf(Lane, fn(&Call, &Cancel) -> Reply),
@@ -36,6 +38,7 @@ pub(super) enum Handler {
         is_range: bool,
     },
     Page(&'static Asset),
+    Unknown,
 }
 
 const GET: &[Method] = &[Method::GET, Method::HEAD];
@@ -44,7 +47,7 @@ const POST: &[Method] = &[Method::POST];
 const POST_OR_PUT: &[Method] = &[Method::POST, Method::PUT];
 
 pub fn routes() -> impl Iterator<Item = Route> {
-    use Handler::{Immediate, Protobuf, Query, Queued};
+    use Handler::{Chore, Immediate, Protobuf, Query, Queued};
     use Lane::{Admin, Cheap, Heavy, Lookup, Status, Write};
 
     let route = |access| move |path, methods, handler| Route { path, methods, access, handler };
@@ -55,8 +58,9 @@ pub fn routes() -> impl Iterator<Item = Route> {
     [
         open("/-/healthy", GET, Immediate(status::healthy)),
         open("/-/ready", GET, Immediate(status::ready)),
-        write("/api/v1/write", POST, Queued(Write, write::remote_write)),
-        write("/api/v1/otlp/v1/metrics", POST, Queued(Write, write::otlp)),
+        write("/api/v1/write", POST, Protobuf(Write, write::remote_write)),
+        write("/api/v1/otlp/v1/metrics", POST, Protobuf(Write, write::otlp)),
+        write("/v1/metrics", POST, Protobuf(Write, write::otlp)),
         read("/api/v1/query", GET_OR_POST, Query { is_range: false }),
         read("/api/v1/query_range", GET_OR_POST, Query { is_range: true }),
         read("/api/v1/explain", GET_OR_POST, Queued(Cheap, query::explain)),
@@ -70,8 +74,10 @@ pub fn routes() -> impl Iterator<Item = Route> {
         read("/api/v1/metadata", GET, Queued(Lookup, lookup::metadata)),
         read("/federate", GET, Queued(Cheap, federate::federate)),
         read("/api/v1/status/tsdb", GET, Queued(Lookup, status::cardinality)),
+        read("/api/v1/status/active_queries", GET, Queued(Status, usage::active_queries)),
+        read("/api/v1/status/top_queries", GET, Queued(Status, usage::top_queries)),
         read("/api/v1/grids", GET, Queued(Status, status::grids)),
-        read("/metrics", GET, Queued(Status, status::metrics)),
+        read("/metrics", GET, Chore(status::metrics)),
         read("/api/v1/status/buildinfo", GET, Immediate(status::build)),
         read("/api/v1/status/runtimeinfo", GET, Immediate(status::runtime)),
         read("/api/v1/status/config", GET, Immediate(status::config)),
@@ -83,6 +89,8 @@ pub fn routes() -> impl Iterator<Item = Route> {
         admin("/api/v1/admin/tsdb/delete_series", POST_OR_PUT, Queued(Admin, admin::delete)),
         admin("/api/v1/admin/tsdb/clean_tombstones", POST_OR_PUT, Queued(Admin, admin::clean)),
         admin("/api/v1/admin/tsdb/snapshot", POST_OR_PUT, Queued(Admin, admin::snapshot)),
+        admin("/api/v1/admin/cancel_query", POST_OR_PUT, Queued(Status, admin::cancel_query)),
+        admin("/-/reload", POST_OR_PUT, Chore(admin::reload)),
     ]
     .into_iter()
     .chain(ASSETS.iter().map(move |asset| read(asset.path, GET, Handler::Page(asset))))
@@ -91,7 +99,7 @@ pub fn routes() -> impl Iterator<Item = Route> {
 /// Stands for every other path.
 pub(super) const UNKNOWN: Route = Route {
     path: "unknown",
-    methods: &[Method::GET, Method::HEAD, Method::POST, Method::PUT, Method::DELETE],
+    methods: GET,
     access: Access::Needs(Role::Read),
-    handler: Handler::Immediate(status::not_found),
+    handler: Handler::Unknown,
 };

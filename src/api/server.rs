@@ -2,23 +2,22 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use hyper_util::server::graceful::GracefulShutdown;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::Runtime;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{Notify, Semaphore, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::app::App;
 use super::body::Room;
-use super::lanes::{Lanes, STACK_BYTES};
 use super::metrics::Metrics;
 use super::{Settings, WebOptions, connection, gate};
-use crate::engine::Engine;
+use crate::engine::{Engine, STACK_BYTES, cores, start_thread_pools};
 
 /// How long running requests may take to finish before they are cancelled. With the next, it stays
 /// below the 10 s after which container runtimes kill a process.
@@ -64,6 +63,7 @@ impl Server {
     /// Starts to listen. What needs data gets a 503 until [`serve`](Self::serve) is called.
     pub fn bind(options: WebOptions, settings: Settings) -> Result<Self, ServeError> {
         require_protection(&options, &settings)?;
+        start_thread_pools();
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .thread_name("http")
             .thread_stack_size(STACK_BYTES)
@@ -78,7 +78,8 @@ impl Server {
             settings: ArcSwap::from_pointee(settings),
             engine: Arc::default(),
             abort: Notify::new(),
-            lanes: Lanes::new(&options, &metrics).map_err(ServeError::Threads)?,
+            reloader: OnceLock::new(),
+            chores: Semaphore::new(cores().max(4)),
             room_for_writes: Room::new(options.max_bytes_in_flight),
             room_for_forms: Room::new(FORM_BYTES_IN_FLIGHT),
             started: jiff::Timestamp::now(),
@@ -92,7 +93,13 @@ impl Server {
 
     pub fn serve(&self, engine: Arc<Engine>) {
         engine.register_metrics(&mut self.app.metrics.registry.write());
+        engine.set_tenants(&self.app.settings.load().tenants);
         *self.app.engine.blocking_write() = Some(engine);
+    }
+
+    /// Lets `/-/reload` call `reload`, which says why if the old configuration stays.
+    pub fn on_reload(&self, reload: impl Fn() -> Result<(), String> + Send + Sync + 'static) {
+        self.app.reloader.get_or_init(|| Arc::new(reload));
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -108,6 +115,9 @@ impl Server {
     /// Replaces the settings for the requests and connections to come, or on an error keeps them.
     pub fn reload(&self, settings: Settings) -> Result<(), ServeError> {
         require_protection(&self.app.options, &settings)?;
+        if let Some(engine) = self.app.engine.try_read().ok().as_deref().and_then(Option::as_ref) {
+            engine.set_tenants(&settings.tenants);
+        }
         self.app.settings.store(Arc::new(settings));
         Ok(())
     }
@@ -181,7 +191,8 @@ mod tests {
         };
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "token").unwrap();
-        let tokens = [TokenFile { file: file.path().into(), roles: vec![Role::Read] }];
+        let tokens =
+            [TokenFile { file: file.path().into(), roles: vec![Role::Read], tenant: None }];
         let security = Security::load(WebConfig::default(), &tokens).unwrap();
         let (open, guarded) = (Settings::default(), Settings { security, ..Settings::default() });
         for address in ["127.0.0.1:1", "[::1]:1", "[::ffff:127.0.0.1]:1"] {

@@ -4,6 +4,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use crate::model::Cancel;
+use crate::store::abort_on_panic;
 
 /// A thread that does some work again and again, until it is dropped.
 pub(super) struct Worker {
@@ -20,13 +21,15 @@ impl Worker {
         let stop = Cancel::default();
         let own_stop = stop.clone();
         let thread = std::thread::Builder::new().name(name.into()).spawn(move || {
-            while own_stop.check().is_ok() {
-                let pause = work(&own_stop);
-                // Whatever the work has waited for may have used the signal to wake up.
-                if own_stop.check().is_ok() {
-                    std::thread::park_timeout(pause);
+            abort_on_panic(|| {
+                while own_stop.check().is_ok() {
+                    let pause = work(&own_stop);
+                    // Whatever the work has waited for may have used the signal to wake up.
+                    if own_stop.check().is_ok() {
+                        std::thread::park_timeout(pause);
+                    }
                 }
-            }
+            });
         })?;
         Ok(Self { stop, thread: Some(thread) })
     }
@@ -41,9 +44,8 @@ impl Worker {
 impl Drop for Worker {
     fn drop(&mut self) {
         self.cancel();
-        if self.thread.take().is_some_and(|thread| thread.join().is_err()) {
-            tracing::error!("a background thread had stopped with a panic");
-        }
+        // A panic in it has ended the process.
+        self.thread.take().map(JoinHandle::join);
     }
 }
 

@@ -15,7 +15,7 @@ use super::background::{Worker, give_way};
 use super::query::Querier;
 use super::{Prepared, Query};
 use crate::grid::Grids;
-use crate::model::{Accuracy, Millis, Steps, Summaries};
+use crate::model::{Accuracy, ExternalLabels, Millis, Restriction, Steps, Summaries};
 use crate::plan::Plan;
 
 /// Nanoseconds from raw samples. A quicker query gains nothing that anyone would notice.
@@ -35,8 +35,9 @@ const BEAT: Millis = Millis::seconds(5);
 /// It works for at most a fifth of the time.
 const PAUSE_PER_WORK: u32 = 4;
 
-/// A query's text and accuracy. Of a range, the width of its steps and where they lie within that.
-type Key = (String, String, Option<(Millis, Millis)>);
+/// A query's text, the series that it sees, and its accuracy. Of a range, the width of its steps and
+/// where they lie within that.
+type Key = (String, (Restriction, ExternalLabels), String, Option<(Millis, Millis)>);
 
 struct Followed {
     /// As it was last asked, and when.
@@ -64,7 +65,7 @@ impl Follower {
             for query in queries {
                 let prepared = querier.prepare(&query, query.accuracy == Some(Accuracy::Exact));
                 // Whatever is wrong with it, its dashboard will hear.
-                prepared.ok().map(|prepared| querier.run(&prepared, stop));
+                prepared.ok().map(|prepared| querier.run(&prepared, &querier.clients_budget, stop));
             }
             own.lock().retain(|_, followed| followed.asked.elapsed() < FORGOTTEN_AFTER);
             QUIET.max(started.elapsed().min(FORGOTTEN_AFTER) * PAUSE_PER_WORK)
@@ -85,7 +86,8 @@ impl Follower {
         let accuracy = query.accuracy.filter(|_| cost > WORTH_EXACTNESS).unwrap_or(Accuracy::Exact);
         let phase = steps.start - steps.start.floor(steps.interval);
         let ladder = (steps.count > 1).then_some((steps.interval, phase));
-        let key = (query.text.clone(), accuracy.to_string(), ladder);
+        let series = (query.restriction.clone(), query.external_labels.clone());
+        let key = (query.text.clone(), series, accuracy.to_string(), ladder);
         let before = self.followed.lock().remove(&key);
         let stride = before.as_ref().and_then(|before| {
             let moved = steps.last() - before.query.steps.last();

@@ -1,11 +1,23 @@
-//! Opens the parts, offers `write` and `query`, and runs background work. Imports all below it.
+//! Opens the parts, takes writes and queries, and runs background work. Imports all below it.
+//!
+//! A request gets a [`View`], in which only its caller's series exist. Its work waits in one of the
+//! `lanes`, as `admit` decides, and the `ledger` accounts for it.
 
+mod admit;
 mod advise;
 mod background;
 mod builder;
+mod error;
 mod follow;
+mod lanes;
+mod ledger;
+mod loans;
+mod lookup;
+mod queried;
 mod query;
 mod ship;
+mod tenants;
+mod view;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,16 +26,29 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 
+pub use error::{ApiError, ErrorKind};
+pub use lanes::{Lane, STACK_BYTES, WRITE_PATIENCE, contain, cores};
+pub use lanes::{spawn_giving_way, start_thread_pools};
+pub use ledger::{ActiveQuery, Cost, TopQuery};
+pub use loans::Loan;
 pub use query::*;
+pub use tenants::{TENANT_LABEL, TenantName, TenantsConfig};
+pub use view::{Caller, Client, Held, View};
 
 use crate::bucket::{Bucket, BucketOptions};
 use crate::grid::{GridOptions, GridSettings, Grids};
 use crate::ingest::{IngestOptions, Ingester};
-use crate::model::{Budget, Cancel};
+use crate::model::{Budget, Cancel, MemorySetting, Restriction};
 use crate::store::{CommitError, DiskError, OpenError, Store, StoreOptions};
+use background::Worker;
 use builder::Builder;
 use follow::Follower;
+use lanes::Lanes;
+use ledger::Ledger;
+use loans::Loans;
+use queried::Queried;
 use ship::Shipper;
+use tenants::Tenants;
 
 /// How long a stop may spend on the open panes. Orchestrators kill after half a minute.
 const CLOSING_PANES: Duration = Duration::from_secs(5);
@@ -52,7 +77,13 @@ pub struct Engine {
     builder: Mutex<Option<Builder>>,
     shipper: Option<Shipper>,
     follower: Follower,
-    ingester: Ingester,
+    queried: Queried,
+    lanes: Lanes,
+    ledger: Arc<Ledger>,
+    loans: Loans,
+    tenants: Tenants,
+    tender: Mutex<Option<Worker>>,
+    ingester: Arc<Ingester>,
     querier: Arc<Querier>,
 }
 
@@ -81,11 +112,36 @@ impl Engine {
         grids.pin(options.grids.pinned);
         let builder = (!options.offline).then(|| Builder::start(grids.clone(), store.clone()));
         let builder = Mutex::new(builder.transpose().map_err(&no_thread)?);
-        let (ingester, budget) =
-            (Ingester::new(store.clone(), options.ingest), Budget::new(options.query.max_memory));
-        let querier = Arc::new(Querier { store, grids, budget, options: options.query });
-        let follower = Follower::start(querier.clone()).map_err(no_thread)?;
-        Ok(Self { builder, shipper, follower, ingester, querier })
+        let ingester = Arc::new(Ingester::open(store.clone(), options.ingest)?);
+        let tended = ingester.clone();
+        let tender = (!options.offline).then(|| Worker::start("ingest", move |_| tended.tend()));
+        let tender = Mutex::new(tender.transpose().map_err(&no_thread)?);
+        let budget = Budget::new(options.query.max_memory);
+        let (clients_budget, options) = (budget.share(MemorySetting::Server), options.query);
+        let querier = Arc::new(Querier { store, grids, budget, clients_budget, options });
+        Ok(Self {
+            builder,
+            shipper,
+            follower: Follower::start(querier.clone()).map_err(&no_thread)?,
+            queried: Queried::start(querier.store.clone()).map_err(&no_thread)?,
+            lanes: Lanes::new(&querier.options),
+            ledger: Arc::new(Ledger::new(querier.options.slow_query)),
+            loans: Loans::default(),
+            tenants: Tenants::default(),
+            tender,
+            ingester,
+            querier,
+        })
+    }
+
+    /// Replaces the tenants, for the requests to come.
+    pub fn set_tenants(&self, tenants: &TenantsConfig) {
+        self.tenants.configure(tenants, &self.querier.clients_budget);
+    }
+
+    /// The series of a tenant, if it is configured.
+    pub fn tenant_restriction(&self, name: &str) -> Option<Restriction> {
+        self.tenants.restriction(name)
     }
 
     pub fn store(&self) -> &Store {
@@ -123,6 +179,11 @@ impl Engine {
     pub fn register_metrics(&self, registry: &mut Registry) {
         self.store().register_metrics(registry);
         self.ingester.register_metrics(registry);
+        self.lanes.register_metrics(registry);
+        self.ledger.register_metrics(registry);
+        let help = "Replies that were cut off because their readers were slow and memory short";
+        registry.register("promgrid_slow_readers_cut_off", help, self.loans.recalled.clone());
+        registry.register_collector(Box::new(self.tenants.clone()));
         self.querier.grids.register_metrics(registry);
         self.shipper.iter().for_each(|shipper| shipper.register_metrics(registry));
     }
@@ -130,6 +191,8 @@ impl Engine {
     /// Stops background work and leaves the folder quick to open.
     pub fn close(&self) -> Result<(), CommitError> {
         self.follower.stop();
+        self.queried.stop();
+        drop(self.tender.lock().take());
         let builds_grids = self.builder.lock().take().is_some();
         self.store().close()?;
         if builds_grids && self.shipper.is_some() {

@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::Engine;
+use super::view::check_breadth;
+use super::{Engine, Lane};
 use crate::exec::summary::Report;
 use crate::exec::{self, Environment, ExecError, Value};
 use crate::grid::Grids;
 use crate::ir::Dag;
-use crate::model::{Accuracy, Budget, Cancel, Features, Millis, Steps, Summaries};
+use crate::model::{Accuracy, Budget, Cancel, ExternalLabels, Features, Millis, Restriction};
+use crate::model::{Steps, Summaries};
 use crate::plan::{self, Catalog, Explanation, Plan, Target};
 use crate::promql::{self, ParseError};
 use crate::store::Store;
@@ -22,6 +24,11 @@ pub struct QueryOptions {
     pub lookback: Millis,
     /// Bytes, for all running queries together.
     pub max_memory: usize,
+    pub max_concurrency: usize,
+    /// How many of one tenant's requests may wait in a lane. Each holds a connection.
+    pub max_waiting: usize,
+    /// A query that takes this long is logged.
+    pub slow_query: Duration,
     pub features: Features,
     pub limits: promql::Limits,
 }
@@ -32,6 +39,9 @@ impl Default for QueryOptions {
             timeout: Duration::from_secs(120),
             lookback: Millis::minutes(5),
             max_memory: 1 << 30,
+            max_concurrency: 20,
+            max_waiting: 512,
+            slow_query: Duration::from_secs(5),
             features: Features::default(),
             limits: promql::Limits::default(),
         }
@@ -52,6 +62,12 @@ pub struct Query {
     pub summaries: Summaries,
     /// Alerts are exact, whatever else the request says.
     pub from_alert: bool,
+    /// The step of a subquery that names none.
+    pub subquery_step: Option<Millis>,
+    /// Labels that all series are taken to have, as Thanos expects.
+    pub external_labels: ExternalLabels,
+    /// A [`View`](super::View) puts its caller's here.
+    pub restriction: Restriction,
 }
 
 impl Query {
@@ -70,6 +86,9 @@ impl Query {
             confidence: None,
             summaries: Summaries::Auto,
             from_alert: false,
+            subquery_step: None,
+            external_labels: ExternalLabels::default(),
+            restriction: Restriction::default(),
         }
     }
 }
@@ -89,6 +108,17 @@ pub struct Answer {
     pub samples_read: u64,
     /// Present if the answer is approximate, or the request spoke of accuracy or summaries.
     pub accuracy: Option<AccuracyReport>,
+    pub course: Course,
+}
+
+/// Where a client's query ran, and how long it took.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Course {
+    pub lane: Lane,
+    pub planning: Duration,
+    pub running: Duration,
+    /// From its arrival.
+    pub total: Duration,
 }
 
 /// The `accuracy` key of a reply.
@@ -129,15 +159,27 @@ impl Engine {
     }
 
     pub fn run(&self, prepared: &Prepared, cancel: &Cancel) -> Result<Answer, ExecError> {
+        self.run_within(prepared, self.budget(), cancel, true)
+    }
+
+    pub(super) fn run_within(
+        &self,
+        prepared: &Prepared,
+        budget: &Budget,
+        cancel: &Cancel,
+        is_followed: bool,
+    ) -> Result<Answer, ExecError> {
         let exec::Outcome { value, warnings, mut infos, samples_read, summaries: achieved } =
-            self.querier.run(prepared, cancel)?;
+            self.querier.run(prepared, budget, cancel)?;
         super::advise::advise(self.grids(), &prepared.plan, prepared.query.summaries);
-        self.follower.note(prepared, achieved.summarised, self.grids());
+        if is_followed {
+            self.follower.note(prepared, achieved.summarised, self.grids());
+        }
         let report = AccuracyReport { requested: prepared.plan.accuracy().to_string(), achieved };
         let is_approximate = report.achieved.bound != Some(0.0);
         infos.extend(is_approximate.then(|| report.to_string()));
         let accuracy = (is_approximate || prepared.reports_accuracy).then_some(report);
-        Ok(Answer { value, warnings, infos, samples_read, accuracy })
+        Ok(Answer { value, warnings, infos, samples_read, accuracy, course: Course::default() })
     }
 
     pub fn explain(&self, query: &Query) -> Result<Explanation, ParseError> {
@@ -151,6 +193,8 @@ pub(super) struct Querier {
     pub store: Arc<Store>,
     pub grids: Arc<Grids>,
     pub budget: Budget,
+    /// The share of that for all but rules.
+    pub clients_budget: Budget,
     pub options: QueryOptions,
 }
 
@@ -164,11 +208,16 @@ impl Querier {
         Ok(Prepared { plan, query: query.clone(), reports_accuracy })
     }
 
-    pub fn run(&self, prepared: &Prepared, cancel: &Cancel) -> Result<exec::Outcome, ExecError> {
+    pub fn run(
+        &self,
+        prepared: &Prepared,
+        budget: &Budget,
+        cancel: &Cancel,
+    ) -> Result<exec::Outcome, ExecError> {
         let environment = Environment {
             store: &self.store,
             grids: &self.grids,
-            budget: &self.budget,
+            budget,
             cancel: &cancel.within(self.options.timeout),
             features: self.options.features,
             is_range: prepared.query.is_range,
@@ -184,13 +233,17 @@ impl Querier {
             lookback: query.lookback.unwrap_or(self.options.lookback),
             features: self.options.features,
             limits: self.options.limits,
+            subquery_step: query.subquery_step.unwrap_or(promql::DEFAULT_SUBQUERY_STEP),
         };
         let lowered = promql::lower(&query.text, &context)?;
         let must_be_exact = query.from_alert || query.summaries == Summaries::Off;
         let accuracy =
             must_be_exact.then_some(Accuracy::Exact).or(lowered.accuracy).or(query.accuracy);
         let confidence = query.confidence.unwrap_or(Target::default().confidence);
-        Ok((lowered.dag, Target { accuracy, confidence, summaries: query.summaries }))
+        let scans = lowered.dag.iter().filter(|(_, node)| node.selectors().is_some()).count();
+        check_breadth(scans, &query.restriction).map_err(ParseError::of_execution)?;
+        let dag = lowered.dag.restricted(&query.restriction);
+        Ok((dag, Target { accuracy, confidence, summaries: query.summaries }))
     }
 
     fn catalog(&self) -> Catalog<'_> {

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::{Meter, Result, Scope};
+use crate::model::CpuMeter;
 
 /// Nanoseconds of work that are worth waking another thread for.
 const WORK_PER_PART: usize = 80_000;
@@ -52,10 +53,10 @@ impl Scope {
         if jobs.len() < 2 {
             return jobs.into_iter().map(run).collect();
         }
-        let _user = PoolUser::enter();
+        let (_user, cpu) = (PoolUser::enter(), CpuMeter::current());
         jobs.into_par_iter()
             .with_max_len(1)
-            .map(|job| self.check().and_then(|()| run(job)))
+            .map(|job| self.check().and_then(|()| cpu.measure(|| run(job))))
             .collect()
     }
 
@@ -83,8 +84,9 @@ impl Scope {
                 done.lock().push(outcome);
             }
         };
+        let cpu = CpuMeter::current();
         rayon::in_place_scope(|pool| {
-            (0..helpers).for_each(|_| pool.spawn(|_| work()));
+            (0..helpers).for_each(|_| pool.spawn(|_| cpu.measure(work)));
             work();
         });
         let mut done = done.into_inner();
@@ -123,9 +125,9 @@ pub(super) fn side_by_side<A: Send, B>(
     if !is_shared || POOL_USERS.load(Relaxed) > 0 {
         return (other(), own());
     }
-    let mut first = None;
+    let (mut first, cpu) = (None, CpuMeter::current());
     let second = rayon::in_place_scope(|pool| {
-        pool.spawn(|_| first = Some(other()));
+        pool.spawn(|_| first = Some(cpu.measure(other)));
         own()
     });
     (first.expect("the scope has waited for it"), second)

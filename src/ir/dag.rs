@@ -79,6 +79,20 @@ impl Dag {
         id
     }
 
+    /// The same DAG with each node replaced by one that has the same inputs. Nodes that become
+    /// equal become one.
+    pub fn rewritten(&self, mut rewrite: impl FnMut(Node) -> Node) -> Self {
+        let (mut dag, mut ids) = (Self::default(), Vec::with_capacity(self.len()));
+        for Entry { node, position, input_positions, .. } in &self.entries {
+            let id = dag.add(rewrite(node.clone().with_inputs(|input| ids[input.index()])));
+            let entry = &mut dag.entries[id.index()];
+            (entry.position, entry.input_positions) = (*position, input_positions.clone());
+            ids.push(id);
+        }
+        dag.set_root(ids[self.root().index()]);
+        dag
+    }
+
     pub fn root(&self) -> NodeId {
         NodeId(self.root)
     }
@@ -125,7 +139,7 @@ impl Dag {
     pub fn operands(&self, id: NodeId, steps: Steps) -> impl Iterator<Item = (NodeId, Steps)> {
         let window = self[id].window();
         self[id].inputs().into_iter().filter_map(move |input| match self[input] {
-            Node::Scan { .. } => None,
+            Node::Scan { .. } | Node::Union { .. } => None,
             Node::Resample { input, interval } => Some((input, window?.resampled(steps, interval))),
             _ => Some((input, steps)),
         })
@@ -138,7 +152,7 @@ impl Dag {
             Node::Map { input, .. } if is_scalar(input) => Type::Scalar,
             Node::Binary { left, right, .. } if is_scalar(left) && is_scalar(right) => Type::Scalar,
             Node::Text(_) => Type::Text,
-            Node::Scan { .. } | Node::Resample { .. } => Type::Samples,
+            Node::Scan { .. } | Node::Union { .. } | Node::Resample { .. } => Type::Samples,
             Node::Slice { .. } => Type::Slice,
             _ => Type::Rows,
         }

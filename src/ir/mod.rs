@@ -5,6 +5,7 @@ mod aggregate;
 mod dag;
 mod float;
 mod node;
+mod rewrite;
 mod validate;
 
 pub use aggregate::*;

@@ -31,6 +31,10 @@ pub enum Node {
     Scan {
         matchers: Vec<Matcher>,
     },
+    /// The stored samples of every series that one of the selectors accepts.
+    Union {
+        selectors: Vec<Vec<Matcher>>,
+    },
     /// The input's values at every multiple of `interval`, as samples.
     Resample {
         input: NodeId,
@@ -217,6 +221,9 @@ pub struct Enrich {
     pub names: Vec<Matcher>,
     /// What their other labels must be. If there are any, only the labels they name are added.
     pub data: Vec<Matcher>,
+    /// If there are any, only the info series that one of these selectors accepts exist.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub within: Vec<Vec<Matcher>>,
     /// The lookback, with the offset and `at` of the input's first selector.
     pub window: Window,
 }
@@ -248,7 +255,8 @@ impl Node {
     /// The nodes that it reads: operands first, from the left, then scalar parameters.
     pub fn inputs(&self) -> SmallVec<[NodeId; 4]> {
         match self {
-            Self::Number(_) | Self::Text(_) | Self::Time | Self::Scan { .. } => smallvec![],
+            Self::Number(_) | Self::Text(_) | Self::Time => smallvec![],
+            Self::Scan { .. } | Self::Union { .. } => smallvec![],
             Self::Resample { input, .. }
             | Self::Slice { input, .. }
             | Self::Relabel { input, .. }
@@ -278,6 +286,15 @@ impl Node {
                     std::iter::once(input).chain(quantiles).copied().collect()
                 }
             },
+        }
+    }
+
+    /// The selectors whose series it gives, if it gives stored samples.
+    pub fn selectors(&self) -> Option<&[Vec<Matcher>]> {
+        match self {
+            Self::Scan { matchers } => Some(std::slice::from_ref(matchers)),
+            Self::Union { selectors } => Some(selectors),
+            _ => None,
         }
     }
 

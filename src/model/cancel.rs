@@ -7,8 +7,20 @@ use std::time::{Duration, Instant};
 /// Clones are cancelled together.
 #[derive(Clone, Debug, Default)]
 pub struct Cancel {
-    requested: Arc<AtomicBool>,
+    signal: Arc<Signal>,
     deadline: Option<Instant>,
+}
+
+#[derive(Debug, Default)]
+struct Signal {
+    requested: AtomicBool,
+    parent: Option<Arc<Signal>>,
+}
+
+impl Signal {
+    fn is_requested(&self) -> bool {
+        self.requested.load(Relaxed) || self.parent.as_deref().is_some_and(Self::is_requested)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -23,16 +35,22 @@ impl Cancel {
     /// A clone that also stops after `timeout`, if that is sooner.
     pub fn within(&self, timeout: Duration) -> Self {
         let deadline = self.deadline.into_iter().chain(Instant::now().checked_add(timeout)).min();
-        Self { requested: self.requested.clone(), deadline }
+        Self { signal: self.signal.clone(), deadline }
+    }
+
+    /// One that stops with this one, and can also be cancelled alone.
+    pub fn child(&self) -> Self {
+        let signal = Signal { parent: Some(self.signal.clone()), ..Signal::default() };
+        Self { signal: Arc::new(signal), deadline: self.deadline }
     }
 
     pub fn cancel(&self) {
-        self.requested.store(true, Relaxed);
+        self.signal.requested.store(true, Relaxed);
     }
 
     /// Reads the clock, so call it once for a batch of work, not for each sample.
     pub fn check(&self) -> Result<(), Interrupted> {
-        if self.requested.load(Relaxed) {
+        if self.signal.is_requested() {
             Err(Interrupted::Cancelled)
         } else if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
             Err(Interrupted::TimedOut)

@@ -132,9 +132,12 @@ impl Workload {
     ) -> Self {
         let mut rows_in = 1.0_f64;
         for id in node.inputs() {
-            if let (Node::Scan { matchers }, Some(window)) = (&dag[id], node.window()) {
-                let estimate = data.estimate(matchers, window.reach(self.steps));
-                (self.series, self.samples) = (estimate.series as f64, estimate.samples as f64);
+            if let (Some(selectors), Some(window)) = (dag[id].selectors(), node.window()) {
+                for matchers in selectors {
+                    let estimate = data.estimate(matchers, window.reach(self.steps));
+                    self.series += estimate.series as f64;
+                    self.samples += estimate.samples as f64;
+                }
                 (rows_in, self.values) = (self.series, self.samples);
             } else if let Some(input) = known.get(id) {
                 rows_in = rows_in.max(input.rows);
@@ -169,7 +172,8 @@ impl Workload {
     /// Without its inputs' costs, as is the next.
     pub fn exact_cost(&self, node: &Node) -> f64 {
         let per_value = match node {
-            Node::Scan { .. } | Node::Resample { .. } | Node::Number(_) => return 0.0,
+            Node::Scan { .. } | Node::Union { .. } => return 0.0,
+            Node::Resample { .. } | Node::Number(_) => return 0.0,
             Node::Aggregate(aggregate) => {
                 exact_per_value(&aggregate.intent, node.window().is_some())
             }

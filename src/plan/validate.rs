@@ -129,7 +129,7 @@ fn is_filter(node: &Node) -> bool {
             .any(|matcher| matcher.name() != METRIC_NAME && !matcher.is_always_true()),
         Node::Binary { operation, .. } => operation.is_filter(),
         Node::Join(join) => join.operation.is_filter(),
-        Node::Set { .. } => true,
+        Node::Set { .. } | Node::Union { .. } => true,
         _ => false,
     }
 }

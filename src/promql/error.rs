@@ -12,6 +12,11 @@ pub struct ParseError {
 }
 
 impl ParseError {
+    /// For a query that is well formed but cannot be run.
+    pub fn of_execution(message: String) -> Self {
+        Self { message, position: None, is_execution: true }
+    }
+
     /// Whether the query is well formed but cannot be run, which the API answers with 422, not 400.
     pub fn is_execution(&self) -> bool {
         self.is_execution

@@ -20,6 +20,9 @@ use syntax::{Head, Tree};
 use crate::ir::Dag;
 use crate::model::{Accuracy, Features, Matcher, Millis, Steps};
 
+/// Prometheus uses its rules' evaluation interval here, whose default this is.
+pub const DEFAULT_SUBQUERY_STEP: Millis = Millis::minutes(1);
+
 /// What a query's meaning depends on besides its text.
 #[derive(Clone, Copy, Debug)]
 pub struct Context {
@@ -31,6 +34,8 @@ pub struct Context {
     /// The end that the request named, which may lie after the last step.
     pub end: Millis,
     pub limits: Limits,
+    /// The step of a subquery that names none.
+    pub subquery_step: Millis,
 }
 
 impl Context {
@@ -48,6 +53,7 @@ impl Context {
             features: Features::default(),
             end: steps.last(),
             limits: Limits::default(),
+            subquery_step: DEFAULT_SUBQUERY_STEP,
         }
     }
 }
@@ -115,6 +121,11 @@ pub fn selectors(text: &str, features: Features) -> Result<Vec<Vec<Matcher>>, Pa
 /// Pretty-prints a query, as `/api/v1/format_query` does.
 pub fn format(text: &str, features: Features) -> Result<String, ParseError> {
     print::pretty(&parse(text, features)?).map_err(|fault| fault.within(text))
+}
+
+/// Prints a query on one line, as `/api/v1/rules` shows it.
+pub fn canonical(text: &str, features: Features) -> Result<String, ParseError> {
+    print::write(&parse(text, features)?, usize::MAX).map_err(|fault| fault.within(text))
 }
 
 fn parse(text: &str, features: Features) -> Result<Tree<'_>, ParseError> {

@@ -25,7 +25,7 @@ pub(super) fn pretty(tree: &Tree<'_>) -> Result<String> {
     write(tree, LINE_BYTES)
 }
 
-fn write(tree: &Tree<'_>, width: usize) -> Result<String> {
+pub(super) fn write(tree: &Tree<'_>, width: usize) -> Result<String> {
     let block = tree.fold(|term, operands| {
         let mut block = arrange(&term.head, frame(term)?, operands, width);
         if let Some(subquery) = &term.subquery {

@@ -5,10 +5,9 @@ use axum::response::IntoResponse;
 
 use crate::api::app::Call;
 use crate::api::error::ApiError;
-use crate::api::lanes::Lane;
 use crate::api::reply::{Document, JSON, Notes, Reply, Rows, SUCCESS, SeriesList};
-use crate::api::reply::{push_labels, push_quoted_float, push_time};
-use crate::engine::Engine;
+use crate::api::reply::{push_json, push_labels, push_quoted_float, push_time};
+use crate::engine::{Engine, Held, Lane};
 use crate::model::{Cancel, Exemplar, Labels, Matcher, Reservation, TimeRange};
 use crate::promql;
 
@@ -17,21 +16,20 @@ const SERIES_BYTES: usize = 256;
 
 pub fn label_names(call: &Call, _: &Cancel) -> Reply {
     let (limit, range) = (call.params.limit()?, call.params.range()?);
-    let names = call.engine()?.store().label_names(&call.params.narrow_selectors()?, range)?;
-    reply_with_list(call, &names, limit)
+    reply_with_list(call, call.view()?.label_names(&call.params.narrow_selectors()?, range)?, limit)
 }
 
 pub fn label_values(call: &Call, _: &Cancel) -> Reply {
     let name = call.params.get("name").unwrap_or_default();
     let unescaped = unescape_name(name);
     let (limit, range) = (call.params.limit()?, call.params.range()?);
-    let values = call.engine()?.store().label_values(
+    let values = call.view()?.label_values(
         unescaped.as_deref().unwrap_or(name),
         &call.params.narrow_selectors()?,
         range,
         one_more(limit),
     )?;
-    reply_with_list(call, &values, limit)
+    reply_with_list(call, values, limit)
 }
 
 /// The one past the limit shows that something was left out.
@@ -39,10 +37,26 @@ fn one_more(limit: Option<usize>) -> Option<usize> {
     limit.map(|limit| limit.saturating_add(1))
 }
 
-fn reply_with_list(call: &Call, list: &[String], limit: Option<usize>) -> Reply {
+fn reply_with_list(call: &Call, mut list: Held<Vec<String>>, limit: Option<usize>) -> Reply {
     let mut notes = Notes::default();
-    let kept = &list[..notes.limit(list.len(), limit)];
-    call.reply_with_notes(&kept, &notes)
+    let kept = notes.limit(list.len(), limit);
+    list.value.truncate(kept);
+    list_document(list, &notes).send(call, Lane::Lookup)
+}
+
+impl Rows for Held<Vec<String>> {
+    fn count(&self) -> usize {
+        self.len()
+    }
+
+    fn size(&self, row: usize) -> usize {
+        self[row].len() + 3
+    }
+
+    fn write(&self, row: usize, out: &mut Vec<u8>) -> Result<(), ApiError> {
+        push_json(out, &self[row]);
+        Ok(())
+    }
 }
 
 /// Reads a name such as `U__http_2e_status__code`, in which `__` is `_` and `_2e_` is U+002E.
@@ -62,10 +76,9 @@ fn unescape_name(escaped: &str) -> Option<String> {
 pub fn series(call: &Call, _: &Cancel) -> Reply {
     call.params.require_selector()?;
     let (limit, range) = (call.params.limit()?, call.params.range()?);
-    let (engine, selectors) = (call.engine()?, call.params.narrow_selectors()?);
-    let mut series = SeriesList::new(reserve_for_series(engine, &selectors, range, limit)?);
-    let store = engine.store();
-    store.series(&selectors, range, one_more(limit), |labels, rows| series.extend(labels, rows))?;
+    let (view, selectors) = (call.view()?, call.params.narrow_selectors()?);
+    let mut series = SeriesList::new(view.budget().reserve(0)?);
+    view.series(&selectors, range, one_more(limit), |labels, rows| series.extend(labels, rows))?;
     let mut notes = Notes::default();
     series.finish(notes.limit(series.count(), limit));
     list_document(series, &notes).send(call, Lane::Lookup)
@@ -100,7 +113,8 @@ pub fn metadata(call: &Call, _: &Cancel) -> Reply {
         Err(_) => Err(ApiError::bad_data(format_args!("{name} must be a number"))),
     };
     let (limit, per_metric) = (count("limit")?, count("limit_per_metric")?);
-    let mut families = call.engine()?.store().metadata(call.params.get("metric"));
+    let Held { value: mut families, memory: _memory } =
+        call.view()?.metadata(call.params.get("metric"))?;
     if let Some(first_dropped) = limit.and_then(|limit| families.keys().nth(limit)).cloned() {
         families.split_off(&first_dropped);
     }
@@ -111,33 +125,28 @@ pub fn metadata(call: &Call, _: &Cancel) -> Reply {
 }
 
 pub fn exemplars(call: &Call, _: &Cancel) -> Reply {
-    let (engine, range) = (call.engine()?, call.params.ordered_range()?);
+    let (view, range) = (call.view()?, call.params.ordered_range()?);
     let text = call.params.get("query").unwrap_or_default();
-    let selectors =
-        promql::selectors(text, engine.options().features).map_err(ApiError::bad_data)?;
+    let selectors = promql::selectors(text, view.options().features).map_err(ApiError::bad_data)?;
     if selectors.is_empty() {
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
-    let mut found = engine.store().exemplars(&selectors, range)?;
-    found.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-    list_document(ExemplarRows(found), &Notes::default()).send(call, Lane::Lookup)
+    list_document(view.exemplars(&selectors, range)?, &Notes::default()).send(call, Lane::Lookup)
 }
 
-struct ExemplarRows(Vec<(Labels, Vec<Exemplar>)>);
-
-impl Rows for ExemplarRows {
+impl Rows for Held<Vec<(Labels, Vec<Exemplar>)>> {
     fn count(&self) -> usize {
-        self.0.len()
+        self.len()
     }
 
     fn size(&self, row: usize) -> usize {
-        let (series, exemplars) = &self.0[row];
+        let (series, exemplars) = &self[row];
         let sizes = exemplars.iter().map(|exemplar| written_size(&exemplar.labels) + 64);
         written_size(series) + sizes.sum::<usize>()
     }
 
     fn write(&self, row: usize, out: &mut Vec<u8>) -> Result<(), ApiError> {
-        let (series, exemplars) = &self.0[row];
+        let (series, exemplars) = &self[row];
         out.extend_from_slice(br#"{"seriesLabels":"#);
         push_labels(out, series.iter());
         out.extend_from_slice(br#","exemplars":["#);

@@ -7,4 +7,5 @@ pub mod profile;
 pub mod query;
 pub mod read;
 pub mod status;
+pub mod usage;
 pub mod write;

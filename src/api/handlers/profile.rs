@@ -4,7 +4,7 @@ use crate::api::app::Call;
 use crate::api::error::ApiError;
 use crate::api::reply::Reply;
 use crate::model::Cancel;
-use crate::profile::{self, DEFAULT_MAX_GROUPS, Request, Thresholds};
+use crate::profile::{DEFAULT_MAX_GROUPS, Request, Thresholds};
 
 pub fn profile(call: &Call, cancel: &Cancel) -> Reply {
     let params = &call.params;
@@ -24,6 +24,5 @@ pub fn profile(call: &Call, cancel: &Cancel) -> Reply {
         label: params.get("label").map(String::from),
         thresholds,
     };
-    let engine = call.engine()?;
-    call.reply(&profile::run(&request, engine.store(), engine.budget(), cancel)?)
+    call.reply(&call.view()?.profile(request, cancel)?)
 }

@@ -9,9 +9,9 @@ use serde_json::json;
 
 use crate::api::app::Call;
 use crate::api::error::{ApiError, ErrorKind};
-use crate::api::machine::cores;
 use crate::api::page::{self, Asset};
 use crate::api::reply::Reply;
+use crate::engine::cores;
 use crate::model::Cancel;
 
 /// The release whose API this one follows. Clients choose their requests by it.
@@ -26,7 +26,7 @@ pub fn ready(call: &Call) -> Reply {
     call.engine().map(|_| "promgrid is ready.\n".into_response())
 }
 
-pub fn not_found(_: &Call) -> Reply {
+pub fn not_found() -> Reply {
     Err(ErrorKind::NotFound.because("no such path"))
 }
 
@@ -47,13 +47,14 @@ pub fn to_page(call: &Call) -> Reply {
     Ok(Redirect::temporary(&format!("{}/", prefix.as_str())).into_response())
 }
 
-pub fn metrics(call: &Call, _: &Cancel) -> Reply {
+pub fn metrics(call: &Call) -> Reply {
     const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
     let mut text = String::new();
-    let sampled = crate::api::metrics::sample(&call.app, call.engine().ok());
+    let engine = call.engine_if_ready()?;
+    let sampled = crate::api::metrics::sample(&call.app, engine);
     encode_registry(&mut text, &sampled).map_err(ApiError::internal)?;
     encode(&mut text, &call.app.metrics.registry.read()).map_err(ApiError::internal)?;
-    call.reply_as(HeaderValue::from_static(OPENMETRICS), text.into())
+    call.reply_as(HeaderValue::from_static(OPENMETRICS), text.into(), None)
 }
 
 pub fn grids(call: &Call, _: &Cancel) -> Reply {

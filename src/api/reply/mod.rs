@@ -6,7 +6,7 @@ mod rows;
 mod series;
 mod value;
 
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::http::HeaderValue;
 use axum::http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, VARY};
 use axum::response::Response;
@@ -19,7 +19,8 @@ pub use value::query_document;
 
 use super::app::Call;
 use super::error::ApiError;
-use crate::engine::AccuracyReport;
+use crate::engine::{AccuracyReport, Held, Lane};
+use crate::model::Reservation;
 
 pub type Reply = Result<Response, ApiError>;
 
@@ -27,6 +28,8 @@ pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
 /// A reply that fits one packet gains nothing from compression.
 const LEAST_COMPRESSED: usize = 1024;
+/// A reply of this size goes into the socket at once, and is within what a connection may buffer.
+const UNCOUNTED_BYTES: usize = 64 << 10;
 
 /// Comes before the value of `data`.
 pub const SUCCESS: &[u8] = br#"{"status":"success","data":"#;
@@ -68,19 +71,38 @@ impl Notes {
 impl Call {
     /// A success that holds `data`.
     pub fn reply(&self, data: &impl Serialize) -> Reply {
-        self.reply_with_notes(data, &Notes::default())
-    }
-
-    pub fn reply_with_notes(&self, data: &impl Serialize, notes: &Notes) -> Reply {
         let mut body = SUCCESS.to_vec();
         push_json(&mut body, data);
-        notes.finish(&mut body);
-        self.reply_as(JSON, body)
+        body.push(b'}');
+        match self.reserve_for_reply(body.len())? {
+            Some(memory) if body.len() > rows::PIECE_BYTES => {
+                let (rows, head, tail) = (Held { value: body, memory }, Vec::new(), Vec::new());
+                Document { content_type: JSON, head, rows, tail }.send(self, Lane::Status)
+            }
+            memory => self.reply_as(JSON, body, memory),
+        }
     }
 
-    pub fn reply_as(&self, content_type: HeaderValue, body: Vec<u8>) -> Reply {
+    /// The memory that a reply of this size holds until its client has read it.
+    fn reserve_for_reply(&self, bytes: usize) -> Result<Option<Reservation>, ApiError> {
+        if bytes <= UNCOUNTED_BYTES {
+            return Ok(None);
+        }
+        Ok(Some(self.view()?.budget().reserve(bytes)?))
+    }
+
+    pub fn reply_as(
+        &self,
+        content_type: HeaderValue,
+        body: Vec<u8>,
+        memory: Option<Reservation>,
+    ) -> Reply {
         let is_gzip = body.len() >= LEAST_COMPRESSED && self.accepts_gzip();
         let body = if is_gzip { gzip::whole(&body).map_err(ApiError::internal)? } else { body };
+        let body = match memory {
+            Some(memory) => Bytes::from_owner(Held { value: body, memory }),
+            None => body.into(),
+        };
         Ok(response(content_type, is_gzip, body.into()))
     }
 
@@ -90,6 +112,12 @@ impl Call {
             name.trim().eq_ignore_ascii_case("gzip")
                 && weight.trim().trim_start_matches("q=").parse() != Ok(0.0)
         })
+    }
+}
+
+impl AsRef<[u8]> for Held<Vec<u8>> {
+    fn as_ref(&self) -> &[u8] {
+        self
     }
 }
 

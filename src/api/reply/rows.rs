@@ -15,14 +15,13 @@ use tokio::sync::oneshot;
 
 use super::gzip::{self, Checksum};
 use super::{Reply, response};
-use crate::api::app::{App, Call};
+use crate::api::app::Call;
 use crate::api::error::ApiError;
-use crate::api::lanes::Lane;
-use crate::api::machine::cores;
+use crate::engine::{Held, Lane, Loan, cores};
 use crate::model::Reservation;
 
 /// Stays in the L2 cache, and takes far longer to write than to hand to another thread.
-const PIECE_BYTES: usize = 512 << 10;
+pub(super) const PIECE_BYTES: usize = 512 << 10;
 
 /// The long list in a reply.
 pub trait Rows: Send + Sync + 'static {
@@ -43,6 +42,24 @@ pub struct Document<R> {
     pub tail: Vec<u8>,
 }
 
+/// A reply that is written already.
+impl Rows for Held<Vec<u8>> {
+    const SEPARATOR: &[u8] = b"";
+
+    fn count(&self) -> usize {
+        self.len().div_ceil(PIECE_BYTES)
+    }
+
+    fn size(&self, row: usize) -> usize {
+        PIECE_BYTES.min(self.len() - row * PIECE_BYTES)
+    }
+
+    fn write(&self, row: usize, out: &mut Vec<u8>) -> Result<(), ApiError> {
+        out.extend_from_slice(&self[row * PIECE_BYTES..][..self.size(row)]);
+        Ok(())
+    }
+}
+
 struct Piece {
     rows: Range<usize>,
     size: usize,
@@ -53,15 +70,20 @@ impl<R: Rows> Document<R> {
     pub fn send(self, call: &Call, lane: Lane) -> Reply {
         let pieces = self.cut();
         if let [whole] = &pieces[..] {
+            let memory = call.reserve_for_reply(whole.size)?;
             let body = self.write(whole)?;
-            return call.reply_as(self.content_type, body);
+            return call.reply_as(self.content_type, body, memory);
         }
-        let ahead = (2 * cores()).min(pieces.len());
-        let largest = pieces.iter().map(|piece| piece.size).max().unwrap_or(0);
+        self.stream(pieces, call, lane)
+    }
+
+    fn stream(self, pieces: Vec<Piece>, call: &Call, lane: Lane) -> Reply {
+        let (view, ahead) = (call.view()?, (2 * cores()).min(pieces.len()));
+        let sizes = pieces.iter().map(|piece| piece.size);
+        let (size, largest) = (sizes.clone().sum(), sizes.max().unwrap_or(0));
         let (content_type, is_gzip) = (self.content_type.clone(), call.accepts_gzip());
-        let stream = Stream {
-            _memory: call.engine()?.budget().reserve((ahead + 1) * largest)?,
-            app: call.app.clone(),
+        let writer = Writer {
+            _memory: view.budget().reserve((ahead + 1) * largest)?,
             lane,
             document: Arc::new(self),
             unstarted: pieces.into_iter(),
@@ -69,7 +91,7 @@ impl<R: Rows> Document<R> {
             ahead,
             checksum: is_gzip.then(Checksum::default),
         };
-        Ok(response(content_type, is_gzip, Body::new(stream)))
+        Ok(response(content_type, is_gzip, Body::new(Stream(view.lend(writer, size)))))
     }
 
     /// At least one piece, and none without rows unless it is the only one.
@@ -107,12 +129,13 @@ impl<R: Rows> Document<R> {
 
 type Written = io::Result<(Vec<u8>, Checksum)>;
 
-struct Stream<R> {
-    app: Arc<App>,
+struct Stream<R>(Loan<Writer<R>>);
+
+struct Writer<R> {
     lane: Lane,
     document: Arc<Document<R>>,
     unstarted: std::vec::IntoIter<Piece>,
-    started: VecDeque<oneshot::Receiver<Result<Written, ApiError>>>,
+    started: VecDeque<(usize, oneshot::Receiver<Result<Written, ApiError>>)>,
     /// How many pieces are written ahead of the one that is being sent.
     ahead: usize,
     /// Of the pieces sent so far, if they are compressed.
@@ -120,40 +143,39 @@ struct Stream<R> {
     _memory: Reservation,
 }
 
-impl<R: Rows> Stream<R> {
+impl<R: Rows> Writer<R> {
     fn write_ahead(&mut self) {
         for piece in self.unstarted.by_ref().take(self.ahead - self.started.len()) {
             let (document, is_gzip) = (self.document.clone(), self.checksum.is_some());
-            self.started.push_back(self.app.lanes.follow_up(self.lane, move || {
-                let text = document.write(&piece).map_err(|error| {
-                    tracing::error!(error = ?error.message, "a reply was cut short");
-                    io::Error::other(error.message)
-                })?;
-                if is_gzip {
-                    gzip::piece(&text, piece.rows.start == 0)
-                } else {
-                    Ok((text, Checksum::default()))
-                }
-            }));
+            self.started.push_back((
+                piece.size,
+                self.lane.follow_up(move || {
+                    let text = document.write(&piece).map_err(|error| {
+                        tracing::error!(error = ?error.message, "a reply was cut short");
+                        io::Error::other(error.message)
+                    })?;
+                    if is_gzip {
+                        gzip::piece(&text, piece.rows.start == 0)
+                    } else {
+                        Ok((text, Checksum::default()))
+                    }
+                }),
+            ));
         }
     }
-}
 
-impl<R: Rows> HttpBody for Stream<R> {
-    type Data = Bytes;
-    type Error = io::Error;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
+    /// The next piece, with the size that it was expected to have.
+    fn poll_piece(
+        &mut self,
         context: &mut Context<'_>,
-    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+    ) -> Poll<Option<io::Result<(Bytes, usize)>>> {
         self.write_ahead();
-        let Some(next) = self.started.front_mut() else { return Poll::Ready(None) };
-        let written = ready!(Pin::new(next).poll(context));
+        let Some((size, next)) = self.started.front_mut() else { return Poll::Ready(None) };
+        let (size, written) = (*size, ready!(Pin::new(next).poll(context)));
         self.started.pop_front();
         self.write_ahead();
         let written = written.map_err(io::Error::other)?;
-        let (mut bytes, own) = written.map_err(|error| io::Error::other(error.message))??;
+        let (mut bytes, own) = written.map_err(io::Error::other)??;
         if let Some(mut checksum) = self.checksum.take() {
             checksum.append(&own);
             if self.started.is_empty() {
@@ -162,6 +184,24 @@ impl<R: Rows> HttpBody for Stream<R> {
                 self.checksum = Some(checksum);
             }
         }
-        Poll::Ready(Some(Ok(Frame::data(bytes.into()))))
+        Poll::Ready(Some(Ok((bytes.into(), size))))
+    }
+}
+
+impl<R: Rows> HttpBody for Stream<R> {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        let Some(piece) = self.0.with(|writer| writer.poll_piece(context)) else {
+            return Poll::Ready(Some(Err(io::Error::other("the reply was read too slowly"))));
+        };
+        piece.map_ok(|(bytes, size)| {
+            self.0.sent(size);
+            Frame::data(bytes)
+        })
     }
 }

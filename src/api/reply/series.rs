@@ -10,24 +10,32 @@ use crate::store::TableLabel;
 
 /// How many values of a label are remembered as text. Most labels have fewer.
 const REMEMBERED: usize = 64;
+/// Besides its text, a series takes its range here and its key in the store's set of those seen.
+const SERIES_BYTES: usize = 64;
+/// Memory is reserved this far ahead, so that the budget is not asked for each series.
+const GROWTH_BYTES: usize = 64 << 10;
 
 pub struct SeriesList {
     text: Vec<u8>,
     /// Each series' labels in `text`, with a comma after each.
     series: Vec<Range<usize>>,
-    _memory: Reservation,
+    memory: Reservation,
 }
 
 impl SeriesList {
     pub fn new(memory: Reservation) -> Self {
-        Self { text: Vec::with_capacity(memory.bytes()), series: Vec::new(), _memory: memory }
+        Self { text: Vec::new(), series: Vec::new(), memory }
     }
 
-    pub fn extend(&mut self, columns: &[TableLabel<'_>], rows: &[u32]) {
+    pub fn extend(&mut self, columns: &[TableLabel<'_>], rows: &[u32]) -> Result<(), ApiError> {
         let (text, places) = (&mut self.text, rows.len().next_power_of_two().min(REMEMBERED));
         let mut written = vec![(None, 0..0); columns.len() * places];
-        self.series.extend(rows.iter().map(|&row| {
+        for &row in rows {
             let start = text.len();
+            let needed = start + self.series.len() * SERIES_BYTES;
+            if needed >= self.memory.bytes() {
+                self.memory.grow_to(needed + GROWTH_BYTES)?;
+            }
             for (column, written) in columns.iter().zip(written.chunks_exact_mut(places)) {
                 let code = column.code(row);
                 let (known, label) = &mut written[code as usize & (places - 1)];
@@ -40,8 +48,9 @@ impl SeriesList {
                     label.end = text.len();
                 }
             }
-            start..text.len()
-        }));
+            self.series.push(start..text.len());
+        }
+        Ok(())
     }
 
     /// Keeps the first `count`. A whole list is sorted, so that it reads the same each time.

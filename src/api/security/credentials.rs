@@ -12,12 +12,14 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use ring::digest::{Context, Digest, SHA256};
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Semaphore, oneshot};
+use tokio::time::timeout;
 
 use super::SecurityError;
-use crate::api::error::{ApiError, ErrorKind};
-use crate::api::lanes::{Lane, Lanes};
+use crate::engine::{ApiError, ErrorKind, TenantName, spawn_giving_way};
 
+/// bcrypt is slow on purpose, so a flood of passwords gets one core.
+static VERIFYING: Semaphore = Semaphore::const_new(1);
 /// How long a password may wait for its turn to be checked.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -35,6 +37,29 @@ pub enum Role {
 pub struct TokenFile {
     pub file: PathBuf,
     pub roles: Vec<Role>,
+    pub tenant: Option<TenantName>,
+}
+
+/// What one of the web configuration's `basic_auth_users` may do. One that has no such entry may
+/// do everything.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct User {
+    pub name: String,
+    pub roles: Vec<Role>,
+    pub tenant: Option<TenantName>,
+}
+
+/// Whom a request's credentials belong to.
+#[derive(Default)]
+pub struct Identity {
+    pub user: Option<String>,
+    pub tenant: Option<TenantName>,
+}
+
+struct Grant {
+    roles: Vec<Role>,
+    tenant: Option<TenantName>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -65,21 +90,26 @@ impl Account {
         Self { hash, verified: OnceLock::new(), turn: Mutex::new(()) }
     }
 
-    async fn accepts(&self, password: &[u8], lanes: &Lanes) -> Result<bool, ApiError> {
+    async fn accepts(&self, password: &[u8]) -> Result<bool, ApiError> {
         let given = digest(&[self.hash.0.as_bytes(), password]);
         let is_verified = || self.verified.get().is_some_and(|known| is_same(known, &given));
         if is_verified() {
             return Ok(true);
         }
-        let _turn = tokio::time::timeout(PATIENCE, self.turn.lock())
-            .await
-            .map_err(|_| ErrorKind::Unavailable.because("too many password requests"))?;
+        let crowded = |_| ErrorKind::Unavailable.because("too many password requests");
+        let _turn = timeout(PATIENCE, self.turn.lock()).await.map_err(crowded)?;
         if is_verified() {
             return Ok(true);
         }
         let (hash, password) = (self.hash.clone(), password.to_vec());
-        let verify = move |_: &_| Ok(bcrypt::verify(password, &hash.0).unwrap_or(false));
-        let is_right = lanes.run(Lane::Password, PATIENCE, verify).await?;
+        let place = timeout(PATIENCE, VERIFYING.acquire()).await.map_err(crowded)?;
+        let (send, verdict) = oneshot::channel();
+        spawn_giving_way("password", move || {
+            send.send(bcrypt::verify(password, &hash.0).unwrap_or(false)).ok();
+            drop(place);
+        })
+        .map_err(|cause| ErrorKind::Unavailable.because(cause))?;
+        let is_right = verdict.await.map_err(ApiError::internal)?;
         if is_right {
             self.verified.get_or_init(|| given);
         }
@@ -92,18 +122,55 @@ pub struct Credentials {
     accounts: HashMap<Vec<u8>, Account>,
     /// Checked for unknown users, so that the time of a refusal does not tell who exists.
     decoy: Option<Account>,
-    tokens: Vec<(Digest, Vec<Role>)>,
+    users: HashMap<String, Grant>,
+    tokens: Vec<(Digest, Grant)>,
 }
 
 impl Credentials {
     pub fn load(
         users: BTreeMap<String, PasswordHash>,
-        tokens: &[TokenFile],
+        files: &[TokenFile],
     ) -> Result<Self, SecurityError> {
         let decoy = users.values().next().cloned().map(Account::new);
         let accounts = users.into_iter().map(|(user, hash)| (user.into(), Account::new(hash)));
-        let tokens = tokens.iter().map(|token| Ok((token.read()?, token.roles.clone())));
-        Ok(Self { accounts: accounts.collect(), decoy, tokens: tokens.collect::<Result<_, _>>()? })
+        let mut tokens = Vec::<(Digest, Grant)>::new();
+        for file in files {
+            let token = file.read()?;
+            match tokens.iter_mut().find(|(known, _)| is_same(known, &token)) {
+                Some((_, known)) if known.tenant == file.tenant => known.roles.extend(&file.roles),
+                Some(_) => {
+                    let problem = "its token is also given for another tenant, or for none";
+                    return Err(SecurityError::in_file(&file.file, problem));
+                }
+                None => {
+                    let (roles, tenant) = (file.roles.clone(), file.tenant.clone());
+                    tokens.push((token, Grant { roles, tenant }));
+                }
+            }
+        }
+        Ok(Self { accounts: accounts.collect(), decoy, users: HashMap::new(), tokens })
+    }
+
+    pub fn limit_users(&mut self, users: &[User]) -> Result<(), SecurityError> {
+        for User { name, roles, tenant } in users.iter().cloned() {
+            let problem = if !self.accounts.contains_key(name.as_bytes()) {
+                "is not among the web configuration's basic_auth_users"
+            } else if roles.is_empty() {
+                "is given no role"
+            } else if self.users.insert(name.clone(), Grant { roles, tenant }).is_some() {
+                "is listed twice"
+            } else {
+                continue;
+            };
+            return Err(SecurityError::User { name, problem });
+        }
+        Ok(())
+    }
+
+    /// Those that any credentials belong to.
+    pub fn tenants(&self) -> impl Iterator<Item = &TenantName> {
+        let grants = self.users.values().chain(self.tokens.iter().map(|(_, grant)| grant));
+        grants.filter_map(|grant| grant.tenant.as_ref())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -111,47 +178,42 @@ impl Credentials {
     }
 
     /// Passes if the request may act in `role`, as any may where there are no credentials.
-    pub async fn require(
-        &self,
-        role: Role,
-        headers: &HeaderMap,
-        lanes: &Lanes,
-    ) -> Result<(), ApiError> {
+    pub async fn require(&self, role: Role, headers: &HeaderMap) -> Result<Identity, ApiError> {
         if self.is_empty() {
-            return Ok(());
+            return Ok(Identity::default());
         }
         let shown = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
         let (scheme, secret) = shown.and_then(|value| value.split_once(' ')).unwrap_or_default();
-        let is_known = if scheme.eq_ignore_ascii_case("bearer") {
-            self.knows_token(secret.trim(), role)?
+        let unknown = || ErrorKind::Unauthorized.because("credentials are missing or wrong");
+        let (user, grant) = if scheme.eq_ignore_ascii_case("bearer") {
+            let given = digest(&[secret.trim().as_bytes()]);
+            let token = self.tokens.iter().find(|(own, _)| is_same(own, &given));
+            (None, Some(&token.ok_or_else(unknown)?.1))
+        } else if scheme.eq_ignore_ascii_case("basic") {
+            let user = self.known_user(secret.trim()).await?.ok_or_else(unknown)?;
+            let grant = self.users.get(&user);
+            (Some(user), grant)
         } else {
-            scheme.eq_ignore_ascii_case("basic") && self.knows_user(secret.trim(), lanes).await?
+            return Err(unknown());
         };
-        let refusal = || ErrorKind::Unauthorized.because("credentials are missing or wrong");
-        is_known.then_some(()).ok_or_else(refusal)
-    }
-
-    /// A known token that lacks the role is an error.
-    fn knows_token(&self, token: &str, role: Role) -> Result<bool, ApiError> {
-        let given = digest(&[token.as_bytes()]);
-        let mut entries = self.tokens.iter().filter(|(own, _)| is_same(own, &given)).peekable();
-        let is_known = entries.peek().is_some();
-        if is_known && !entries.any(|(_, roles)| roles.contains(&role)) {
+        if grant.is_some_and(|grant| !grant.roles.contains(&role)) {
+            let who = if user.is_some() { "user" } else { "token" };
             let role = fmt::from_fn(|f| role.serialize(f));
-            return Err(ErrorKind::Forbidden.because(format!("this token lacks the role {role}")));
+            return Err(ErrorKind::Forbidden.because(format!("this {who} lacks the role {role}")));
         }
-        Ok(is_known)
+        Ok(Identity { user, tenant: grant.and_then(|grant| grant.tenant.clone()) })
     }
 
-    async fn knows_user(&self, encoded: &str, lanes: &Lanes) -> Result<bool, ApiError> {
+    async fn known_user(&self, encoded: &str) -> Result<Option<String>, ApiError> {
         let pair = BASE64_STANDARD.decode(encoded).unwrap_or_default();
-        let Some(colon) = pair.iter().position(|&byte| byte == b':') else { return Ok(false) };
+        let Some(colon) = pair.iter().position(|&byte| byte == b':') else { return Ok(None) };
         let (user, password) = (&pair[..colon], &pair[colon + 1..]);
-        match (self.accounts.get(user), &self.decoy) {
-            (Some(account), _) => account.accepts(password, lanes).await,
-            (None, Some(decoy)) => decoy.accepts(password, lanes).await.map(|_| false),
-            (None, None) => Ok(false),
-        }
+        let is_known = match (self.accounts.get(user), &self.decoy) {
+            (Some(account), _) => account.accepts(password).await?,
+            (None, Some(decoy)) => decoy.accepts(password).await.map(|_| false)?,
+            (None, None) => false,
+        };
+        Ok(is_known.then(|| String::from_utf8_lossy(user).into()))
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod credentials;
 pub mod origin;
+mod rate_limit;
 mod tls;
 
 use std::collections::BTreeMap;
@@ -13,8 +14,11 @@ use axum::http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 
 use credentials::{Credentials, PasswordHash};
-pub use credentials::{Role, TokenFile};
+pub use credentials::{Identity, Role, TokenFile, User};
+use rate_limit::RateLimit;
 use tls::{Tls, TlsConfig};
+
+use crate::engine::TenantsConfig;
 
 /// It never holds what a file holds, which may be a secret.
 #[derive(Debug, thiserror::Error)]
@@ -23,6 +27,10 @@ pub enum SecurityError {
     File { path: PathBuf, problem: String },
     #[error("tls_server_config: {0}")]
     Tls(String),
+    #[error("users: {name:?} {problem}")]
+    User { name: String, problem: &'static str },
+    #[error("a token or user has the tenant {0:?}, which is not among the tenants")]
+    UnknownTenant(String),
 }
 
 impl SecurityError {
@@ -38,6 +46,7 @@ pub struct WebConfig {
     tls_server_config: Option<TlsConfig>,
     http_server_config: Option<HttpConfig>,
     basic_auth_users: Option<BTreeMap<String, PasswordHash>>,
+    rate_limit: Option<RateLimit>,
 }
 
 #[derive(Default, Deserialize)]
@@ -98,6 +107,7 @@ impl WebConfig {
 pub struct Security {
     tls: Option<Tls>,
     pub(super) credentials: Credentials,
+    pub(super) rate_limit: RateLimit,
     headers: BTreeMap<ExtraHeader, HeaderText>,
 }
 
@@ -105,9 +115,25 @@ impl Security {
     /// Reads and checks every file that the configuration names.
     pub fn load(web: WebConfig, tokens: &[TokenFile]) -> Result<Self, SecurityError> {
         let HttpConfig { http2, headers } = web.http_server_config.unwrap_or_default();
-        let tls = web.tls_server_config.map(|config| Tls::load(config, http2.unwrap_or(true)));
+        let tls = web.tls_server_config.filter(TlsConfig::is_enabled);
+        let tls = tls.map(|config| Tls::load(config, http2.unwrap_or(true)));
         let credentials = Credentials::load(web.basic_auth_users.unwrap_or_default(), tokens)?;
-        Ok(Self { tls: tls.transpose()?, credentials, headers: headers.unwrap_or_default() })
+        let (rate_limit, headers) =
+            (web.rate_limit.unwrap_or_default(), headers.unwrap_or_default());
+        Ok(Self { tls: tls.transpose()?, credentials, rate_limit, headers })
+    }
+
+    /// Gives basic-auth users their roles and tenants, and checks that every tenant is configured.
+    pub fn with_users(
+        mut self,
+        users: &[User],
+        tenants: &TenantsConfig,
+    ) -> Result<Self, SecurityError> {
+        self.credentials.limit_users(users)?;
+        if let Some(unknown) = self.credentials.tenants().find(|name| !tenants.contains(name)) {
+            return Err(SecurityError::UnknownTenant(unknown.as_str().into()));
+        }
+        Ok(self)
     }
 
     /// Whether a client must show a password, a token or a certificate.

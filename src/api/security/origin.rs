@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use axum::http::header::{self, HeaderMap, HeaderValue};
+use axum::http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
 
@@ -18,7 +18,7 @@ pub enum Visitor {
 }
 
 impl Visitor {
-    pub fn add_headers(self, headers: &mut HeaderMap) {
+    pub fn add_headers(self, headers: &mut HeaderMap, tenant_header: Option<&HeaderName>) {
         let Self::Allowed(origin) = self else { return };
         headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
         for (name, value) in [
@@ -28,6 +28,9 @@ impl Visitor {
             (header::VARY, "Origin"),
         ] {
             headers.append(name, HeaderValue::from_static(value));
+        }
+        if let Some(name) = tenant_header {
+            headers.append(header::ACCESS_CONTROL_ALLOW_HEADERS, name.clone().into());
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::exec::{Evaluator, ExecError, Frame, LabelTable, Result, Rows, Scope, window};
 use crate::ir::{Enrich, Intent};
 use crate::kernel::is_missing;
-use crate::model::{ABSENT, Labels, METRIC_NAME};
+use crate::model::{ABSENT, Labels, METRIC_NAME, Matcher};
 
 const IDENTITY: [&str; 2] = ["instance", "job"];
 
@@ -80,14 +80,18 @@ fn read_infos(
     if used.is_empty() {
         return Rows::empty().materialise(scope);
     }
-    let series =
-        evaluator.scan(&[&enrich.names[..], &enrich.data].concat(), &enrich.window, scope)?;
+    let only = if let [only] = &enrich.within[..] { &only[..] } else { &[] };
+    let matchers = [&enrich.names[..], &enrich.data, only].concat();
+    let series = evaluator.scan(&matchers, &enrich.window, scope)?;
     let (keys, info_keys) =
         rows.clone().only(&IDENTITY).joint_groups(&series.labels.clone().only(&IDENTITY));
     let sizes = keys.sizes();
     let matches = |&row: &u32| {
-        let has = |name: &&str| !series.labels.value(row as usize, name).is_empty();
-        sizes[info_keys.of_row[row as usize] as usize] > 0 && used.iter().all(has)
+        let value = |name: &str| series.labels.value(row as usize, name);
+        let accepts = |all: &Vec<Matcher>| all.iter().all(|own| own.matches(value(own.name())));
+        sizes[info_keys.of_row[row as usize] as usize] > 0
+            && used.iter().all(|name| !value(name).is_empty())
+            && (enrich.within.len() < 2 || enrich.within.iter().any(accepts))
     };
     let matching = Vec::from_iter((0..series.labels.len() as u32).filter(matches));
     // A pinned window is the same at every step.

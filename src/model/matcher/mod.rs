@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use language::Language;
 pub use pattern::Pattern;
 pub use re2::{BadRegex, MAX_REGEX_WEIGHT};
-pub use restriction::{Restriction, TooManyAlternatives};
+pub use restriction::{Restriction, TooManyAlternatives, normalised};
 
 use super::is_plain_label_name;
 

@@ -1,10 +1,13 @@
 //! Which series exist for a request.
 
+use std::borrow::Cow;
+
 use super::{MatchOp, Matcher};
 use crate::model::{Labels, METRIC_NAME};
 
 /// Each is a pass over the index for every selector of a request.
 const MOST_ALTERNATIVES: usize = 256;
+const KEY_SEPARATOR: char = '\0';
 
 /// The series that a request may read and write. The default is all of them, and each further
 /// condition can only narrow it.
@@ -73,6 +76,31 @@ impl Restriction {
         self.admits(|name| labels.get(name))
     }
 
+    /// Whether it is plain that all which exists under this one exists under `other` too.
+    pub fn is_within(&self, other: &Self) -> bool {
+        let implies = |own: &Vec<Matcher>, theirs: &Vec<Matcher>| {
+            theirs.iter().all(|matcher| own.contains(matcher))
+        };
+        let theirs = other.narrow(&[]);
+        self.narrow(&[]).iter().all(|own| theirs.iter().any(|theirs| implies(own, theirs)))
+    }
+
+    /// The key under which what a write says about a metric family is stored. Metadata has no
+    /// labels, so the key records which series its sender could speak for.
+    pub fn metadata_key<'a>(&self, family: &'a str) -> Cow<'a, str> {
+        // A sender must not be able to speak for others by naming a family like a key.
+        let family = family.split(KEY_SEPARATOR).next().unwrap_or_default();
+        if self.is_none() {
+            return family.into();
+        }
+        format!("{family}{KEY_SEPARATOR}{}", serde_json::json!(self.narrow(&[]))).into()
+    }
+
+    /// The family in a [`metadata_key`](Self::metadata_key), and its sender's selectors in JSON.
+    pub fn split_metadata_key(key: &str) -> (&str, &str) {
+        key.split_once(KEY_SEPARATOR).unwrap_or((key, "[]"))
+    }
+
     /// How many selectors [`narrow`](Self::narrow) makes of one, at most.
     pub fn breadth(&self) -> usize {
         self.alternatives.len().max(1)
@@ -87,7 +115,7 @@ impl Restriction {
 
 /// The name first and the rest sorted, without what accepts everything, so that selectors which
 /// differ only in spelling are equal.
-fn normalised<'a>(matchers: impl IntoIterator<Item = &'a Matcher>) -> Vec<Matcher> {
+pub fn normalised<'a>(matchers: impl IntoIterator<Item = &'a Matcher>) -> Vec<Matcher> {
     let telling = matchers.into_iter().filter(|matcher| !matcher.is_always_true());
     let mut matchers = Vec::from_iter(telling.cloned());
     matchers.sort_by(|a, b| (a.name() != METRIC_NAME, a).cmp(&(b.name() != METRIC_NAME, b)));

@@ -188,7 +188,8 @@ impl<'t> Call<'_, '_, 't> {
         let lookback = Window::new(self.builder.context.lookback);
         let Window { offset, at, .. } = self.arguments[0].first_window.unwrap_or(lookback);
         let window = Window { offset, at, ..lookback };
-        Ok(Node::Enrich(Box::new(Enrich { input: self.node(0), names, data, window })))
+        let (input, within) = (self.node(0), Vec::new());
+        Ok(Node::Enrich(Box::new(Enrich { input, names, data, within, window })))
     }
 
     /// A label is known if its first equality matcher is also its last matcher.

@@ -11,10 +11,8 @@ use crate::ir::{
     Aggregate, Cardinality, Dag, Edges, Float, Function, Intent, Join, Key, Node, NodeId,
     Operation, Reduction, Type, UnaryOp, Window,
 };
-use crate::model::{METRIC_NAME, Matcher, Millis};
+use crate::model::{Millis, normalised};
 
-/// Prometheus uses its rules' evaluation interval here, whose default this is.
-const DEFAULT_SUBQUERY_STEP: Millis = Millis::minutes(1);
 /// As many as the samples that Prometheus lets a query hold. One series would fill 400 MB.
 const MAX_SUBQUERY_STEPS: usize = 50_000_000;
 
@@ -99,7 +97,8 @@ impl Builder<'_> {
     fn subquery<'t>(&mut self, subquery: &Subquery<'_>, input: &Operand<'t>) -> Result<Value<'t>> {
         let window = self.window(subquery.range.positive(self.context)?, &subquery.shift)?;
         let step = subquery.step.as_ref().map(|step| step.positive(self.context)).transpose()?;
-        let interval = step.filter(|&step| step > Millis::ZERO).unwrap_or(DEFAULT_SUBQUERY_STEP);
+        let interval =
+            step.filter(|&step| step > Millis::ZERO).unwrap_or(self.context.subquery_step);
         let node = Node::Resample { input: self.node(input), interval };
         Ok(Value::Subquery(self.add(node, input.outer), window))
     }
@@ -191,7 +190,8 @@ impl Builder<'_> {
         match operand.value {
             Value::Subquery(samples, window) => (samples, window),
             Value::Instant(selector, window) | Value::Range(selector, window) => {
-                (self.add(scan(&selector.matchers), operand.inner), window)
+                let scan = Node::Scan { matchers: normalised(&selector.matchers) };
+                (self.add(scan, operand.inner), window)
             }
             _ => unreachable!("the type check lets only selectors and subqueries be ranges"),
         }
@@ -209,14 +209,6 @@ impl Builder<'_> {
     fn add(&mut self, node: Node, offset: usize) -> NodeId {
         self.dag.add_at(node, self.lines.position(offset))
     }
-}
-
-/// In one order, and without matchers that accept everything, so that equal scans are shared.
-fn scan(matchers: &[Matcher]) -> Node {
-    let mut matchers = Vec::from_iter(matchers.iter().filter(|it| !it.is_always_true()).cloned());
-    matchers.sort_by(|a, b| (a.name() != METRIC_NAME, a).cmp(&(b.name() != METRIC_NAME, b)));
-    matchers.dedup();
-    Node::Scan { matchers }
 }
 
 fn label_set(names: &[String]) -> Vec<String> {

@@ -48,7 +48,11 @@ fn the_configuration_is_checked_with_line_and_cause_and_no_secret() {
         ("--config.file", "grids:\n  - metric: m\n    lables: [a]\n", ["line 3", "lables"]),
         ("--config.file", "grids:\n  - {metric: m, kinds: [kl]}\n", ["line 2", "kll"]),
         ("--config.file", "ha:\n  enabled: true\nha: {}\n", ["line 3", "duplicate"]),
-        ("--config.file", "\nha: {cluster_label: __replica__}\n", ["line 2", "two labels"]),
+        (
+            "--config.file",
+            "\nha: {cluster_label: __replica__}\n",
+            ["line 2", "remove ha.cluster_label"],
+        ),
         ("--config.file", "tokens:\n  - secret\n", ["line 2", "file.yml"]),
         ("--config.file", "tokens:\n  - token: secret\n", ["line 2", "`token`"]),
         (

@@ -1,0 +1,17 @@
+//! Who uses what: the series that fill the disk, and the queries that run or cost most.
+
+use crate::api::app::Call;
+use crate::api::reply::Reply;
+use crate::model::Cancel;
+
+const USUAL_TOP: usize = 100;
+
+pub fn active_queries(call: &Call, _: &Cancel) -> Reply {
+    call.reply(&call.view()?.active_queries())
+}
+
+pub fn top_queries(call: &Call, _: &Cancel) -> Reply {
+    let mut top = call.view()?.top_queries();
+    top.truncate(call.params.limit()?.unwrap_or(USUAL_TOP));
+    call.reply(&top)
+}
