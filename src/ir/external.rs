@@ -53,8 +53,7 @@ impl<'a> Rewriter<'a> {
     fn rewrite(&mut self, node: &Node, earlier: &[(NodeId, Pending<'a>)]) -> (Node, Pending<'a>) {
         let inputs = Vec::from_iter(node.inputs().iter().map(|id| &earlier[id.index()].1));
         let mut pending = Pending::from_iter(inputs.iter().copied().flatten().copied());
-        let mut node = node.clone();
-        node.renumber(|id| earlier[id.index()].0);
+        let mut node = node.clone().with_inputs(|id| earlier[id.index()].0);
         if let Some(written) = written_label(&node) {
             pending.remove(written);
         }
