@@ -13,7 +13,9 @@ use serde::{Deserialize, Serialize};
 use super::{Bucket, BucketError};
 
 pub(super) const OBJECTS: &str = "objects";
-pub(super) const PART_BYTES: usize = 8 << 20;
+pub const PART_BYTES: usize = 8 << 20;
+/// A long object's parts travel this many at a time, which bounds the memory.
+pub const PARALLEL_PARTS: usize = 4;
 /// Fetching so many needless bytes is cheaper than another request.
 const BRIDGED_GAP: u64 = 64 << 10;
 /// Longer ranges are fetched in pieces, side by side. It divides [`PART_BYTES`].
@@ -132,7 +134,7 @@ pub fn coalesce(mut ranges: Vec<Range<u64>>) -> impl Iterator<Item = Range<u64>>
 }
 
 /// Cuts a range at the multiples of `width`.
-fn cut(range: Range<u64>, width: u64) -> impl Iterator<Item = Range<u64>> {
+pub(super) fn cut(range: Range<u64>, width: u64) -> impl Iterator<Item = Range<u64>> {
     let pieces = range.start / width..range.end.div_ceil(width);
     let piece =
         move |index: u64| range.start.max(index * width)..range.end.min((index + 1) * width);

@@ -1,9 +1,14 @@
 //! The configuration's section `bucket`.
 
+use std::time::Duration;
+
 use serde::Deserialize;
 
 use crate::bucket::BucketOptions;
 use crate::cli::units::{ByteSize, positive_duration};
+
+/// A shorter lease would not outlast one request that hangs.
+const SHORTEST_LEASE: Duration = Duration::from_secs(5);
 
 #[derive(Deserialize)]
 #[serde(try_from = "Keys")]
@@ -16,6 +21,7 @@ struct Keys {
     endpoint: Option<String>,
     cache_size: Option<String>,
     lease: Option<String>,
+    standby: Option<bool>,
 }
 
 impl TryFrom<Keys> for BucketSection {
@@ -29,8 +35,10 @@ impl TryFrom<Keys> for BucketSection {
                 size.parse::<ByteSize>().map_err(|cause| format!("cache_size: {cause}"))?.0;
         }
         if let Some(lease) = keys.lease {
-            options.lease = positive_duration(&lease).map_err(|cause| format!("lease: {cause}"))?;
+            let lease = positive_duration(&lease).map_err(|cause| format!("lease: {cause}"))?;
+            options.lease = lease.max(SHORTEST_LEASE);
         }
+        options.standby = keys.standby.unwrap_or_default();
         Ok(Self(options))
     }
 }

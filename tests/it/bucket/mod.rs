@@ -1,6 +1,10 @@
 //! Blocks and grids in a bucket: recovery, the cache, outages, crashes and the lease.
 
+mod backup;
+mod commands;
 mod faulty;
+mod format;
+mod wal;
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -43,13 +47,18 @@ fn scrapes(hours: &std::ops::Range<i64>) -> std::ops::RangeInclusive<i64> {
     hours.start * SCRAPES_AN_HOUR + 1..=hours.end * SCRAPES_AN_HOUR
 }
 
-/// Writes these hours after the start, and makes a block and grids of them.
-fn write(fixture: &Fixture, hours: std::ops::Range<i64>) {
+/// Writes these hours after the start, which stay in the WAL.
+fn log(fixture: &Fixture, hours: std::ops::Range<i64>) {
     for pod in 0..PODS {
         let samples = scrapes(&hours)
             .map(|scrape| (START + Millis::seconds(15 * scrape), value(pod, scrape)));
         fixture.write(&format!(r#"m{{job="{}", pod="{pod}"}}"#, pod / 4), samples);
     }
+}
+
+/// Writes these hours, and makes a block and grids of them.
+fn write(fixture: &Fixture, hours: std::ops::Range<i64>) {
+    log(fixture, hours);
     fixture.engine.store().flush().unwrap();
     fixture.engine.store().wait_until_idle();
     fixture.engine.settle();
@@ -74,6 +83,13 @@ fn ask(
 
 fn total(fixture: &Fixture) -> Result<f64, QueryError> {
     ask(fixture, "sum(sum_over_time(m[10d]))", 100, Summaries::Off).map(|(total, _)| total)
+}
+
+/// What a server with an empty disk finds, were the bucket's writer to vanish now.
+fn successor(link: &Link) -> Fixture {
+    let copy = link.fork();
+    copy.end_lease();
+    serve(&copy, NO_CACHE)
 }
 
 /// The blocks and the grids.
@@ -217,52 +233,6 @@ fn a_crash_at_any_request_loses_nothing_and_leaves_no_orphan() {
 }
 
 #[test]
-fn another_server_takes_over_only_after_the_lease_and_the_old_one_then_changes_nothing() {
-    let link = Link::to_new_bucket();
-    let old = Fixture::with(|options| options.bucket = link.options(u64::MAX, 4 * SHORT_LEASE));
-    write(&old, 0..2);
-    old.engine.ship().unwrap();
-    let refused = refusal(tempfile::tempdir().unwrap().path(), Some(&link.another()));
-    assert!(matches!(refused, OpenError::Bucket(BucketError::InUse(_))), "{refused}");
-
-    link.judge(|_| Fate::Fails);
-    let new = serve(&link.another(), NO_CACHE);
-    let changes = Arc::new(AtomicUsize::new(0));
-    let counted = changes.clone();
-    link.judge(move |request| {
-        counted.fetch_add(usize::from(request != Request::Read), Relaxed);
-        Fate::Succeeds
-    });
-    write(&old, 2..4);
-    assert!(matches!(old.engine.ship(), Err(OpenError::Bucket(BucketError::Replaced(_)))));
-    let old = old.restart();
-    old.engine.close().unwrap();
-    assert_eq!(changes.load(Relaxed), 0);
-    assert_eq!(total(&old).unwrap(), written(0..4, 0..PODS));
-    assert_eq!(total(&new).unwrap(), written(0..2, 0..PODS));
-}
-
-#[test]
-fn an_old_copy_of_the_folder_does_not_undo_what_came_after() {
-    let link = Link::to_new_bucket();
-    let fixture = serve(&link, u64::MAX);
-    write(&fixture, 0..2);
-    fixture.engine.close().unwrap();
-    let mut saved = Vec::new();
-    let fixture = fixture.restart_after(|folder| {
-        let kept = files(folder).into_iter().chain([folder.join("manifest")]);
-        saved.extend(kept.map(|file| (fs::read(&file).unwrap(), file)));
-    });
-    write(&fixture, 30..32);
-    fixture.engine.close().unwrap();
-    let fixture = fixture
-        .restart_after(|_| saved.iter().for_each(|(bytes, file)| fs::write(file, bytes).unwrap()));
-    assert!(matches!(fixture.engine.ship(), Err(OpenError::Bucket(BucketError::Replaced(_)))));
-    let all = written(0..2, 0..PODS) + written(30..32, 0..PODS);
-    assert_eq!(total(&serve(&link, NO_CACHE)).unwrap(), all);
-}
-
-#[test]
 fn deletion_and_retention_reach_the_bucket() {
     let link = Link::to_new_bucket();
     let has_object_of = |bytes| link.objects().iter().any(|(_, size)| *size == bytes);
@@ -314,6 +284,10 @@ fn a_recovered_grid_knows_no_sample_that_was_never_uploaded() {
     assert_eq!(ask(&fixture, "count(m)", 3, Summaries::Prefer).unwrap(), (9.0, 1.0));
     eventually("an upload within the lease", || fixture.engine.ship().is_ok());
     drop(fixture);
+    // As if the disk had been lost between the catalog and the WAL.
+    let mut lease = link.lease();
+    lease["log"]["stretches"] = serde_json::json!([]);
+    link.put("lease", lease.to_string().into());
     assert_eq!(ask(&serve(&link, NO_CACHE), "count(m)", 3, Summaries::Prefer).unwrap().0, 8.0);
 }
 
@@ -327,8 +301,6 @@ fn folders_and_buckets_that_do_not_belong_together_are_refused() {
         assert!(matches!(refusal(folder, None), OpenError::NeedsBucket(_)));
         let report = store::repair(folder).unwrap();
         assert_eq!((report.faults.len(), report.uploaded_blocks), (0, 1));
-        let copied = store::backup(folder, tempfile::tempdir().unwrap().path());
-        assert!(matches!(copied, Err(OpenError::Bucket(BucketError::NotConfigured))));
     });
     let other = Fixture::new();
     write(&other, 0..1);

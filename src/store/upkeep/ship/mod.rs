@@ -1,4 +1,6 @@
-//! The store's part in keeping its blocks in a bucket.
+//! The store's part in keeping its blocks in a bucket, and in being recovered from one.
+
+mod wal;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -7,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::bucket::{Cached, Lease, ObjectId, in_parallel};
 use crate::model::{Millis, TimeRange};
+use crate::store::backup::{SideFiles, forget_other_layers};
 use crate::store::block::{Block, write_hollow};
 use crate::store::folder::{FileName, Manifest, Tenure};
 use crate::store::head::HOUR;
@@ -65,6 +68,11 @@ impl Shipment {
 }
 
 impl ShippedBlocks {
+    /// They stand in for the WAL files before this one.
+    pub fn first_wal(&self) -> u64 {
+        self.manifest.first_wal
+    }
+
     pub fn objects(&self) -> impl Iterator<Item = ObjectId> {
         self.objects.values().copied()
     }
@@ -102,7 +110,8 @@ impl Store {
         ShippedMetadata(self.state.metadata.read().clone())
     }
 
-    /// Makes an empty store's folder that of a bucket's blocks. Open it again, and [`mend`] it.
+    /// Makes the folder that of a bucket's blocks and WAL, in place of all that it held. Open it
+    /// again, and [`mend`] it.
     ///
     /// [`mend`]: Self::mend
     pub fn adopt(
@@ -110,12 +119,35 @@ impl Store {
         lease: &Lease,
         ShippedBlocks { manifest, objects }: ShippedBlocks,
         ShippedMetadata(metadata): ShippedMetadata,
-    ) -> Result<(), DiskError> {
+    ) -> Result<(), OpenError> {
         self.upkeep.stop();
+        let (folder, bucket, held) = (&self.state.folder, lease.bucket(), lease.held()?);
+        // Until the last step, a start finds an empty store that takes every WAL file for flushed.
+        let last_wal = held.log.files().into_keys().fold(self.wal_end().0, u64::max);
+        let empty = Manifest { first_wal: last_wal.saturating_add(1), ..Manifest::default() };
+        empty.write(folder)?;
+        folder.sweep(&empty)?;
+        forget_other_layers(folder)?;
+
+        wal::download(bucket, &held.log, manifest.first_wal, folder)?;
+        if let Some((id, length)) = held.side_files {
+            let object = bucket.object(id);
+            SideFiles::unpack(&object.read(0..length)?).ok_or(object.damaged())?.write(folder)?;
+        }
+        metadata.write(folder)?;
         let tenure =
             Some(Tenure { writer: lease.writer(), generation: lease.generation(), objects });
-        metadata.write(&self.state.folder)?;
-        Manifest { tenure, ..manifest }.write(&self.state.folder)
+        Ok(Manifest { tenure, ..manifest }.write(folder)?)
+    }
+
+    /// Leaves the folder as it is from now on, unless it is written to.
+    pub fn stop_upkeep(&self) {
+        self.upkeep.stop();
+    }
+
+    /// Whether its bucket has been given all of its samples.
+    pub fn is_shipped(&self) -> bool {
+        self.unshipped_bytes() == 0 && self.unflushed_range().is_empty()
     }
 
     /// Gives each uploaded block whose file is missing or cannot be opened a hollow one.
