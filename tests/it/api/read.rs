@@ -4,6 +4,7 @@ use promgrid::cli::client::Response;
 use promgrid::ingest::messages::read::*;
 use promgrid::ingest::messages::v1::Label;
 use promgrid::model::Matcher;
+use promgrid::promql::parse_selector;
 use prost::Message;
 
 use super::running::{Home, Running, failure};
@@ -57,8 +58,8 @@ fn samples_come_within_the_range_and_with_the_external_labels() {
     });
     let [two, three, zero] = [2.0, 3.0, -0.0_f64].map(f64::to_bits);
     let expected = [
-        (labelled("outer"), vec![(2000, three), (3000, zero)]),
         (labelled("b"), vec![(9000, two)]),
+        (labelled("outer"), vec![(2000, three), (3000, zero)]),
     ];
     assert_eq!(Vec::from_iter(series), expected);
 }
@@ -75,7 +76,62 @@ fn a_stream_has_one_checksummed_frame_for_each_series() {
         let series = ChunkedResponse::decode(frame).unwrap().series.remove(0);
         frames.push((series.labels, series.chunks[0].first, series.chunks[0].last));
     }
-    assert_eq!(frames, [(labelled("outer"), 2000, 3000), (labelled("b"), 9000, 9000)]);
+    assert_eq!(frames, [(labelled("b"), 9000, 9000), (labelled("outer"), 2000, 3000)]);
+}
+
+/// The label `name` of each series that the selector finds, in the order of the reply.
+fn found(server: &Running, path: &str, selector: &str, name: &str) -> Vec<String> {
+    let matchers = parse_selector(selector).unwrap().iter().map(Into::into).collect();
+    let queries = vec![Query { start: 0, end: 10_000, matchers }];
+    let request = ReadRequest { queries, response_types: Vec::new() }.encode_to_vec();
+    let body = snap::raw::Encoder::new().compress_vec(&request).unwrap();
+    let body = server.client.post(path, &[], &body).unwrap().success().unwrap().body;
+    let message = snap::raw::Decoder::new().decompress_vec(&body).unwrap();
+    let series = ReadResponse::decode(&*message).unwrap().results.remove(0).timeseries;
+    let labels = series.into_iter().flat_map(|series| series.labels);
+    let named = labels.filter(|label| label.name == name.as_bytes());
+    named.map(|label| String::from_utf8(label.value).unwrap()).collect()
+}
+
+#[test]
+fn every_kind_of_matcher_sees_the_external_labels() {
+    let home = Home::with(&[("promgrid.yml", "external_labels: {shard: '0'}")]);
+    let server = home.serve(&["--config.file=promgrid.yml"]);
+    server.write(&[("m", &[(1000, 1.0)]), (r#"m{shard="7"}"#, &[(1000, 1.0)])]);
+    for (matcher, expected) in [
+        (r#"="0""#, &["0"][..]),
+        (r#"=~"0|1""#, &["0"]),
+        (r#"=~"0|7""#, &["0", "7"]),
+        (r#"!="0""#, &["7"]),
+        (r#"!="""#, &["0", "7"]),
+        (r#"!~"7|""#, &["0"]),
+        (r#"="""#, &[]),
+    ] {
+        let selector = format!("m{{shard{matcher}}}");
+        assert_eq!(found(&server, "/api/v1/read", &selector, "shard"), expected, "{selector}");
+    }
+}
+
+#[test]
+fn only_series_within_the_restriction_are_read() {
+    let home = Home::with(&[]);
+    let server = shard(&home);
+    let jobs = |query| found(&server, &format!("/api/v1/read{query}"), "m", "job");
+    assert_eq!(jobs(""), ["around", "b", "outer"]);
+    assert_eq!(jobs("?extra_label=job=b"), ["b"]);
+    assert_eq!(jobs("?extra_filters[]=%7Bjob=%22around%22%7D"), ["around"]);
+}
+
+#[test]
+fn labels_count_against_the_memory_for_queries_at_their_real_size() {
+    let server = Running::start(&["--query.max-memory=4MiB"]);
+    let names = Vec::from_iter((0..200).map(|id| format!(r#"m{{id="{id:050000}"}}"#)));
+    server.write(&Vec::from_iter(names.iter().map(|name| (&**name, &[(1000, 1.0)][..]))));
+    let matchers = vec![(&Matcher::equal("__name__", "m")).into()];
+    let queries = vec![Query { start: 0, end: 2000, matchers }];
+    let request = ReadRequest { queries, response_types: vec![STREAMED_CHUNKS] };
+    let ((status, _), message) = failure(&post(&server, &request.encode_to_vec()));
+    assert!(status == 422 && message.contains("--query.max-memory"), "{status}: {message}");
 }
 
 #[test]

@@ -1,33 +1,32 @@
 //! Remote read: raw samples for a Prometheus or a Thanos sidecar, as one message or as a stream.
 
 mod chunks;
+mod found;
 
+use axum::body::Body;
 use axum::http::HeaderValue;
 use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use prost::Message;
 
-use super::lookup::reserve_for_series;
+pub use found::{Found, matchers};
+
 use crate::api::app::Call;
 use crate::api::error::{ApiError, ErrorKind};
-use crate::api::lanes::Lane;
 use crate::api::reply::{Document, Reply, Rows};
-use crate::engine::Engine;
+use crate::engine::{Held, Lane, View};
 use crate::ingest::messages::read::{self, ChunkedResponse, ChunkedSeries, ReadRequest};
 use crate::ingest::messages::{Sample, v1};
-use crate::model::{Cancel, Labels, MatchOp, Matcher, Millis, Reservation, Samples, TimeRange};
-use crate::store::Selection;
+use crate::model::{Cancel, ExternalLabels, Labels, Millis, Samples, TimeRange};
 
 /// Prometheus sends one query in a request.
 const MOST_QUERIES: usize = 64;
 /// A reader takes each frame for a series, so only a huge one is cut. Prometheus refuses 50 MB.
 const FRAME_BYTES: usize = 16 << 20;
-/// What a float takes while it is decoded, in a chunk and in its frame.
-const SAMPLE_BYTES: usize = 24;
 
 pub fn remote_read(call: &Call, cancel: &Cancel) -> Reply {
-    let engine = call.engine()?;
-    let request = decode(&call.body.bytes, engine.options().limits.max_bytes)?;
+    let view = call.view()?;
+    let request = decode(&call.body.bytes, view.options().limits.max_bytes)?;
     let is_known = |kind: &&i32| [read::SAMPLES, read::STREAMED_CHUNKS].contains(kind);
     let kind = match &request.response_types[..] {
         [] => read::SAMPLES,
@@ -35,11 +34,15 @@ pub fn remote_read(call: &Call, cancel: &Cancel) -> Reply {
             ApiError::bad_data("the request accepts neither samples nor streamed chunks")
         })?,
     };
-    let external = call.app.settings.load().external_labels.clone();
-    let found = request.queries.iter().map(|query| Found::by(query, engine, &external, cancel));
-    let found = found.collect::<Result<Vec<_>, _>>()?;
+    let external = ExternalLabels::filling(call.app.settings.load().external_labels.clone());
+    let find = |query: &read::Query| {
+        let range = TimeRange::new(Millis(query.start), Millis(query.end));
+        let found = Found::by(view, &matchers(&query.matchers, cancel)?, range, &external)?;
+        found.fetch().map(|()| found)
+    };
+    let found = request.queries.iter().map(find).collect::<Result<Vec<_>, _>>()?;
     if kind == read::SAMPLES {
-        return all_samples(&found, engine, cancel);
+        return all_samples(&found, view, cancel);
     }
     const STREAM: &str = "application/x-streamed-protobuf; proto=prometheus.ChunkedReadResponse";
     let content_type = HeaderValue::from_static(STREAM);
@@ -64,115 +67,50 @@ fn decode(body: &[u8], limit: usize) -> Result<ReadRequest, ApiError> {
     Ok(request)
 }
 
-/// The series of one query.
-struct Found {
-    selection: Selection,
-    range: TimeRange,
-    /// In the order of their labels, each with its row.
-    series: Vec<(Labels, usize)>,
-    external: Labels,
-    /// About what one of them takes while it is encoded.
-    series_bytes: usize,
-    _memory: [Reservation; 2],
-}
-
-impl Found {
-    fn by(
-        query: &read::Query,
-        engine: &Engine,
-        external: &Labels,
-        cancel: &Cancel,
-    ) -> Result<Self, ApiError> {
-        let range = TimeRange::new(Millis(query.start), Millis(query.end));
-        let matchers = matchers(query, external, cancel)?;
-        let labels = reserve_for_series(engine, std::slice::from_ref(&matchers), range, None)?;
-        let selection = engine.store().select(&matchers, range)?;
-        let samples = engine.store().estimate(&matchers, range).samples as usize;
-        let series_bytes = samples / selection.len().max(1) * SAMPLE_BYTES;
-        let _memory = [labels, engine.budget().reserve(series_bytes)?];
-        let mut series =
-            Vec::from_iter((0..selection.len()).map(|row| (selection.labels(row), row)));
-        series.sort_unstable();
-        if let Some(&(_, row)) = series.first() {
-            // This fetches from a bucket, and so fails while a failure can still be told.
-            selection.reader().read(row, range)?;
-        }
-        Ok(Self { selection, range, series, external: external.clone(), series_bytes, _memory })
-    }
-
-    /// A series' own label wins over an external one.
-    fn labels(&self, own: &Labels) -> Vec<v1::Label> {
-        Labels::from_iter(self.external.iter().chain(own.iter())).iter().map(Into::into).collect()
-    }
-}
-
-/// A reader names this server by its external labels, which no stored series has.
-fn matchers(
-    query: &read::Query,
-    external: &Labels,
-    cancel: &Cancel,
-) -> Result<Vec<Matcher>, ApiError> {
-    let mut weight = 0;
-    let matcher = |read::LabelMatcher { op, name, value }: &_| {
-        cancel.check()?;
-        let op = *read::MATCH_OPS
-            .get(*op as usize)
-            .ok_or_else(|| ApiError::bad_data("unknown type of matcher"))?;
-        let value = if op == MatchOp::Equal && external.get(name) == value { "" } else { value };
-        let matcher = Matcher::new(name, op, value).map_err(ApiError::bad_data)?;
-        weight += matcher.weight();
-        let is_light = weight <= crate::model::MAX_REGEX_WEIGHT;
-        is_light.then_some(matcher).ok_or_else(|| ApiError::bad_data("the regexes are too large"))
-    };
-    query.matchers.iter().map(matcher).collect()
-}
-
 /// One message, which is held whole and so must fit the memory for queries.
-fn all_samples(found: &[Found], engine: &Engine, cancel: &Cancel) -> Reply {
-    let (mut message, mut memory) = (Vec::new(), engine.budget().reserve(0)?);
+fn all_samples(found: &[Found], view: &View, cancel: &Cancel) -> Reply {
+    let (mut message, mut memory) = (Vec::new(), view.budget().reserve(0)?);
     for found in found {
-        let (mut result, mut reader) = (Vec::new(), found.selection.reader());
-        for (labels, row) in &found.series {
+        let mut result = Vec::new();
+        found.read_all(|labels, samples| {
             cancel.check()?;
-            if let Some(series) = time_series(found.labels(labels), reader.read(*row, found.range)?)
-            {
-                prost::encoding::message::encode(1, &series, &mut result);
-                // It is copied into the message, and that is compressed.
-                memory.grow_to(3 * (message.len() + result.len()))?;
-            }
-        }
+            prost::encoding::message::encode(1, &time_series(labels, samples), &mut result);
+            // It is copied into the message, and that is compressed.
+            Ok(memory.grow_to(3 * (message.len() + result.len()))?)
+        })?;
         prost::encoding::bytes::encode(1, &result, &mut message);
     }
     let body = snap::raw::Encoder::new().compress_vec(&message);
     let body = body.map_err(|_| {
         ErrorKind::Execution.because("the reply is too large: ask for streamed chunks")
     })?;
-    let body = axum::body::Bytes::from_owner(Held { bytes: body, _memory: memory });
-    Ok(([(CONTENT_TYPE, "application/x-protobuf"), (CONTENT_ENCODING, "snappy")], body)
-        .into_response())
+    memory.shrink_to(body.capacity());
+    let headers = [(CONTENT_TYPE, "application/x-protobuf"), (CONTENT_ENCODING, "snappy")];
+    Ok((headers, lend(view, Held { value: body, memory })).into_response())
 }
 
-/// A reply that counts against the memory for queries until its client has read it.
-struct Held {
-    bytes: Vec<u8>,
-    _memory: Reservation,
+/// Sends a reply in pieces, so that its memory can be taken back from a slow reader.
+fn lend(view: &View, reply: Held<Vec<u8>>) -> Body {
+    const PIECE_BYTES: usize = 64 << 10;
+    let length = reply.len();
+    let loan = view.lend(reply, length);
+    let pieces = (0..length).step_by(PIECE_BYTES).map(move |start| {
+        loan.sent(PIECE_BYTES);
+        let piece = loan.with(|reply| reply[start..length.min(start + PIECE_BYTES)].to_vec());
+        piece.ok_or("the reply was read too slowly")
+    });
+    Body::from_stream(futures_util::stream::iter(pieces))
 }
 
-impl AsRef<[u8]> for Held {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
-    }
-}
-
-fn time_series(labels: Vec<v1::Label>, samples: &Samples) -> Option<v1::TimeSeries> {
+fn time_series(labels: &Labels, samples: &Samples) -> v1::TimeSeries {
     let float =
         |(time, &value): (&Millis, _)| Sample { value, timestamp: time.0, start_timestamp: 0 };
-    (!samples.times.is_empty() || !samples.histograms.is_empty()).then(|| v1::TimeSeries {
-        labels,
+    v1::TimeSeries {
+        labels: labels.iter().map(Into::into).collect(),
         samples: samples.times.iter().zip(&samples.values).map(float).collect(),
         histograms: samples.histograms.iter().map(Into::into).collect(),
         exemplars: Vec::new(),
-    })
+    }
 }
 
 /// The series of all queries, one after the other.
@@ -182,8 +120,8 @@ impl Frames {
     /// The position of the query that a row belongs to, and the row's position among its series.
     fn locate(&self, mut row: usize) -> (usize, usize) {
         let mut query = 0;
-        while row >= self.0[query].series.len() {
-            (query, row) = (query + 1, row - self.0[query].series.len());
+        while row >= self.0[query].count() {
+            (query, row) = (query + 1, row - self.0[query].count());
         }
         (query, row)
     }
@@ -193,22 +131,21 @@ impl Rows for Frames {
     const SEPARATOR: &[u8] = b"";
 
     fn count(&self) -> usize {
-        self.0.iter().map(|found| found.series.len()).sum()
+        self.0.iter().map(Found::count).sum()
     }
 
     fn size(&self, row: usize) -> usize {
         let (query, position) = self.locate(row);
-        self.0[query].series_bytes + 2 * self.0[query].series[position].0.as_bytes().len()
+        self.0[query].sample_bytes() + self.0[query].label_bytes(position)
     }
 
     fn write(&self, row: usize, out: &mut Vec<u8>) -> Result<(), ApiError> {
         let (query, position) = self.locate(row);
-        let (found, (labels, row)) = (&self.0[query], &self.0[query].series[position]);
-        let chunks = chunks::encode(found.selection.reader().read(*row, found.range)?);
-        let mut chunks = chunks.map_err(ApiError::internal)?.into_iter().peekable();
+        let found = &self.0[query];
+        let mut chunks = found.chunks(position)?.into_iter().peekable();
         while chunks.peek().is_some() {
-            let (mut series, mut bytes) =
-                (ChunkedSeries { labels: found.labels(labels), chunks: Vec::new() }, 0);
+            let labels = found.labels(position).iter().map(Into::into).collect();
+            let (mut series, mut bytes) = (ChunkedSeries { labels, chunks: Vec::new() }, 0);
             while let Some(chunk) = chunks.next_if(|_| bytes < FRAME_BYTES) {
                 bytes += chunk.encoded_len();
                 series.chunks.push(chunk);
