@@ -5,6 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use serde_json::Value;
 
+#[path = "rules.rs"]
+#[allow(dead_code)]
+mod rules;
+
 use super::config::ConfigFiles;
 use super::serve::DataFolder;
 use super::units::ByteSize;
@@ -29,6 +33,8 @@ pub enum Subject {
         #[command(flatten)]
         files: ConfigFiles,
     },
+    /// Read rule files, as promtool does
+    Rules(rules::CheckArgs),
     /// Validate a plan from /api/v1/explain
     Plan {
         /// JSON: the whole reply, or its data.chosen
@@ -42,6 +48,7 @@ pub fn run(subject: Subject) -> anyhow::Result<()> {
         Subject::Config { file, files } => {
             check_config(&ConfigFiles { config_file: file.or(files.config_file), ..files })
         }
+        Subject::Rules(args) => rules::check(&args),
         Subject::Plan { file } => check_plan(&file).with_context(|| file.display().to_string()),
     }
 }
@@ -75,11 +82,7 @@ fn check_config(files: &ConfigFiles) -> anyhow::Result<()> {
     let config = files.load()?;
     println!("security: {}", config.settings.security);
     println!("external labels: {}", config.settings.external_labels);
-    if config.ha.enabled {
-        println!("HA pairs: by {:?} and {:?}", config.ha.cluster_label, config.ha.replica_label);
-    } else {
-        println!("HA pairs: off");
-    }
+    println!("replicas: {}", config.writes.ha);
     for grid in &config.grids {
         let kinds = Vec::from_iter(grid.kinds.iter().map(ToString::to_string));
         println!("pinned grid: {:?} by {:?}, kinds {kinds:?}", grid.metric, grid.labels);

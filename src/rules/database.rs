@@ -1,0 +1,176 @@
+//! The engine as a group of rules sees it: exact answers, of one tenant's series.
+
+use std::sync::Arc;
+
+use crate::engine::{Engine, Query, TENANT_LABEL};
+use crate::exec::Value;
+use crate::model::{Cancel, Histogram, HistogramSample, Labels, Millis, Restriction, Steps};
+use crate::store::Refusal;
+
+#[derive(Clone, Debug)]
+pub enum Point {
+    Float(f64),
+    Histogram(Box<Histogram>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Series {
+    pub labels: Labels,
+    /// By rising time.
+    pub points: Vec<(Millis, Point)>,
+}
+
+/// What to make of a series that has another value at that time already. The first always stays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Conflicts {
+    Refuse,
+    /// For times that may have been evaluated before, on less data.
+    Ignore,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum WriteError {
+    /// The other samples are stored.
+    #[error("{0}")]
+    Refused(String),
+    /// Nothing is stored.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+#[derive(Clone)]
+pub struct Database {
+    engine: Arc<Engine>,
+    restriction: Restriction,
+    /// For a subquery that names none.
+    subquery_step: Millis,
+    cancel: Cancel,
+}
+
+impl Database {
+    pub fn new(engine: Arc<Engine>, subquery_step: Millis, cancel: Cancel) -> Self {
+        Self { engine, restriction: Restriction::default(), subquery_step, cancel }
+    }
+
+    /// The same, for a tenant's series if one is named.
+    pub fn of(&self, tenant: Option<&str>) -> Self {
+        let restriction = restriction_of(tenant, |name| self.engine.tenant_restriction(name));
+        Self { restriction, ..self.clone() }
+    }
+
+    /// The same, for work that `cancel` stops.
+    pub fn until(&self, cancel: &Cancel) -> Self {
+        Self { cancel: cancel.clone(), ..self.clone() }
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.cancel.check().is_err()
+    }
+
+    /// An expression's value at each step. A scalar is a series with no labels.
+    pub fn query(&self, text: &str, steps: Steps) -> Result<Vec<Series>, String> {
+        let query = match steps.count {
+            1 => Query::instant(text, steps.start),
+            _ => Query::range(text, steps),
+        };
+        match self.run(query)? {
+            Value::Matrix(_) if steps.count == 1 => Err(NO_VECTOR.into()),
+            value => series(value),
+        }
+    }
+
+    /// Any instant query, a range selector too.
+    pub fn look_back(
+        &self,
+        text: &str,
+        time: Millis,
+        reach: Millis,
+    ) -> Result<Vec<Series>, String> {
+        series(self.run(Query { lookback: Some(reach), ..Query::instant(text, time) })?)
+    }
+
+    fn run(&self, query: Query) -> Result<Value, String> {
+        let (restriction, subquery_step) = (self.restriction.clone(), Some(self.subquery_step));
+        let query = Query { restriction, subquery_step, ..query };
+        Ok(self.engine.evaluate_rule(&query, &self.cancel).map_err(|error| error.message)?.value)
+    }
+
+    /// Adds the labels that all of the tenant's series have.
+    pub fn complete(&self, labels: Labels) -> Labels {
+        match self.restriction.labels() {
+            enforced if enforced.is_empty() => labels,
+            enforced => enforced.iter().chain(labels.iter()).collect(),
+        }
+    }
+
+    /// Returns once the samples are durable and visible.
+    pub fn write<'a>(
+        &self,
+        series: impl IntoIterator<Item = &'a Series>,
+        conflicts: Conflicts,
+    ) -> Result<(), WriteError> {
+        let mut series = series.into_iter().peekable();
+        if series.peek().is_none() {
+            return Ok(());
+        }
+        let (mut batch, mut foreign) = (self.engine.store().batch(), None);
+        for Series { labels, points } in series {
+            if !self.restriction.admits_labels(labels) {
+                foreign = Some(format!("the series {labels} would not be the tenant's"));
+                continue;
+            }
+            let key = labels.as_bytes();
+            let id = batch.find(key).unwrap_or_else(|| batch.register(key, labels));
+            for (time, point) in points {
+                let (time, start) = (*time, Millis::ZERO);
+                match point {
+                    Point::Float(value) => batch.push_float(id, time, start, *value),
+                    Point::Histogram(value) => {
+                        let value = Histogram::clone(value);
+                        batch.push_histogram(id, HistogramSample { time, start, value });
+                    }
+                }
+            }
+        }
+        let committed = batch.commit().map_err(|it| WriteError::Unavailable(it.to_string()))?;
+        let excused = match conflicts {
+            Conflicts::Refuse => 0,
+            Conflicts::Ignore => committed.refused[Refusal::Conflict as usize],
+        };
+        let is_refused = committed.refused_total() > excused;
+        let offender = committed.first_offender.filter(|_| is_refused).map(|it| it.to_string());
+        foreign.or(offender).map_or(Ok(()), |cause| Err(WriteError::Refused(cause)))
+    }
+}
+
+/// The series that exist for a tenant's rules. One that is not `configured` has those with its name
+/// in a label, as it has when a request names it.
+pub fn restriction_of(
+    tenant: Option<&str>,
+    configured: impl Fn(&str) -> Option<Restriction>,
+) -> Restriction {
+    let by_label = |name| Restriction::default().with_label(TENANT_LABEL, name);
+    tenant.map(|name| configured(name).unwrap_or_else(|| by_label(name))).unwrap_or_default()
+}
+
+const NO_VECTOR: &str = "rule result is not a vector or scalar";
+
+fn series(value: Value) -> Result<Vec<Series>, String> {
+    let table = match value {
+        Value::Vector(table) | Value::Matrix(table) => table,
+        Value::Scalar(time, value) => {
+            let points = vec![(time, Point::Float(value))];
+            return Ok(vec![Series { labels: Labels::default(), points }]);
+        }
+        Value::Text(..) => return Err(NO_VECTOR.into()),
+    };
+    let series = |row| {
+        let floats = table.floats(row).map(|(time, value)| (time, Point::Float(value)));
+        let histograms = table.histograms(row);
+        let histograms = histograms.map(|(time, it)| (time, Point::Histogram(it.clone().into())));
+        let mut points = Vec::from_iter(floats.chain(histograms));
+        points.sort_by_key(|(time, _)| *time);
+        Series { labels: Labels::from_sorted(table.labels(row)), points }
+    };
+    Ok((0..table.len()).map(series).collect())
+}

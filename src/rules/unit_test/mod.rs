@@ -1,0 +1,212 @@
+//! Runs `promtool`'s unit tests of rules. Imports `evaluate` and `file`.
+//!
+//! Each test gets an engine of its own in a temporary folder. Its samples are written as its clock
+//! reaches them, and the groups are evaluated just as a server evaluates them.
+
+pub mod notation;
+mod script;
+mod verdict;
+
+use std::collections::{BTreeMap, HashSet};
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use self::script::{Script, Test};
+use super::database::{Conflicts, Database, Point, Series};
+use super::evaluate::{Evaluator, Round};
+use super::file::{self, Reading, Span, texts};
+use super::group::Group;
+use super::results::pairs;
+use super::template::Origin;
+use crate::engine::{Engine, EngineOptions};
+use crate::model::{Cancel, Features, Labels, Millis, Steps};
+use crate::promql::format_duration;
+use crate::store::{DiskProxy, DiskStep};
+use crate::yaml;
+
+/// A year at an interval of a minute is within it.
+const MOST_ROUNDS: usize = 1_000_000;
+
+#[derive(Default)]
+pub struct Options {
+    pub features: Features,
+    pub ignores_unknown_fields: bool,
+    /// If there are any, only the tests whose names match one of them run.
+    pub names: Vec<regex::Regex>,
+}
+
+#[derive(Debug, Default)]
+pub struct Report {
+    pub warnings: Vec<String>,
+    pub failures: Vec<String>,
+}
+
+pub fn run(path: &Path, options: &Options) -> Report {
+    let mut report = Report::default();
+    if let Err(error) = run_script(path, options, &mut report) {
+        report.failures.push(format!("{error:#}"));
+    }
+    report
+}
+
+fn run_script(path: &Path, options: &Options, report: &mut Report) -> Result<()> {
+    let script: Script = yaml::read(path)?.unwrap_or_default();
+    let Options { features, ignores_unknown_fields, ref names } = *options;
+    let reading = Reading { features, ignores_unknown_fields, ..Reading::default() };
+    let mut files = Vec::new();
+    for pattern in script.rule_files.iter().flatten() {
+        let found =
+            file::matching(path.parent().unwrap_or(path), pattern).map_err(|it| anyhow!(it))?;
+        report.warnings.extend(found.is_empty().then(|| format!("no file matches {pattern:?}")));
+        files.extend(found);
+    }
+    let order = script.group_eval_order.unwrap_or_default();
+    let mut seen = HashSet::new();
+    if let Some(name) = order.iter().find(|&name| !seen.insert(name)) {
+        bail!("the group {name:?} is repeated in `group_eval_order`");
+    }
+    let mut groups = Vec::new();
+    let mut seen = HashSet::new();
+    for file in files.iter().filter(|&file| seen.insert(file)) {
+        groups.extend(reading.read(file)?.into_iter().map(Arc::new));
+    }
+    groups.sort_by_key(|group| order.iter().position(|name| *name == group.name).unwrap_or(0));
+    let interval = Span::positive_or(script.evaluation_interval, reading.interval);
+    let suite = Suite { groups, interval, features, is_fuzzy: script.fuzzy_compare };
+
+    for (number, test) in (1..).zip(script.tests.iter().flatten()) {
+        let name = test.name.as_deref().unwrap_or_default();
+        if names.is_empty() || names.iter().any(|pattern| pattern.is_match(name)) {
+            let mut failures = Vec::new();
+            let fatal = suite.run(test, &mut failures).err();
+            let name = if name.is_empty() { number.to_string() } else { format!("{name:?}") };
+            let failures = failures.into_iter().chain(fatal);
+            report.failures.extend(failures.map(|error| format!("test {name}: {error:#}")));
+        }
+    }
+    Ok(())
+}
+
+struct Suite {
+    groups: Vec<Arc<Group>>,
+    interval: Millis,
+    features: Features,
+    is_fuzzy: bool,
+}
+
+impl Suite {
+    /// A case that fails goes to `failures`. A rule that fails ends the test.
+    fn run(&self, test: &Test, failures: &mut Vec<anyhow::Error>) -> Result<()> {
+        let start = test.start_timestamp.unwrap_or_default().0;
+        let mut input = Input::of(test, start, Span::positive_or(test.interval, self.interval))?;
+        let (alert_cases, query_cases) =
+            (test.alert_rule_test.iter().flatten(), test.promql_expr_test.iter().flatten());
+        let times = alert_cases.clone().map(|case| case.eval_time.0);
+        let length = times.chain(query_cases.clone().map(|case| case.eval_time.0)).max();
+        let rounds = Steps::between(start, start + length.unwrap_or_default(), self.interval);
+        ensure!(rounds.count <= MOST_ROUNDS, "it takes over {MOST_ROUNDS} rounds of evaluation");
+
+        let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
+        let database = Database::new(self.engine(folder.path())?, self.interval, Cancel::default());
+        let origin = Arc::new(Origin {
+            external_labels: pairs(&texts(test.external_labels.clone())).collect(),
+            external_url: test.external_url.clone().unwrap_or_default(),
+        });
+        let evaluator =
+            |group: &Arc<Group>| Evaluator::new(group.clone(), &database, origin.clone());
+        let mut evaluators = Vec::from_iter(self.groups.iter().map(evaluator));
+        for time in rounds.times() {
+            database.write(&input.until(time), Conflicts::Refuse)?;
+            let at = || format!("at {}", format_duration(time - start));
+            evaluators.iter_mut().try_for_each(|it| evaluate(it, time)).with_context(at)?;
+            for case in alert_cases.clone() {
+                if case.eval_time.0.floor(self.interval) == time - start {
+                    let (name, at) = (&case.alertname, format_duration(case.eval_time.0));
+                    let outcome = verdict::alerts(case, &evaluators);
+                    failures.extend(outcome.context(format!("alert {name:?} at {at}")).err());
+                }
+            }
+        }
+        for case in query_cases {
+            let (expr, at) = (&case.expr, format_duration(case.eval_time.0));
+            let outcome = verdict::query(case, &database, start + case.eval_time.0, self.is_fuzzy);
+            failures.extend(outcome.context(format!("query {expr:?} at {at}")).err());
+        }
+        Ok(())
+    }
+
+    fn engine(&self, folder: &Path) -> Result<Arc<Engine>> {
+        let mut options = EngineOptions { offline: true, ..EngineOptions::at(folder) };
+        options.query.features = self.features;
+        options.store.furthest_ahead = Millis::MAX;
+        options.store.disk = Some(Arc::new(WithoutSyncs));
+        Ok(Arc::new(Engine::open(options)?))
+    }
+}
+
+fn evaluate(evaluator: &mut Evaluator, time: Millis) -> Result<()> {
+    evaluator.evaluate(Round::at(time));
+    for (rule, state) in evaluator.group.rules.iter().zip(&evaluator.states) {
+        if let Some(error) = state.last.as_ref().and_then(|last| last.error.as_ref()) {
+            bail!("the rule {:?} has failed: {error}", rule.name);
+        }
+    }
+    Ok(())
+}
+
+/// A test's series, each with the points that have yet to be written, the last first.
+struct Input(BTreeMap<Labels, Vec<(Millis, Point)>>);
+
+impl Input {
+    fn of(test: &Test, start: Millis, interval: Millis) -> Result<Self> {
+        let read = |series: &str, values: &str| {
+            let mut points = Vec::new();
+            for (step, point) in (0..).zip(notation::points(values)?) {
+                let point = match point {
+                    None => continue,
+                    Some(notation::Point::Float(value)) => Point::Float(value),
+                    Some(notation::Point::Histogram { mut value, .. }) => {
+                        value.admit()?;
+                        Point::Histogram(value.into())
+                    }
+                };
+                points.push((start + interval * step, point));
+            }
+            points.reverse();
+            anyhow::Ok((notation::whole_labels(series)?, points))
+        };
+        let all = test.input_series.iter().flatten().map(|input| {
+            let outcome = read(&input.series, input.values.as_deref().unwrap_or_default());
+            outcome.with_context(|| format!("input series {:?}", input.series))
+        });
+        Ok(Self(all.collect::<Result<_>>()?))
+    }
+
+    fn until(&mut self, time: Millis) -> Vec<Series> {
+        let due = self.0.iter_mut().filter_map(|(labels, points)| {
+            let points = Vec::from_iter(std::iter::from_fn(|| points.pop_if(|it| it.0 <= time)));
+            (!points.is_empty()).then(|| Series { labels: labels.clone(), points })
+        });
+        due.collect()
+    }
+}
+
+/// A test makes thousands of commits to a folder that nobody opens again.
+#[derive(Debug)]
+struct WithoutSyncs;
+
+impl DiskProxy for WithoutSyncs {
+    fn step(
+        &self,
+        step: DiskStep<'_>,
+        perform: &mut dyn FnMut() -> io::Result<()>,
+    ) -> io::Result<()> {
+        match step {
+            DiskStep::Sync(_) | DiskStep::SyncFolder(_) => Ok(()),
+            _ => perform(),
+        }
+    }
+}
