@@ -7,12 +7,13 @@ use axum::http::{HeaderMap, HeaderName};
 use tokio::sync::{Notify, OwnedRwLockReadGuard, RwLock, Semaphore};
 
 use super::body::{Received, Room};
-use super::connection::{Activity, Serving};
+use super::connection::{Activity, Connections, Serving};
 use super::error::{ApiError, ErrorKind};
 use super::metrics::Metrics;
 use super::params::Params;
 use super::{Settings, WebOptions};
 use crate::engine::{Caller, Engine, View};
+use crate::rules::Ruler;
 
 /// Reads the configuration anew, and says why if the old one stays.
 pub type Reloader = Arc<dyn Fn() -> Result<(), String> + Send + Sync>;
@@ -25,12 +26,14 @@ pub struct App {
     pub engine: Arc<RwLock<Option<Arc<Engine>>>>,
     /// Ends the requests that are still running.
     pub abort: Notify,
+    pub connections: Connections,
     pub reloader: OnceLock<Reloader>,
     /// The places for blocking work that must run without an engine too, and so has no lane.
     pub chores: Semaphore,
     /// Writes and forms have room of their own, so that neither can crowd out the other.
     pub room_for_writes: Room,
     pub room_for_forms: Room,
+    pub ruler: Ruler,
     pub metrics: Metrics,
     pub started: jiff::Timestamp,
 }

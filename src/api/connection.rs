@@ -1,18 +1,19 @@
 //! Accepting connections, and closing those that only take up room.
 //!
-//! One rule covers a slow handshake, slow headers, a slow body, an unread reply and plain
-//! idleness: unless the server is working for it, a client must keep making progress.
+//! One rule covers a slow handshake, slow headers, a slow body and an unread reply: unless the
+//! server is working for it, a client must keep making progress. Between requests it has longer.
 
 use std::collections::HashMap;
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use axum::Router;
+use futures_util::FutureExt;
 use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -21,11 +22,12 @@ use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, sleep};
 use tokio_rustls::TlsAcceptor;
 use tower::ServiceExt;
 
+use super::WebOptions;
 use super::app::App;
 
 /// Moving this much counts as progress, so that trickling bytes does not.
@@ -36,6 +38,8 @@ const BUFFER_BYTES: usize = 128 << 10;
 const MAX_STREAMS: u32 = 100;
 /// Accepting fails when descriptors run out, which takes a moment to change.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// So many connections beyond the limit may be on their way out, each with its descriptor.
+const CLOSING: usize = 8;
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -44,6 +48,11 @@ pub struct Activity {
     pub peer: SocketAddr,
     /// Its requests that the server is working on.
     served: AtomicUsize,
+    /// Its requests whose replies have not begun.
+    unanswered: AtomicUsize,
+    has_asked: AtomicBool,
+    /// Whether a reply waits for the client to read.
+    is_clogged: AtomicBool,
     progressed: Mutex<Instant>,
     evicted: Notify,
 }
@@ -63,11 +72,37 @@ impl Activity {
         (self.served.load(Relaxed) == 0).then(|| *self.progressed.lock())
     }
 
-    async fn stalls_for(&self, timeout: Duration) {
-        let stalled = || self.stalled_since().map_or(Duration::ZERO, |since| since.elapsed());
-        while let Some(left) = timeout.checked_sub(stalled()) {
-            sleep(left).await;
+    fn is_between_requests(&self) -> bool {
+        self.has_asked.load(Relaxed)
+            && self.unanswered.load(Relaxed) == 0
+            && !self.is_clogged.load(Relaxed)
+    }
+
+    async fn times_out(&self, WebOptions { stall_timeout, idle_timeout, .. }: &WebOptions) {
+        loop {
+            let timeout = if self.is_between_requests() { idle_timeout } else { stall_timeout };
+            let stalled = self.stalled_since().map_or(Duration::ZERO, |since| since.elapsed());
+            let Some(left) = timeout.checked_sub(stalled) else { return };
+            sleep(left.min(*stall_timeout)).await;
         }
+    }
+}
+
+/// A request from its arrival until its reply begins.
+struct Unanswered(Arc<Activity>);
+
+impl Unanswered {
+    fn new(activity: Arc<Activity>) -> Self {
+        activity.progress();
+        activity.unanswered.fetch_add(1, Relaxed);
+        activity.has_asked.store(true, Relaxed);
+        Self(activity)
+    }
+}
+
+impl Drop for Unanswered {
+    fn drop(&mut self) {
+        self.0.unanswered.fetch_sub(1, Relaxed);
     }
 }
 
@@ -80,88 +115,120 @@ impl Drop for Serving {
     }
 }
 
-/// The open connections, by the order of their arrival.
-#[derive(Default)]
-struct Open(Mutex<HashMap<u64, Arc<Activity>>>);
+#[derive(Clone, Copy, PartialEq)]
+pub enum Protocol {
+    /// HTTP/1, or HTTP/2 if TLS negotiates that.
+    Http,
+    /// Always HTTP/2.
+    Grpc,
+}
 
-impl Open {
-    /// At the limit, the connection that has been stalled for longest makes room.
-    fn admit(&self, id: u64, peer: SocketAddr, limit: usize) -> Option<Arc<Activity>> {
-        let mut open = self.0.lock();
-        if open.len() >= limit {
-            let stalled = open.iter().filter_map(|(id, own)| Some((own.stalled_since()?, *id)));
-            let (_, victim) = stalled.min()?;
-            open.remove(&victim)?.evicted.notify_one();
+/// The open connections of all listeners.
+pub struct Connections {
+    limit: usize,
+    by_arrival: Mutex<(u64, HashMap<u64, Arc<Activity>>)>,
+    descriptors: Arc<Semaphore>,
+}
+
+impl Connections {
+    pub fn new(limit: usize) -> Self {
+        let descriptors = limit.saturating_add(CLOSING).min(Semaphore::MAX_PERMITS);
+        let descriptors = Arc::new(Semaphore::new(descriptors));
+        Self { limit, by_arrival: Mutex::default(), descriptors }
+    }
+
+    /// Closes the connection that has been stalled or idle for longest, if there is one.
+    fn evict(open: &mut HashMap<u64, Arc<Activity>>) -> Option<()> {
+        let stalled = open.iter().filter_map(|(id, own)| Some((own.stalled_since()?, *id)));
+        let (_, victim) = stalled.min()?;
+        open.remove(&victim)?.evicted.notify_one();
+        Some(())
+    }
+
+    fn admit(&self, peer: SocketAddr) -> Option<(u64, Arc<Activity>)> {
+        let (last_id, open) = &mut *self.by_arrival.lock();
+        if open.len() >= self.limit {
+            Self::evict(open)?;
         }
         let activity = Arc::new(Activity {
             peer,
             served: AtomicUsize::new(0),
+            unanswered: AtomicUsize::new(0),
+            has_asked: AtomicBool::new(false),
+            is_clogged: AtomicBool::new(false),
             progressed: Mutex::new(Instant::now()),
             evicted: Notify::new(),
         });
-        open.insert(id, activity.clone());
-        Some(activity)
+        *last_id += 1;
+        open.insert(*last_id, activity.clone());
+        Some((*last_id, activity))
     }
 }
 
 /// Serves connections until the future is dropped. `graceful` can close those that are open then.
 pub async fn accept(
-    app: Arc<App>,
+    app: &Arc<App>,
     router: Router,
-    listener: TcpListener,
+    (listener, protocol): (TcpListener, Protocol),
     graceful: &GracefulShutdown,
 ) {
-    let open = Arc::new(Open::default());
-    for id in 0.. {
+    while let Ok(descriptor) = app.connections.descriptors.clone().acquire_owned().await {
         let (socket, peer) = match listener.accept().await {
             Ok(accepted) => accepted,
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
+                Connections::evict(&mut app.connections.by_arrival.lock().1);
                 sleep(ACCEPT_PAUSE).await;
                 continue;
             }
         };
-        let Some(activity) = open.admit(id, peer, app.options.max_connections) else {
+        let Some((id, activity)) = app.connections.admit(peer) else {
             app.metrics.dropped_connections.inc();
             continue;
         };
-        let (app, open) = (app.clone(), open.clone());
+        let (app, router, closing) = (app.clone(), router.clone(), graceful.watcher());
         let socket = Watched { socket, activity: activity.clone(), moved: 0 };
-        let client = Client { router: router.clone(), activity, closing: graceful.watcher() };
+        let client = Client { router, protocol, activity: activity.clone(), closing };
         tokio::spawn(async move {
             app.metrics.connections.inc();
-            let activity = client.activity.clone();
             tokio::select! {
                 biased;
                 outcome = client.negotiate(&app, socket) => if let Err(error) = outcome {
                     tracing::debug!(%peer, %error, "a connection failed");
                 },
-                () = activity.stalls_for(app.options.stall_timeout) => {
+                () = activity.times_out(&app.options) => {
                     app.metrics.dropped_connections.inc();
                 }
                 () = activity.evicted.notified() => {
                     app.metrics.dropped_connections.inc();
                 }
             }
-            open.0.lock().remove(&id);
+            app.connections.by_arrival.lock().1.remove(&id);
             app.metrics.connections.dec();
+            drop(descriptor);
         });
     }
 }
 
 struct Client {
     router: Router,
+    protocol: Protocol,
     activity: Arc<Activity>,
     closing: Watcher,
 }
 
 impl Client {
     async fn negotiate(self, app: &App, socket: Watched) -> Result<(), BoxError> {
+        const HTTP2: &[u8] = b"h2";
         socket.socket.set_nodelay(true)?;
-        let tls = app.settings.load().security.tls_config();
-        let Some(tls) = tls else { return self.serve(socket, false).await };
+        let (tls, is_grpc) =
+            (app.settings.load().security.tls_config(), self.protocol == Protocol::Grpc);
+        let Some(mut tls) = tls else { return self.serve(socket, is_grpc).await };
+        if is_grpc {
+            Arc::make_mut(&mut tls).alpn_protocols = vec![HTTP2.into()];
+        }
         let stream = Box::pin(TlsAcceptor::from(tls).accept(socket)).await?;
-        let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+        let is_http2 = is_grpc || stream.get_ref().1.alpn_protocol() == Some(HTTP2);
         Box::pin(self.serve(stream, is_http2)).await
     }
 
@@ -170,10 +237,11 @@ impl Client {
         stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
         is_http2: bool,
     ) -> Result<(), BoxError> {
-        let Self { router, activity, closing } = self;
+        let Self { router, activity, closing, .. } = self;
         let service = service_fn(move |mut request: hyper::Request<Incoming>| {
+            let unanswered = Unanswered::new(activity.clone());
             request.extensions_mut().insert(activity.clone());
-            router.clone().oneshot(request)
+            router.clone().oneshot(request).inspect(|_| drop(unanswered))
         });
         let mut builder = Builder::new(TokioExecutor::new());
         builder.http1().max_buf_size(BUFFER_BYTES).header_read_timeout(None);
@@ -200,6 +268,11 @@ impl Watched {
         }
         bytes
     }
+
+    fn count_sent(&mut self, sent: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+        self.activity.is_clogged.store(sent.is_pending(), Relaxed);
+        sent.map_ok(|sent| self.count(sent))
+    }
 }
 
 impl AsyncRead for Watched {
@@ -221,7 +294,8 @@ impl AsyncWrite for Watched {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.socket).poll_write(context, bytes).map_ok(|sent| self.count(sent))
+        let sent = Pin::new(&mut self.socket).poll_write(context, bytes);
+        self.count_sent(sent)
     }
 
     fn poll_write_vectored(
@@ -230,7 +304,7 @@ impl AsyncWrite for Watched {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let sent = Pin::new(&mut self.socket).poll_write_vectored(context, slices);
-        sent.map_ok(|sent| self.count(sent))
+        self.count_sent(sent)
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -109,7 +109,7 @@ async fn admit(
         // Whoever is known, in any role, learns that the path is wrong.
         return match identify(settings, route.access, &parts).await {
             Err(error) if error.kind != ErrorKind::Forbidden => Err(error),
-            _ => status::not_found(),
+            _ => Err(no_such_path()),
         };
     }
     let identity = identify(settings, route.access, &parts).await?;
@@ -137,7 +137,6 @@ async fn admit(
 }
 
 /// Checks the credentials and reads the tenants of a request that has no parameters.
-#[allow(dead_code)]
 pub(super) async fn open(
     app: &Arc<App>,
     access: Access,
@@ -183,6 +182,10 @@ fn make_call(
         return Err(ApiError::bad_data("a write can name only one tenant"));
     }
     Call::new(app.clone(), caller, (headers, params), activity)
+}
+
+fn no_such_path() -> ApiError {
+    ErrorKind::NotFound.because("no such path")
 }
 
 fn list_methods(route: Route, asked: &Method) -> Response {
@@ -238,7 +241,7 @@ async fn dispatch(handler: Handler, call: Call) -> Reply {
             };
             run(call, lane, timeout, handle).await
         }
-        Handler::Unknown => status::not_found(),
+        Handler::Unknown => Err(no_such_path()),
     }
 }
 

@@ -1,5 +1,6 @@
 //! What the operating system says about this process.
 
+use rustix::process::{Resource, getrlimit};
 use sysinfo::{Process, ProcessRefreshKind, ProcessesToUpdate, System};
 
 /// The bytes that this process may use: the machine's memory, or its cgroup's limit if lower.
@@ -16,4 +17,10 @@ pub fn this_process<T>(read: impl FnOnce(&Process) -> T) -> Option<T> {
     let wanted = ProcessRefreshKind::nothing().without_tasks().with_memory().with_cpu();
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), false, wanted);
     system.process(id).map(read)
+}
+
+/// At most half of the files that the process may open, so that the store never runs out of them.
+pub fn connections_within_file_limit(wanted: usize) -> usize {
+    let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    wanted.min((files / 2).try_into().unwrap_or(usize::MAX)).max(1)
 }

@@ -31,6 +31,7 @@ pub struct Metrics {
     durations: Family<Label, Histogram>,
     pub connections: Gauge,
     pub dropped_connections: Counter,
+    pub unfederated: Counter,
     pub reload_succeeded: Gauge,
     pub reloaded_at: Gauge,
 }
@@ -58,6 +59,11 @@ impl Metrics {
                 to,
                 "http_dropped_connections",
                 "Connections closed for being idle or stalled, or at the limit",
+            ),
+            unfederated: add(
+                to,
+                "federation_skipped_histograms",
+                "Native histograms that /federate left out, because text was asked for",
             ),
             reload_succeeded: add(to, "config_last_reload_successful", "1 if it was"),
             reloaded_at: add(
@@ -113,4 +119,27 @@ pub fn sample(app: &App, engine: Option<&Engine>) -> Registry {
         registry.register(name, "The time of the oldest sample", ConstGauge::new(oldest));
     }
     registry
+}
+
+/// OpenMetrics as the older text format, in which a family is named like its samples.
+pub fn as_classic_text(openmetrics: &str) -> String {
+    let mut text = String::with_capacity(openmetrics.len());
+    let mut help = "";
+    for line in openmetrics.lines() {
+        match Vec::from_iter(line.splitn(4, ' '))[..] {
+            ["#", "HELP", _, own] => help = own,
+            ["#", "TYPE", name, kind] => {
+                let (suffix, kind) = match kind {
+                    "counter" => ("_total", kind),
+                    "info" => ("_info", "gauge"),
+                    "unknown" => ("", "untyped"),
+                    _ => ("", kind),
+                };
+                text += &format!("# HELP {name}{suffix} {help}\n# TYPE {name}{suffix} {kind}\n");
+            }
+            ["#", ..] => {}
+            _ => text.extend([line, "\n"]),
+        }
+    }
+    text
 }

@@ -3,6 +3,7 @@
 //! A request comes in through `connection`, passes the `gate` that guards each of the `routes`,
 //! waits in one of the engine's lanes, and is answered by one of the `handlers` with a `reply`.
 
+mod accept;
 mod app;
 mod body;
 mod caller;
@@ -11,9 +12,6 @@ mod error;
 mod gate;
 pub mod grpc;
 mod handlers;
-mod lanes {
-    pub use crate::engine::Lane;
-}
 mod machine;
 mod metrics;
 mod options;
@@ -25,7 +23,7 @@ mod security;
 mod server;
 
 pub use caller::TenantHeader;
-pub use machine::usable_memory;
+pub use machine::{connections_within_file_limit, usable_memory};
 pub use options::{ExternalUrl, RoutePrefix, Settings, WebOptions};
 pub use params::{parse_span, parse_time};
 pub use routes::{Access, Route, routes};

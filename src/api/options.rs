@@ -27,8 +27,10 @@ pub struct WebOptions {
     pub external_url: Option<ExternalUrl>,
     pub route_prefix: RoutePrefix,
     pub max_connections: usize,
-    /// A client that keeps the server waiting for this long is disconnected.
+    /// A client that stalls for this long within a request or a reply is disconnected.
     pub stall_timeout: Duration,
+    /// So is one that asks nothing more for this long.
+    pub idle_timeout: Duration,
     /// The bodies of all unanswered writes together, as they were sent.
     pub max_bytes_in_flight: usize,
     pub max_concurrency: usize,
@@ -51,6 +53,7 @@ impl Default for WebOptions {
             route_prefix: RoutePrefix::default(),
             max_connections: 4096,
             stall_timeout: Duration::from_secs(60),
+            idle_timeout: Duration::from_secs(300),
             max_bytes_in_flight: 256 << 20,
             max_concurrency: 20,
             max_steps: 11_000,

@@ -4,7 +4,7 @@ use axum::http::Method;
 
 use super::Role;
 use super::app::Call;
-use super::handlers::{admin, federate, lookup, profile, query, read, status, usage, write};
+use super::handlers::{admin, federate, lookup, profile, query, read, rules, status, usage, write};
 use super::page::{ASSETS, Asset};
 use super::reply::Reply;
 use crate::engine::Lane;
@@ -80,11 +80,13 @@ pub fn routes() -> impl Iterator<Item = Route> {
         read("/metrics", GET, Chore(status::metrics)),
         read("/api/v1/status/buildinfo", GET, Immediate(status::build)),
         read("/api/v1/status/runtimeinfo", GET, Immediate(status::runtime)),
-        read("/api/v1/status/config", GET, Immediate(status::config)),
+        read("/api/v1/status/config", GET, Chore(status::config)),
         read("/api/v1/status/flags", GET, Immediate(status::flags)),
-        read("/api/v1/rules", GET, Immediate(status::rules)),
-        read("/api/v1/alerts", GET, Immediate(status::alerts)),
-        read("/api/v1/alertmanagers", GET, Immediate(status::alertmanagers)),
+        read("/api/v1/rules", GET, Queued(Status, rules::rules)),
+        read("/api/v1/alerts", GET, Queued(Status, rules::alerts)),
+        read("/api/v1/alertmanagers", GET, Queued(Status, rules::alertmanagers)),
+        write("/api/v1/rules/backfill", POST, Queued(Heavy, rules::backfill)),
+        read("/graph", GET, Immediate(rules::graph)),
         read("/api/v1/targets", GET, Immediate(status::targets)),
         admin("/api/v1/admin/tsdb/delete_series", POST_OR_PUT, Queued(Admin, admin::delete)),
         admin("/api/v1/admin/tsdb/clean_tombstones", POST_OR_PUT, Queued(Admin, admin::clean)),

@@ -15,9 +15,12 @@ use tokio::time::timeout;
 
 use super::app::App;
 use super::body::Room;
+use super::connection::{self, Connections, Protocol};
 use super::metrics::Metrics;
-use super::{Settings, WebOptions, connection, gate};
+use super::options::is_loopback;
+use super::{Settings, WebOptions, connections_within_file_limit, gate, grpc};
 use crate::engine::{Engine, STACK_BYTES, cores, start_thread_pools};
+use crate::rules::Ruler;
 
 /// How long running requests may take to finish before they are cancelled. With the next, it stays
 /// below the 10 s after which container runtimes kill a process.
@@ -47,6 +50,7 @@ pub enum ServeError {
 pub struct Server {
     app: Arc<App>,
     address: SocketAddr,
+    grpc_address: Option<SocketAddr>,
     stop: oneshot::Sender<()>,
     accepting: JoinHandle<()>,
     runtime: Runtime,
@@ -70,25 +74,31 @@ impl Server {
             .enable_all()
             .build()
             .map_err(ServeError::Threads)?;
-        let (listener, address) = runtime
-            .block_on(async { listen(options.address) })
-            .map_err(|cause| ServeError::Listen { address: options.address, cause })?;
-        let metrics = Metrics::new();
+        let listen_at = |address| {
+            let listening = runtime.block_on(async { listen(address) });
+            listening.map_err(|cause| ServeError::Listen { address, cause })
+        };
+        let (http, address) = listen_at(options.address)?;
+        let (grpc, grpc_address) = options.grpc_address.map(listen_at).transpose()?.unzip();
+        let (metrics, ruler) = (Metrics::new(), Ruler::default());
+        ruler.register_metrics(&mut metrics.registry.write());
         let app = Arc::new(App {
             settings: ArcSwap::from_pointee(settings),
             engine: Arc::default(),
             abort: Notify::new(),
+            connections: Connections::new(connections_within_file_limit(options.max_connections)),
             reloader: OnceLock::new(),
             chores: Semaphore::new(cores().max(4)),
             room_for_writes: Room::new(options.max_bytes_in_flight),
             room_for_forms: Room::new(FORM_BYTES_IN_FLIGHT),
             started: jiff::Timestamp::now(),
+            ruler,
             metrics,
             options,
         });
         let (stop, stopped) = oneshot::channel();
-        let accepting = runtime.spawn(accept_until(stopped, app.clone(), listener));
-        Ok(Self { app, address, stop, accepting, runtime })
+        let accepting = runtime.spawn(accept_until(stopped, app.clone(), http, grpc));
+        Ok(Self { app, address, grpc_address, stop, accepting, runtime })
     }
 
     pub fn serve(&self, engine: Arc<Engine>) {
@@ -102,8 +112,17 @@ impl Server {
         self.app.reloader.get_or_init(|| Arc::new(reload));
     }
 
+    /// Whose rules and alerts the API shows.
+    pub fn ruler(&self) -> &Ruler {
+        &self.app.ruler
+    }
+
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    pub fn grpc_address(&self) -> Option<SocketAddr> {
+        self.grpc_address
     }
 
     /// Such as `http://127.0.0.1:9490`, with the route prefix if there is one.
@@ -152,10 +171,12 @@ impl Server {
 }
 
 fn require_protection(options: &WebOptions, settings: &Settings) -> Result<(), ServeError> {
-    if options.is_loopback() || options.allow_anonymous || settings.security.needs_credentials() {
-        Ok(())
-    } else {
-        Err(ServeError::Unprotected(options.address))
+    let mut addresses = std::iter::once(options.address).chain(options.grpc_address);
+    match addresses.find(|&address| !is_loopback(address)) {
+        Some(exposed) if !options.allow_anonymous && !settings.security.needs_credentials() => {
+            Err(ServeError::Unprotected(exposed))
+        }
+        _ => Ok(()),
     }
 }
 
@@ -167,10 +188,23 @@ fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
     Ok((socket.listen(BACKLOG)?, bound))
 }
 
-async fn accept_until(stopped: oneshot::Receiver<()>, app: Arc<App>, listener: TcpListener) {
-    let (router, graceful) = (gate::router(&app), GracefulShutdown::new());
+async fn accept_until(
+    stopped: oneshot::Receiver<()>,
+    app: Arc<App>,
+    http: TcpListener,
+    grpc: Option<TcpListener>,
+) {
+    let graceful = GracefulShutdown::new();
+    let accept = |router, listener| connection::accept(&app, router, listener, &graceful);
+    let accept_grpc = async {
+        match grpc {
+            Some(grpc) => accept(grpc::router(&app), (grpc, Protocol::Grpc)).await,
+            None => std::future::pending().await,
+        }
+    };
     tokio::select! {
-        () = connection::accept(app, router, listener, &graceful) => {}
+        () = accept(gate::router(&app), (http, Protocol::Http)) => {}
+        () = accept_grpc => {}
         _ = stopped => {}
     }
     if timeout(FAREWELL_TIME, graceful.shutdown()).await.is_err() {
@@ -201,6 +235,8 @@ mod tests {
         for address in ["0.0.0.0:1", "[::]:1", "192.0.2.1:1"] {
             assert!(require_protection(&at(address), &open).is_err());
             assert!(require_protection(&at(address), &guarded).is_ok());
+            let grpc = WebOptions { grpc_address: address.parse().ok(), ..at("127.0.0.1:1") };
+            assert!(require_protection(&grpc, &open).is_err());
             let anonymous = WebOptions { allow_anonymous: true, ..at(address) };
             assert!(require_protection(&anonymous, &open).is_ok());
         }

@@ -4,8 +4,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::{ApiError, Held, View};
-use crate::model::TimeRange;
 use crate::model::{Exemplar, Labels, METRIC_NAME, Matcher, Metadata, Reservation, Restriction};
+use crate::model::{Millis, TimeRange};
 use crate::store::{Estimate, Selection, TableLabel};
 
 /// What a family's series may add to its name.
@@ -116,6 +116,21 @@ impl View {
             }
             Ok(families)
         })
+    }
+
+    /// How often the caller's targets are scraped, to the second, if their `up` tells.
+    pub fn scrape_interval(&self) -> Result<Option<Millis>, ApiError> {
+        const TARGETS: usize = 15;
+        let range = TimeRange::window(Millis::now(), Millis::minutes(10));
+        let up = self.narrow(&[vec![Matcher::equal(METRIC_NAME, "up")]])?;
+        let selection = self.engine.store().select_any(&up, range)?;
+        let (mut gaps, mut reader) = (Vec::new(), selection.reader());
+        for row in (0..selection.len()).step_by(selection.len().div_ceil(TARGETS).max(1)) {
+            let newest = reader.read(row, range)?.times.last_chunk().copied();
+            gaps.extend(newest.map(|[before, last]| (last - before).as_seconds().round() as i64));
+        }
+        gaps.sort_unstable();
+        Ok(gaps.get(gaps.len() / 2).map(|&seconds| Millis::seconds(seconds.max(1))))
     }
 
     /// The sorted names of the caller's series that these selectors, in JSON, accept.

@@ -32,14 +32,15 @@ pub use lanes::{spawn_giving_way, start_thread_pools};
 pub use ledger::{ActiveQuery, Cost, TopQuery};
 pub use loans::Loan;
 pub use query::*;
+pub use ship::CloseError;
 pub use tenants::{TENANT_LABEL, TenantName, TenantsConfig};
 pub use view::{Caller, Client, Held, View};
 
-use crate::bucket::{Bucket, BucketOptions};
+use crate::bucket::{Bucket, BucketError, BucketOptions};
 use crate::grid::{GridOptions, GridSettings, Grids};
 use crate::ingest::{IngestOptions, Ingester};
 use crate::model::{Budget, Cancel, MemorySetting, Restriction};
-use crate::store::{CommitError, DiskError, OpenError, Store, StoreOptions};
+use crate::store::{DiskError, OpenError, Store, StoreOptions};
 use background::Worker;
 use builder::Builder;
 use follow::Follower;
@@ -176,6 +177,11 @@ impl Engine {
         self.shipper.as_ref().map_or(Ok(()), Shipper::ship)
     }
 
+    /// Fails once another server has taken over this one's bucket.
+    pub fn check_writer(&self) -> Result<(), BucketError> {
+        self.shipper.as_ref().map_or(Ok(()), Shipper::check_writer)
+    }
+
     pub fn register_metrics(&self, registry: &mut Registry) {
         self.store().register_metrics(registry);
         self.ingester.register_metrics(registry);
@@ -189,7 +195,7 @@ impl Engine {
     }
 
     /// Stops background work and leaves the folder quick to open.
-    pub fn close(&self) -> Result<(), CommitError> {
+    pub fn close(&self) -> Result<(), CloseError> {
         self.follower.stop();
         self.queried.stop();
         drop(self.tender.lock().take());
@@ -200,9 +206,6 @@ impl Engine {
             self.grids().settle(self.store(), &Cancel::default().within(CLOSING_PANES));
         }
         self.grids().trim(self.store());
-        if let Some(Err(error)) = self.shipper.as_ref().map(Shipper::finish) {
-            tracing::error!(%error, "the newest blocks are on local disk alone until the next start");
-        }
-        Ok(())
+        self.shipper.as_ref().map_or(Ok(()), Shipper::finish)
     }
 }

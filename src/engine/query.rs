@@ -242,7 +242,9 @@ impl Querier {
         let confidence = query.confidence.unwrap_or(Target::default().confidence);
         let scans = lowered.dag.iter().filter(|(_, node)| node.selectors().is_some()).count();
         check_breadth(scans, &query.restriction).map_err(ParseError::of_execution)?;
-        let dag = lowered.dag.restricted(&query.restriction);
+        // Matchers on external labels are taken out, which those of the restriction must not be.
+        let dag =
+            lowered.dag.with_external_labels(&query.external_labels).restricted(&query.restriction);
         Ok((dag, Target { accuracy, confidence, summaries: query.summaries }))
     }
 

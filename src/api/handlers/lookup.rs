@@ -7,12 +7,9 @@ use crate::api::app::Call;
 use crate::api::error::ApiError;
 use crate::api::reply::{Document, JSON, Notes, Reply, Rows, SUCCESS, SeriesList};
 use crate::api::reply::{push_json, push_labels, push_quoted_float, push_time};
-use crate::engine::{Engine, Held, Lane};
-use crate::model::{Cancel, Exemplar, Labels, Matcher, Reservation, TimeRange};
+use crate::engine::{Held, Lane};
+use crate::model::{Cancel, Exemplar, Labels};
 use crate::promql;
-
-/// What a series' labels are taken to need before they are read.
-const SERIES_BYTES: usize = 256;
 
 pub fn label_names(call: &Call, _: &Cancel) -> Reply {
     let (limit, range) = (call.params.limit()?, call.params.range()?);
@@ -82,18 +79,6 @@ pub fn series(call: &Call, _: &Cancel) -> Reply {
     let mut notes = Notes::default();
     series.finish(notes.limit(series.count(), limit));
     list_document(series, &notes).send(call, Lane::Lookup)
-}
-
-/// Holds the memory for the labels of what `selectors` may find.
-pub fn reserve_for_series(
-    engine: &Engine,
-    selectors: &[Vec<Matcher>],
-    range: TimeRange,
-    limit: Option<usize>,
-) -> Result<Reservation, ApiError> {
-    let found = selectors.iter().map(|selector| engine.store().estimate(selector, range).series);
-    let count = (found.sum::<u64>() as usize).min(limit.unwrap_or(usize::MAX));
-    Ok(engine.budget().reserve(count.saturating_mul(SERIES_BYTES))?)
 }
 
 fn list_document<R>(rows: R, notes: &Notes) -> Document<R> {

@@ -6,6 +6,7 @@ pub mod lookup;
 pub mod profile;
 pub mod query;
 pub mod read;
+pub mod rules;
 pub mod status;
 pub mod usage;
 pub mod write;

@@ -10,10 +10,12 @@ use crate::api::error::ApiError;
 use crate::api::params::{parse_span, parse_time, parse_timeout, steps_between};
 use crate::api::reply::{Notes, Reply, query_document};
 use crate::engine::{Answer, Course, Query};
+use crate::exec::Value;
 use crate::model::{Cancel, Millis};
 use crate::promql;
 
 const FROM_ALERT: HeaderName = HeaderName::from_static("fromalert");
+const TOTAL_COUNT: HeaderName = HeaderName::from_static("x-total-count");
 
 pub async fn answer(call: Call, is_range: bool) -> Reply {
     let (limit, query) = (call.params.limit()?, read_query(&call, is_range)?);
@@ -21,7 +23,16 @@ pub async fn answer(call: Call, is_range: bool) -> Reply {
     let reply = move |Answer { value, warnings, infos, samples_read, accuracy, course }| {
         let stats = call.params.get("stats").map(|_| stats(course, samples_read));
         let notes = Notes { warnings, infos, accuracy };
-        query_document(value, steps, limit, stats, notes).send(&call, course.lane)
+        let found = match &value {
+            Value::Vector(table) | Value::Matrix(table) => table.len(),
+            Value::Scalar(..) | Value::Text(..) => 1,
+        };
+        let document = query_document(value, steps, limit, stats, notes);
+        let mut response = document.send(&call, course.lane)?;
+        if limit.is_some_and(|limit| limit < found) {
+            response.headers_mut().insert(TOTAL_COUNT, found.into());
+        }
+        Ok(response)
     };
     view.query(query, timeout, reply).await
 }

@@ -9,24 +9,31 @@ use serde_json::json;
 
 use crate::api::app::Call;
 use crate::api::error::{ApiError, ErrorKind};
+use crate::api::metrics::{as_classic_text, sample};
 use crate::api::page::{self, Asset};
 use crate::api::reply::Reply;
-use crate::engine::cores;
-use crate::model::Cancel;
+use crate::engine::{View, cores};
+use crate::model::{Cancel, Millis};
+use crate::promql::format_duration;
 
 /// The release whose API this one follows. Clients choose their requests by it.
 const PROMETHEUS_VERSION: &str = "3.14.0";
 const MAX_RANKING: usize = 10_000;
+/// Stands for no retention, since clients such as Kiali need a duration.
+const FOR_EVER: &str = "100y";
+/// Prometheus's default.
+const USUAL_SCRAPE_INTERVAL: Millis = Millis::minutes(1);
 
 pub fn healthy(_: &Call) -> Reply {
     Ok("promgrid is healthy.\n".into_response())
 }
 
 pub fn ready(call: &Call) -> Reply {
-    call.engine().map(|_| "promgrid is ready.\n".into_response())
+    call.engine()?.check_writer().map_err(|cause| ErrorKind::Unavailable.because(cause))?;
+    Ok("promgrid is ready.\n".into_response())
 }
 
-pub fn not_found() -> Reply {
+pub fn not_found(_: &Call) -> Reply {
     Err(ErrorKind::NotFound.because("no such path"))
 }
 
@@ -48,13 +55,19 @@ pub fn to_page(call: &Call) -> Reply {
 }
 
 pub fn metrics(call: &Call) -> Reply {
-    const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    const OPENMETRICS: &str = "application/openmetrics-text";
     let mut text = String::new();
     let engine = call.engine_if_ready()?;
-    let sampled = crate::api::metrics::sample(&call.app, engine);
+    let sampled = sample(&call.app, engine);
     encode_registry(&mut text, &sampled).map_err(ApiError::internal)?;
     encode(&mut text, &call.app.metrics.registry.read()).map_err(ApiError::internal)?;
-    call.reply_as(HeaderValue::from_static(OPENMETRICS), text.into(), None)
+    let wanted =
+        call.accepted().into_iter().find(|own| own.is(OPENMETRICS) || own.is("text/plain"));
+    let (content_type, text) = match wanted.is_some_and(|own| own.is(OPENMETRICS)) {
+        true => ("application/openmetrics-text; version=1.0.0; charset=utf-8", text),
+        false => ("text/plain; version=0.0.4; charset=utf-8", as_classic_text(&text)),
+    };
+    call.reply_as(HeaderValue::from_static(content_type), text.into(), None)
 }
 
 pub fn grids(call: &Call, _: &Cancel) -> Reply {
@@ -75,9 +88,12 @@ pub fn build(call: &Call) -> Reply {
 
 pub fn runtime(call: &Call) -> Reply {
     let (app, metrics) = (&call.app, &call.app.metrics);
-    let limits = ["storage.tsdb.retention.time", "storage.tsdb.retention.size"];
-    let retention = limits.iter().filter_map(|name| app.options.flags.get(*name));
-    let retention = Vec::from_iter(retention.map(String::as_str).filter(|limit| !limit.is_empty()));
+    // As in Prometheus, a limit of zero is none.
+    let limit =
+        |name| app.options.flags.get(name).filter(|text| text.contains(|c| matches!(c, '1'..='9')));
+    let time = limit("storage.tsdb.retention.time").map_or(FOR_EVER, String::as_str);
+    let retention = limit("storage.tsdb.retention.size")
+        .map_or_else(|| time.into(), |size| format!("{time} or {size}"));
     let reloaded = Timestamp::from_second(metrics.reloaded_at.get()).map_err(ApiError::internal)?;
     call.reply(&json!({
         "startTime": app.started.to_string(),
@@ -86,7 +102,7 @@ pub fn runtime(call: &Call) -> Reply {
         "serverTime": Timestamp::now().to_string(),
         "reloadConfigSuccess": metrics.reload_succeeded.get() == 1,
         "lastConfigTime": reloaded.to_string(),
-        "storageRetention": retention.join(" or "),
+        "storageRetention": retention,
         "corruptionCount": 0,
         "goroutineCount": 0,
         "GOMAXPROCS": cores(),
@@ -96,10 +112,14 @@ pub fn runtime(call: &Call) -> Reply {
     }))
 }
 
-/// Only the external labels, by which a Thanos sidecar tells servers apart. JSON is YAML.
+/// The external labels, by which a Thanos sidecar tells servers apart, and the scrape interval, by
+/// which Kiali chooses its rates' windows. JSON is YAML.
 pub fn config(call: &Call) -> Reply {
     let labels = json!(call.app.settings.load().external_labels);
-    call.reply(&json!({ "yaml": format!("global:\n  external_labels: {labels}\n") }))
+    let interval = call.view().ok().map(View::scrape_interval).transpose()?.flatten();
+    let interval = format_duration(interval.unwrap_or(USUAL_SCRAPE_INTERVAL));
+    let yaml = format!("global:\n  scrape_interval: {interval}\n  external_labels: {labels}\n");
+    call.reply(&json!({ "yaml": yaml }))
 }
 
 pub fn flags(call: &Call) -> Reply {
@@ -134,20 +154,7 @@ pub fn cardinality(call: &Call, _: &Cancel) -> Reply {
     }))
 }
 
-// promgrid neither scrapes nor evaluates rules, but clients ask.
-
-pub fn rules(call: &Call) -> Reply {
-    call.reply(&json!({ "groups": [] }))
-}
-
-pub fn alerts(call: &Call) -> Reply {
-    call.reply(&json!({ "alerts": [] }))
-}
-
-pub fn alertmanagers(call: &Call) -> Reply {
-    call.reply(&json!({ "activeAlertmanagers": [], "droppedAlertmanagers": [] }))
-}
-
+/// promgrid does not scrape, but clients ask.
 pub fn targets(call: &Call) -> Reply {
     call.reply(&json!({ "activeTargets": [], "droppedTargets": [], "droppedTargetCounts": {} }))
 }

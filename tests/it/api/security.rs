@@ -57,6 +57,7 @@ fn every_route_but_the_two_probes_needs_its_role() {
         let role = match route.path {
             "/-/healthy" | "/-/ready" => None,
             "/api/v1/write" | "/api/v1/otlp/v1/metrics" | "/v1/metrics" => Some(Role::Write),
+            "/api/v1/rules/backfill" => Some(Role::Write),
             "/-/reload" => Some(Role::Admin),
             path if path.contains("/admin/") => Some(Role::Admin),
             _ => Some(Role::Read),
