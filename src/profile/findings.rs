@@ -1,14 +1,18 @@
-//! The groups that stand out from the total.
+//! The groups that stand out from the rest.
 
 use serde::Serialize;
 
-use super::report::{Figures, Numbers, Statistics, Value};
+use super::report::{Figures, Statistics, Value};
+use super::rest::Standing;
+
+/// Two means that differ by less than this share may differ only by the order of their additions.
+const ROUNDING: f64 = 1e-12;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Thresholds {
-    /// The ratio of a group's median to the total's, either way.
+    /// The ratio of a group's median to the rest's, either way.
     pub scale_drift: f64,
-    /// Standard deviations between a group's mean and the total's.
+    /// Standard deviations between a group's mean and the rest's.
     pub outlier: f64,
     /// The share of a group that its most frequent value holds.
     pub concentration: f64,
@@ -44,37 +48,38 @@ impl Thresholds {
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub(super) enum Finding {
-    ScaleDrift { median: f64, total_median: f64, ratio: f64 },
-    Outlier { mean: f64, total_mean: f64, z_score: f64 },
+    ScaleDrift { median: f64, rest_median: f64, ratio: f64 },
+    Outlier { mean: f64, rest_mean: f64, z_score: f64 },
     Concentration { value: Value, share: f64 },
     Constant { value: Value, count: u64 },
 }
 
 impl Thresholds {
     /// What stands out about a group, in the order of the kinds.
-    pub(super) fn findings(self, group: &Figures, total: &Figures) -> [Option<Finding>; 4] {
-        let (drift, outlier) = match (&group.statistics, &total.statistics) {
-            (Statistics::Numbers(own), Statistics::Numbers(total)) => {
-                (scale_drift(own, total, self.scale_drift), outlier(own, total, self.outlier))
-            }
+    pub(super) fn findings(self, group: &Figures, rest: Standing) -> [Option<Finding>; 4] {
+        let (drift, outlier) = match &group.statistics {
+            Statistics::Numbers(own) if own.finite.count > 0.0 && rest.count > 0.0 => (
+                scale_drift(own.finite.median, rest.median, self.scale_drift),
+                outlier(own.finite.mean, rest, self.outlier),
+            ),
             _ => (None, None),
         };
         [drift, outlier, concentration(group, self.concentration), constant(group)]
     }
 }
 
-fn scale_drift(own: &Numbers, total: &Numbers, threshold: f64) -> Option<Finding> {
-    let (median, total_median) = (own.quantiles.median(), total.quantiles.median());
-    let ratio = median / total_median;
-    let drifts =
-        median > 0.0 && total_median > 0.0 && ratio.max(total_median / median) >= threshold;
-    drifts.then_some(Finding::ScaleDrift { median, total_median, ratio })
+fn scale_drift(median: f64, rest_median: f64, threshold: f64) -> Option<Finding> {
+    let ratio = median / rest_median;
+    let drifts = median > 0.0 && rest_median > 0.0 && ratio.max(rest_median / median) >= threshold;
+    drifts.then_some(Finding::ScaleDrift { median, rest_median, ratio })
 }
 
-fn outlier(own: &Numbers, total: &Numbers, threshold: f64) -> Option<Finding> {
-    let z_score = (own.mean - total.mean) / total.stddev;
-    let stands_out = total.stddev > 0.0 && z_score.abs() >= threshold;
-    stands_out.then_some(Finding::Outlier { mean: own.mean, total_mean: total.mean, z_score })
+/// If the rest is constant, any other mean is infinitely many deviations from it.
+fn outlier(mean: f64, rest: Standing, threshold: f64) -> Option<Finding> {
+    let distance = mean - rest.mean;
+    let z_score = distance / rest.variance.sqrt();
+    let stands_out = distance.abs() > ROUNDING * mean.abs() && z_score.abs() >= threshold;
+    stands_out.then_some(Finding::Outlier { mean, rest_mean: rest.mean, z_score })
 }
 
 /// The count is never too high, so the share is proven.

@@ -7,6 +7,7 @@
 mod findings;
 mod pass;
 mod report;
+mod rest;
 mod sketches;
 mod source;
 

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use rayon::prelude::*;
 
 use super::report::Figures;
+use super::rest::{Population, Standing};
 use super::sketches::Profile;
 use super::source::Source;
 use crate::exec::{ExecError, Groups, LabelTable};
@@ -28,6 +29,8 @@ pub(super) struct Layout {
 pub(super) struct Profiled {
     pub total: Figures,
     pub groups: Vec<OnceLock<Figures>>,
+    /// One for each group.
+    pub rests: Vec<Standing>,
     pub overflow: Figures,
     pub skipped_histograms: u64,
 }
@@ -37,6 +40,7 @@ pub(super) struct Profiled {
 struct Part {
     /// The total of the slots that it has finished.
     finished: Profile,
+    population: Population,
     /// The pool, and the slots that have series in other runs too.
     unfinished: Vec<(u32, Profile)>,
 }
@@ -66,9 +70,10 @@ impl Layout {
         let (order, sizes) = (self.slots.members().into_rows(), self.slots.sizes());
         let groups = Vec::from_iter((0..self.labels.len()).map(|_| OnceLock::new()));
         let texts = source.texts.as_ref();
-        let finish = |slot: u32, mut profile: Profile, total: &mut Profile| {
-            total.merge(&profile);
+        let finish = |slot: u32, mut profile: Profile, part: &mut Part| {
+            part.finished.merge(&profile);
             groups[slot as usize].get_or_init(|| profile.figures(texts));
+            part.population.add(slot, profile.into_finite());
         };
         let profile_run = |run: &[u32]| {
             let (mut part, mut add) = (Part::default(), source.reader());
@@ -82,7 +87,7 @@ impl Layout {
                 match (slot as usize) < groups.len()
                     && members.len() == sizes[slot as usize] as usize
                 {
-                    true => finish(slot, profile, &mut part.finished),
+                    true => finish(slot, profile, &mut part),
                     false => part.unfinished.push((slot, profile)),
                 }
             }
@@ -92,14 +97,21 @@ impl Layout {
         let parts: Vec<Part> =
             order.par_chunks(length).map(profile_run).collect::<Result<_, ExecError>>()?;
 
-        let Part { finished: mut total, mut unfinished } = Part::joined(parts);
-        let pool =
-            unfinished.pop_if(|(slot, _)| *slot as usize == groups.len()).unwrap_or_default().1;
-        unfinished.into_iter().for_each(|(slot, profile)| finish(slot, profile, &mut total));
+        let (mut all, pool_slot) = (Part::joined(parts), groups.len() as u32);
+        let mut pool = all.unfinished.pop_if(|(slot, _)| *slot == pool_slot).unwrap_or_default().1;
+        for (slot, profile) in std::mem::take(&mut all.unfinished) {
+            finish(slot, profile, &mut all);
+        }
+        let Part { finished: mut total, mut population, .. } = all;
         total.merge(&pool);
-        let overflow = if self.is_grouped { pool } else { Profile::default() }.figures(texts);
+        if !self.is_grouped {
+            pool = Profile::default();
+        }
+        let overflow = pool.figures(texts);
+        population.add(pool_slot, pool.into_finite());
+        let rests = population.rests(groups.iter().map(OnceLock::get), &overflow);
         let skipped_histograms = total.skipped_histograms;
-        Ok(Profiled { total: total.figures(texts), groups, overflow, skipped_histograms })
+        Ok(Profiled { total: total.figures(texts), groups, rests, overflow, skipped_histograms })
     }
 }
 
@@ -109,6 +121,7 @@ impl Part {
         let mut all = Self::default();
         for part in parts {
             all.finished.merge(&part.finished);
+            all.population.merge(part.population);
             for (slot, profile) in part.unfinished {
                 match all.unfinished.last_mut() {
                     Some((last, earlier)) if *last == slot => earlier.merge(&profile),

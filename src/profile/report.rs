@@ -5,6 +5,7 @@ use serde::{Serialize, Serializer};
 
 use super::Thresholds;
 use super::pass::{Layout, Profiled};
+use super::rest::Standing;
 use super::sketches::FREQUENT_SHOWN;
 use crate::exec::LabelTable;
 use crate::model::{Labels, Reservation};
@@ -20,7 +21,7 @@ pub(super) const QUANTILES: [(&str, f64); 7] = [
 ];
 
 pub(super) const BYTES_PER_GROUP: usize =
-    size_of::<Figures>() + FREQUENT_SHOWN * size_of::<Frequent>();
+    size_of::<Figures>() + size_of::<Standing>() + FREQUENT_SHOWN * size_of::<Frequent>();
 
 /// It holds its memory until it is dropped.
 pub struct Report {
@@ -60,6 +61,8 @@ pub(super) struct Numbers {
     pub quantiles: Quantiles,
     /// Zero while they are exact; after that none is proven.
     pub quantiles_error: Option<u8>,
+    #[serde(skip)]
+    pub finite: Standing,
 }
 
 /// One for each of [`QUANTILES`].
@@ -87,15 +90,6 @@ pub(super) struct Frequent {
 pub(super) enum Value {
     Number(f64),
     Text(Box<str>),
-}
-
-impl Quantiles {
-    pub fn median(&self) -> f64 {
-        self.0[const {
-            assert!(QUANTILES[2].1 == 0.5);
-            2
-        }]
-    }
 }
 
 impl Serialize for Quantiles {
@@ -128,13 +122,13 @@ impl Report {
 /// Labels and findings are worked out one group at a time, as they are written.
 impl Serialize for Report {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Profiled { total, groups, overflow, skipped_histograms } = &self.profiled;
+        let Profiled { total, groups, rests, overflow, skipped_histograms } = &self.profiled;
         let filled = groups.iter().enumerate().filter_map(|(group, figures)| {
             Some((group, figures.get().filter(|figures| figures.count > 0)?))
         });
         let groups = filled.clone().map(|(group, figures)| self.labelled(group, figures));
         let findings = filled.flat_map(|(group, figures)| {
-            let found = self.thresholds.findings(figures, total).into_iter().flatten();
+            let found = self.thresholds.findings(figures, rests[group]).into_iter().flatten();
             found.map(move |finding| self.labelled(group, finding))
         });
         let mut data = serializer.serialize_struct("Report", 6)?;

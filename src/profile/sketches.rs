@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::report::{Figures, Frequent, Numbers, QUANTILES, Quantiles, Statistics, Text, Value};
+use super::rest::Standing;
 use super::source::Texts;
 use crate::kernel::{Accumulator, Max, Mean, Min, Moments, Sum, reduce};
 use crate::model::{Samples, is_stale_marker};
@@ -23,8 +24,10 @@ pub(super) struct Profile {
     pub skipped_histograms: u64,
     distinct: Hll,
     frequent: MisraGries,
-    quantiles: TDigest,
-    accumulators: (Sum, Mean, Moments, Min, Max),
+    values: Distribution,
+    /// The finite ones among them, once that is not all.
+    finite: Option<Box<Distribution>>,
+    accumulators: (Sum, Min, Max),
     /// Of texts: their ranks, and their lengths in characters.
     spans: Option<[RangeInclusive<u32>; 2]>,
 }
@@ -37,8 +40,9 @@ impl Default for Profile {
             skipped_histograms: 0,
             distinct: Hll::new(DISTINCT_SIZE).expect("the size is in range"),
             frequent: MisraGries::new(FREQUENT_CAPACITY),
-            quantiles: TDigest::default(),
-            accumulators: (Sum::EMPTY, Mean::EMPTY, Moments::EMPTY, Min::EMPTY, Max::EMPTY),
+            values: Distribution::default(),
+            finite: None,
+            accumulators: (Sum::EMPTY, Min::EMPTY, Max::EMPTY),
             spans: None,
         }
     }
@@ -48,20 +52,18 @@ impl Profile {
     pub fn add_samples(&mut self, samples: &Samples) {
         self.skipped_histograms += samples.histograms.len() as u64;
         for values in samples.values.split(|&value| is_stale_marker(value)) {
-            self.accumulate(&(
-                reduce(values),
-                reduce(values),
-                reduce(values),
-                reduce(values),
-                reduce(values),
-            ));
+            self.accumulate(&(reduce(values), reduce(values), reduce(values)));
             // Most real series repeat their value for long stretches.
             for run in values.chunk_by(|a, b| a == b) {
                 let value = if run[0].is_nan() { f64::NAN } else { run[0] };
                 self.add_item(float_item(value), run.len());
                 self.not_finite += if value.is_finite() { 0 } else { run.len() as u64 };
             }
-            values.iter().for_each(|&value| self.quantiles.add(value));
+            if self.not_finite > 0 {
+                let finite = values.split(|value| !value.is_finite());
+                finite.for_each(|values| self.finite_apart().add(values));
+            }
+            self.values.add(values);
         }
     }
 
@@ -77,10 +79,21 @@ impl Profile {
         self.skipped_histograms += other.skipped_histograms;
         self.accumulate(&other.accumulators);
         other.spans.iter().for_each(|spans| self.widen(spans));
-        let merged = (self.distinct.merge(&other.distinct))
-            .and(self.frequent.merge(&other.frequent))
-            .and(self.quantiles.merge(&other.quantiles));
+        if self.not_finite > 0 {
+            self.finite_apart().merge(other.finite.as_deref().unwrap_or(&other.values));
+        }
+        self.values.merge(&other.values);
+        let merged = self.distinct.merge(&other.distinct).and(self.frequent.merge(&other.frequent));
         merged.expect("all profiles have sketches of one size");
+    }
+
+    /// Call this before the first value that is not finite is added to `values`.
+    fn finite_apart(&mut self) -> &mut Distribution {
+        self.finite.get_or_insert_with(|| Box::new(self.values.clone()))
+    }
+
+    pub fn into_finite(self) -> Distribution {
+        self.finite.map_or(self.values, |finite| *finite)
     }
 
     fn add_item(&mut self, item: u64, times: usize) {
@@ -89,13 +102,11 @@ impl Profile {
         self.frequent.add(item, times as f64);
     }
 
-    fn accumulate(&mut self, more: &(Sum, Mean, Moments, Min, Max)) {
-        let (sum, mean, moments, min, max) = &mut self.accumulators;
+    fn accumulate(&mut self, more: &(Sum, Min, Max)) {
+        let (sum, min, max) = &mut self.accumulators;
         sum.merge(&more.0);
-        mean.merge(&more.1);
-        moments.merge(&more.2);
-        min.merge(&more.3);
-        max.merge(&more.4);
+        min.merge(&more.1);
+        max.merge(&more.2);
     }
 
     fn widen(&mut self, more: &[RangeInclusive<u32>; 2]) {
@@ -140,7 +151,9 @@ impl Profile {
     }
 
     fn numbers(&mut self) -> Numbers {
-        let (sum, mean, moments, min, max) = self.accumulators;
+        let (sum, min, max) = self.accumulators;
+        let finite = self.finite.as_deref_mut().unwrap_or(&mut self.values).standing();
+        let Distribution { quantiles, mean, moments } = &mut self.values;
         let defined = |value: f64| if self.count == 0 { f64::NAN } else { value };
         Numbers {
             sum: if self.count == 0 { 0.0 } else { sum.value() },
@@ -149,9 +162,58 @@ impl Profile {
             min: defined(min.0),
             max: defined(max.0),
             not_finite: self.not_finite,
-            quantiles: Quantiles(QUANTILES.map(|(_, share)| self.quantiles.quantile(share))),
-            quantiles_error: self.quantiles.is_exact().then_some(0),
+            quantiles: Quantiles(QUANTILES.map(|(_, share)| quantiles.quantile(share))),
+            quantiles_error: quantiles.is_exact().then_some(0),
+            finite,
         }
+    }
+}
+
+/// The part of a profile that groups are compared by.
+#[derive(Clone)]
+pub(super) struct Distribution {
+    quantiles: TDigest,
+    mean: Mean,
+    moments: Moments,
+}
+
+impl Default for Distribution {
+    fn default() -> Self {
+        Self { quantiles: TDigest::default(), mean: Mean::EMPTY, moments: Moments::EMPTY }
+    }
+}
+
+impl Distribution {
+    fn add(&mut self, values: &[f64]) {
+        self.mean.merge(&reduce(values));
+        self.moments.merge(&reduce(values));
+        values.iter().for_each(|&value| self.quantiles.add(value));
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.mean.merge(&other.mean);
+        self.moments.merge(&other.moments);
+        self.quantiles
+            .merge(&other.quantiles)
+            .expect("no store holds too many values for a digest");
+    }
+
+    pub fn count(&self) -> u64 {
+        self.quantiles.count()
+    }
+
+    pub fn median(&mut self) -> f64 {
+        self.quantiles.quantile(0.5)
+    }
+
+    /// Counting from zero, and between two values if the rank is not whole.
+    pub fn at_rank(&mut self, rank: f64) -> f64 {
+        self.quantiles.quantile((rank / (self.count().max(2) - 1) as f64).clamp(0.0, 1.0))
+    }
+
+    fn standing(&mut self) -> Standing {
+        let (mean, variance) = (self.mean.value(), self.moments.variance());
+        Standing { count: self.count() as f64, mean, variance, median: self.median() }
     }
 }
 

@@ -9,11 +9,8 @@ use crate::model::{ABSENT, LabelColumn, TimeRange};
 use crate::store::{ReadError, Selection, Store};
 
 pub(super) struct Source {
-    /// Of each series, once.
     pub labels: LabelTable,
-    /// Each series' selection, and its row there.
-    places: Vec<(u32, u32)>,
-    selections: Vec<Arc<Selection>>,
+    selection: Arc<Selection>,
     range: TimeRange,
     /// The label that is profiled, if one is.
     pub texts: Option<Texts>,
@@ -21,33 +18,19 @@ pub(super) struct Source {
 
 impl Source {
     pub fn open(request: &Request, store: &Store) -> Result<Self, ReadError> {
-        let select = |matchers: &Vec<_>| store.select(matchers, request.range).map(Arc::new);
-        let selections = request.selectors.iter().map(select).collect::<Result<Vec<_>, _>>()?;
-        let (mut labels, mut places) = (LabelTable::default(), Vec::new());
-        for (index, selection) in (0..).zip(&selections) {
-            labels = labels.chain(&LabelTable::of_selection(selection.clone()));
-            places.extend((0..selection.len() as u32).map(|row| (index, row)));
-            if index > 0 {
-                let firsts = labels.groups().firsts();
-                places = firsts.iter().map(|&row| places[row as usize]).collect();
-                labels = labels.select(&firsts);
-            }
-        }
+        let selection = Arc::new(store.select_any(&request.selectors, request.range)?);
+        let labels = LabelTable::of_selection(selection.clone());
         let texts = request.label.as_ref().map(|name| Texts::new(labels.column(name)));
-        Ok(Self { labels, places, selections, range: request.range, texts })
+        Ok(Self { labels, selection, range: request.range, texts })
     }
 
     /// One thread's means of adding a series to a profile.
     pub fn reader(&self) -> impl FnMut(usize, &mut Profile) -> Result<(), ReadError> {
-        let mut readers =
-            Vec::from_iter(self.selections.iter().map(|selection| selection.reader()));
+        let mut reader = self.selection.reader();
         move |series, profile| {
-            let (selection, row) = self.places[series];
             match &self.texts {
                 Some(texts) => texts.add_to(profile, series),
-                None => {
-                    profile.add_samples(readers[selection as usize].read(row as usize, self.range)?)
-                }
+                None => profile.add_samples(reader.read(series, self.range)?),
             }
             Ok(())
         }

@@ -82,9 +82,7 @@ fn a_hundred_thousand_one_value_groups_take_under_30_mib() {
     assert!(peak_of_profile(100_000, 1) < 30.0);
 }
 
-/// A tenth of the groups in a tenth of the memory, unless `PROFILE_TEST_GROUPS` is set.
 #[test]
 fn ten_thousand_groups_of_600_values_take_under_80_mib() {
-    let groups = std::env::var("PROFILE_TEST_GROUPS").map_or(1000, |text| text.parse().unwrap());
-    assert!(peak_of_profile(groups, 600) < 80.0 * groups as f64 / 10_000.0);
+    assert!(peak_of_profile(10_000, 600) < 80.0);
 }

@@ -126,6 +126,53 @@ fn findings_hold_from_their_thresholds_on_and_come_in_a_stable_order() {
     assert_eq!(refusal.to_string(), "concentration must be above 0 and at most 1, but is 90");
 }
 
+/// Those of one kind, each as its group and the figure `name`.
+fn found(data: &Value, kind: &str, name: &str) -> Value {
+    let all = data["findings"].as_array().unwrap().iter();
+    let own = all.filter(|finding| finding["kind"] == kind);
+    own.map(|finding| json!([finding["labels"]["g"], finding[name]])).collect()
+}
+
+#[test]
+fn a_group_that_holds_most_values_is_not_compared_with_itself() {
+    let fixture = Fixture::new();
+    write(&fixture, "m{g=\"stable\"}", [0.05; 600]);
+    write(&fixture, "m{g=\"canary\"}", [5.0; 700]);
+    let data = profile(&fixture, &profile_request("m", &["g"]));
+    assert_eq!(
+        found(&data, "scale_drift", "rest_median"),
+        json!([["canary", 0.05], ["stable", 5.0]])
+    );
+}
+
+#[test]
+fn one_slow_node_of_eight_is_an_outlier_whatever_is_not_finite() {
+    let fixture = Fixture::new();
+    for node in 0..8 {
+        let scale = if node == 3 { 8.0 } else { 1.0 };
+        let odd = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY].into_iter().take(node % 4);
+        let values = [scale].into_iter().chain(odd).chain([3.0 * scale]);
+        write(&fixture, &format!("m{{g=\"{node}\"}}"), values);
+    }
+    // The rest is 1 and 3, as often each: a mean of 2 and a deviation of 1. Node 3's mean is 16.
+    let data = profile(&fixture, &profile_request("m", &["g"]));
+    assert_eq!(found(&data, "outlier", "z_score"), json!([["3", 14.0]]));
+}
+
+#[test]
+fn the_rest_holds_the_pooled_groups_and_loses_no_digits_to_a_huge_one() {
+    let fixture = Fixture::new();
+    write(&fixture, "m{g=\"a\"}", [1e18]);
+    (1..=100).for_each(|g| write(&fixture, &format!("m{{g=\"b{g}\"}}"), [f64::from(g)]));
+    write(&fixture, "m{g=\"c\"}", [50.5, 50.5]);
+    for max_groups in [1, 40, 200] {
+        let data = profile(&fixture, &Request { max_groups, ..profile_request("m", &["g"]) });
+        assert_eq!(found(&data, "scale_drift", "rest_median")[0], json!(["a", 50.5]));
+        let mean = found(&data, "outlier", "rest_mean")[0][1].as_f64().unwrap();
+        assert!((mean - 50.5).abs() < 1e-9, "{mean}");
+    }
+}
+
 #[test]
 fn what_is_undefined_or_not_finite_is_null() {
     let fixture = Fixture::new();
