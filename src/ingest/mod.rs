@@ -22,6 +22,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 
+pub use fault::Fault;
 pub use intake::{FloatSample, Points};
 pub use options::*;
 pub use outcome::*;

@@ -17,6 +17,14 @@ pub fn decode(message: &[u8], intake: &mut Intake<'_>) -> Result<(), Malformed> 
     intake.histogram(time, start, sent.sum, || from_wire(&sent))
 }
 
+impl TryFrom<&messages::Histogram> for Histogram {
+    type Error = Fault;
+
+    fn try_from(sent: &messages::Histogram) -> Result<Self, Fault> {
+        from_wire(sent)
+    }
+}
+
 fn from_wire(sent: &messages::Histogram) -> Result<Histogram, Fault> {
     let (count, integer) = match sent.count.unwrap_or(Count::Int(0)) {
         Count::Int(count) => (count as f64, true),
