@@ -25,10 +25,11 @@ pub struct Log {
     stretches: Vec<Stretch>,
 }
 
-/// The bytes of a file from where its last stretch ends.
+/// Bytes of a file, in the parts of one object.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Stretch {
     file: u64,
+    start: u64,
     end: u64,
     object: ObjectId,
     parts: u64,
@@ -45,8 +46,10 @@ pub struct GrowingFile {
 #[derive(Default)]
 pub struct Growth(Vec<(Stretch, Object)>);
 
-#[derive(Default)]
 pub struct LogWriter {
+    /// The newest file and its length, as this run found them. If earlier runs have uploaded more
+    /// than that, it has been lost here, and the file has gone on differently.
+    found: (u64, u64),
     /// The newest file so far. It is kept open, so that its end can be read after it is removed.
     newest: Option<(u64, File)>,
     /// The object that may be given more parts, with how many it has. A part that failed may still
@@ -83,10 +86,8 @@ impl Log {
 
     pub(super) fn add(&mut self, growth: &Growth) {
         for &(stretch, _) in growth.0.iter().filter(|(own, _)| own.file >= self.first_file) {
-            match self.stretches.iter_mut().find(|known| known.object == stretch.object) {
-                Some(known) => *known = stretch,
-                None => self.stretches.push(stretch),
-            }
+            self.stretches.retain(|known| known.file != stretch.file || known.end <= stretch.start);
+            self.stretches.push(stretch);
         }
     }
 }
@@ -98,6 +99,10 @@ impl Growth {
 }
 
 impl LogWriter {
+    pub fn new(found: (u64, u64)) -> Self {
+        Self { found, newest: None, open: None }
+    }
+
     /// Uploads what the bucket's `log` lacks of `files`, whose numbers rise.
     pub fn upload(
         &mut self,
@@ -123,28 +128,32 @@ impl LogWriter {
         log: &Log,
         &GrowingFile { number, ref file, length }: &GrowingFile,
     ) -> Result<Option<(Stretch, Object)>, BucketError> {
+        let epoch = lease.epoch()?;
         let last = log.stretches.iter().rfind(|stretch| stretch.file == number);
-        let start = last.map_or(0, |last| last.end);
-        if start >= length {
+        let last = last.filter(|last| last.object.epoch == epoch || (number, last.end) <= self.found);
+        let shipped = last.map_or(0, |last| last.end);
+        if shipped >= length {
             return Ok(None);
         }
-        let is_last = |open: &_| last.is_some_and(|last| (last.object, last.parts) == *open);
-        let (object, mut parts) = match self.open.take().filter(is_last) {
-            Some((id, parts)) => (lease.bucket.object(id), parts),
-            None => (lease.new_object()?, 0),
+        let open = self.open.take();
+        let (object, start, mut parts) = match last {
+            Some(last) if open == Some((last.object, last.parts)) => {
+                (lease.bucket.object(last.object), last.start, last.parts)
+            }
+            _ => (lease.new_object()?, shipped, 0),
         };
         let upload = |(range, part): &(std::ops::Range<u64>, u64)| {
             let mut bytes = vec![0; (range.end - range.start) as usize];
             file.read_exact_at(&mut bytes, range.start).map_err(unreadable)?;
             lease.put_part(&object, *part, bytes.into())
         };
-        let pieces = cut(start..length, PART_BYTES as u64).zip(parts..);
+        let pieces = cut(shipped..length, PART_BYTES as u64).zip(parts..);
         in_order(pieces, PARALLEL_PARTS, upload, |()| {
             parts += 1;
             Ok(())
         })?;
         self.open = Some((object.id(), parts));
-        Ok(Some((Stretch { file: number, end: length, object: object.id(), parts }, object)))
+        Ok(Some((Stretch { file: number, start, end: length, object: object.id(), parts }, object)))
     }
 }
 

@@ -42,7 +42,7 @@ pub struct RestoreArgs {
 #[derive(clap::Args)]
 struct Buckets {
     /// The server's configuration, for its `bucket`
-    #[arg(long = "config.file", value_name = "FILE")]
+    #[arg(long = "config.file", env = "PROMGRID_CONFIG_FILE", value_name = "FILE")]
     config_file: Option<PathBuf>,
     /// The S3 server of the backups, if not Amazon's [default: that of the server's bucket]
     #[arg(long = "backup.endpoint", value_name = "URL")]

@@ -93,13 +93,6 @@ fn recover(
     store.adopt(&kept.lease, contents.blocks, metadata)?;
     let store = open()?;
     store.mend()?;
-    let (newest, end) = store.wal_end();
-    if held.log.files().get(&newest).is_some_and(|&shipped| end < shipped) {
-        // Its end was damaged and has been cut, so the bucket's copy cannot be continued.
-        if let Err(error) = store.flush() {
-            tracing::error!(%error, "the bucket's WAL is damaged until the next flush");
-        }
-    }
     tracing::info!(bytes = store.bytes(), "recovered what the bucket holds");
     Ok((store, kept))
 }

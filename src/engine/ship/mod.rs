@@ -75,7 +75,6 @@ struct Shared {
     gauges: Gauges,
 }
 
-#[derive(Default)]
 struct WalProgress {
     writer: LogWriter,
     /// The version of the side files that this run has committed.
@@ -97,7 +96,8 @@ impl Shipper {
         store: Arc<Store>,
         grids: Arc<Grids>,
     ) -> std::io::Result<Self> {
-        let (committed, wal, committing, gauges) = Default::default();
+        let (committed, committing, gauges) = Default::default();
+        let wal = WalProgress { writer: LogWriter::new(store.wal_end()), side_files: None }.into();
         let shared =
             Arc::new(Shared { bucket, lease, store, grids, committed, wal, committing, gauges });
         shared.measure();

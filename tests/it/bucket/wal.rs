@@ -106,6 +106,20 @@ fn a_damaged_end_is_cut_and_the_successors_own_writes_are_kept() {
 }
 
 #[test]
+fn a_wal_that_was_removed_by_hand_is_not_continued() {
+    let link = Link::to_new_bucket();
+    let fixture = serve(&link, NO_CACHE);
+    log(&fixture, 0..2);
+    fixture.engine.ship().unwrap();
+    let fixture = fixture.restart_after(|folder| fs::remove_file(folder.join("00000000.wal")).unwrap());
+    for end in [3, 6] {
+        log(&fixture, 2..end);
+        fixture.engine.ship().unwrap();
+        assert_eq!(total(&successor(&link)).unwrap(), written(2..end, 0..PODS));
+    }
+}
+
+#[test]
 fn a_recovery_that_is_cut_short_starts_again() {
     let link = Link::to_new_bucket();
     let fixture = serve(&link, NO_CACHE);
