@@ -130,7 +130,8 @@ impl LogWriter {
     ) -> Result<Option<(Stretch, Object)>, BucketError> {
         let epoch = lease.epoch()?;
         let last = log.stretches.iter().rfind(|stretch| stretch.file == number);
-        let last = last.filter(|last| last.object.epoch == epoch || (number, last.end) <= self.found);
+        let last =
+            last.filter(|last| last.object.epoch == epoch || (number, last.end) <= self.found);
         let shipped = last.map_or(0, |last| last.end);
         if shipped >= length {
             return Ok(None);

@@ -150,7 +150,10 @@ impl Trial {
             ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
             let report = String::from_utf8(output.stdout)?;
             print!("{report}");
-            ensure!(report.contains(" 0B had to be copied") != is_first, "only the first should copy");
+            ensure!(
+                report.contains(" 0B had to be copied") != is_first,
+                "only the first should copy"
+            );
         }
         let folder = self.promgrid.folder().join("restored");
         finish(command("restore")?.arg("--storage.tsdb.path").arg(folder.join("data")))?;

@@ -46,7 +46,8 @@ pub fn run(s3: &Server) -> Result<()> {
     report("with a wiped disk", &writer, &scrapes, killed)?;
 
     let mut standby = launch("lease: 8s, standby: true").ready_when_listening().start()?;
-    let is_ready = |server: &Server| anyhow::Ok(server.client().get("/-/ready", &[])?.status == 200);
+    let is_ready =
+        |server: &Server| anyhow::Ok(server.client().get("/-/ready", &[])?.status == 200);
     let (scrapes, killed) = load.until_killed(&writer, SHORT_LOAD)?;
     ensure!(!is_ready(&standby)?, "the standby took over from a writer that was alive");
     wait_for("the standby to take over", PATIENCE, || {

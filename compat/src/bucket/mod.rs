@@ -82,7 +82,8 @@ fn wait_until_shipped(promgrid: &Server) -> Result<()> {
     let written = Millis::now().0 as f64 / 1e3;
     wait_until_at_rest(promgrid)?;
     wait_for("the uploads", PATIENCE, || {
-        let is_shipped = promgrid.own_metric("promgrid_bucket_shipped_timestamp_seconds")? > written
+        let is_shipped = promgrid.own_metric("promgrid_bucket_shipped_timestamp_seconds")?
+            > written
             && promgrid.own_metric("promgrid_bucket_unshipped_bytes")? == 0.0;
         std::thread::sleep(Duration::from_millis(250));
         Ok(is_shipped.then_some(()))

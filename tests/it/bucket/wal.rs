@@ -111,7 +111,8 @@ fn a_wal_that_was_removed_by_hand_is_not_continued() {
     let fixture = serve(&link, NO_CACHE);
     log(&fixture, 0..2);
     fixture.engine.ship().unwrap();
-    let fixture = fixture.restart_after(|folder| fs::remove_file(folder.join("00000000.wal")).unwrap());
+    let fixture =
+        fixture.restart_after(|folder| fs::remove_file(folder.join("00000000.wal")).unwrap());
     for end in [3, 6] {
         log(&fixture, 2..end);
         fixture.engine.ship().unwrap();
