@@ -1,30 +1,29 @@
 //! Runs `promtool`'s unit tests of rules. Imports `evaluate` and `file`.
 //!
-//! Each test gets an engine of its own in a temporary folder. Its samples are written as its clock
-//! reaches them, and the groups are evaluated just as a server evaluates them.
+//! Each test is a [`Simulation`] of its own, which is given the test's samples as its clock reaches
+//! them.
 
 pub mod notation;
 mod script;
+mod simulation;
 mod verdict;
 
 use std::collections::{BTreeMap, HashSet};
-use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
+pub use self::simulation::Simulation;
+
 use self::script::{Script, Test};
-use super::database::{Conflicts, Database, Point, Series};
-use super::evaluate::{Evaluator, Round};
+use super::database::{Point, Series};
 use super::file::{self, Reading, Span, texts};
 use super::group::Group;
 use super::results::pairs;
 use super::template::Origin;
-use crate::engine::{Engine, EngineOptions};
-use crate::model::{Cancel, Features, Labels, Millis, Steps};
+use crate::model::{Features, Labels, Millis, Steps};
 use crate::promql::format_duration;
-use crate::store::{DiskProxy, DiskStep};
 use crate::yaml;
 
 /// A year at an interval of a minute is within it.
@@ -109,52 +108,29 @@ impl Suite {
         let rounds = Steps::between(start, start + length.unwrap_or_default(), self.interval);
         ensure!(rounds.count <= MOST_ROUNDS, "it takes over {MOST_ROUNDS} rounds of evaluation");
 
-        let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
-        let database = Database::new(self.engine(folder.path())?, self.interval, Cancel::default());
-        let origin = Arc::new(Origin {
+        let origin = Origin {
             external_labels: pairs(&texts(test.external_labels.clone())).collect(),
             external_url: test.external_url.clone().unwrap_or_default(),
-        });
-        let evaluator =
-            |group: &Arc<Group>| Evaluator::new(group.clone(), &database, origin.clone());
-        let mut evaluators = Vec::from_iter(self.groups.iter().map(evaluator));
+        };
+        let mut simulation = Simulation::new(&self.groups, origin, self.interval, self.features)?;
         for time in rounds.times() {
-            database.write(&input.until(time), Conflicts::Refuse)?;
             let at = || format!("at {}", format_duration(time - start));
-            evaluators.iter_mut().try_for_each(|it| evaluate(it, time)).with_context(at)?;
+            simulation.advance(&input.until(time), time).with_context(at)?;
             for case in alert_cases.clone() {
                 if case.eval_time.0.floor(self.interval) == time - start {
                     let (name, at) = (&case.alertname, format_duration(case.eval_time.0));
-                    let outcome = verdict::alerts(case, &evaluators);
+                    let outcome = verdict::alerts(case, &simulation);
                     failures.extend(outcome.context(format!("alert {name:?} at {at}")).err());
                 }
             }
         }
         for case in query_cases {
             let (expr, at) = (&case.expr, format_duration(case.eval_time.0));
-            let outcome = verdict::query(case, &database, start + case.eval_time.0, self.is_fuzzy);
+            let outcome = verdict::query(case, &simulation, start + case.eval_time.0, self.is_fuzzy);
             failures.extend(outcome.context(format!("query {expr:?} at {at}")).err());
         }
         Ok(())
     }
-
-    fn engine(&self, folder: &Path) -> Result<Arc<Engine>> {
-        let mut options = EngineOptions { offline: true, ..EngineOptions::at(folder) };
-        options.query.features = self.features;
-        options.store.furthest_ahead = Millis::MAX;
-        options.store.disk = Some(Arc::new(WithoutSyncs));
-        Ok(Arc::new(Engine::open(options)?))
-    }
-}
-
-fn evaluate(evaluator: &mut Evaluator, time: Millis) -> Result<()> {
-    evaluator.evaluate(Round::at(time));
-    for (rule, state) in evaluator.group.rules.iter().zip(&evaluator.states) {
-        if let Some(error) = state.last.as_ref().and_then(|last| last.error.as_ref()) {
-            bail!("the rule {:?} has failed: {error}", rule.name);
-        }
-    }
-    Ok(())
 }
 
 /// A test's series, each with the points that have yet to be written, the last first.
@@ -191,22 +167,5 @@ impl Input {
             (!points.is_empty()).then(|| Series { labels: labels.clone(), points })
         });
         due.collect()
-    }
-}
-
-/// A test makes thousands of commits to a folder that nobody opens again.
-#[derive(Debug)]
-struct WithoutSyncs;
-
-impl DiskProxy for WithoutSyncs {
-    fn step(
-        &self,
-        step: DiskStep<'_>,
-        perform: &mut dyn FnMut() -> io::Result<()>,
-    ) -> io::Result<()> {
-        match step {
-            DiskStep::Sync(_) | DiskStep::SyncFolder(_) => Ok(()),
-            _ => perform(),
-        }
     }
 }

@@ -2,21 +2,16 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::notation;
+use super::{Simulation, notation};
 use super::script::{AlertCase, ExpectedSample, QueryCase};
 use crate::model::{Labels, Millis, Steps, float_text};
-use crate::rules::alert::AlertState;
-use crate::rules::database::{Database, Point};
-use crate::rules::evaluate::Evaluator;
+use crate::rules::database::Point;
 use crate::rules::file::texts;
 use crate::rules::group::Texts;
 use crate::rules::results::{ALERT_NAME, pairs};
 
-pub fn alerts(case: &AlertCase, evaluators: &[Evaluator]) -> Result<()> {
-    let rules = evaluators.iter().flat_map(|it| it.group.rules.iter().zip(&it.states));
-    let alerts = rules.filter(|(rule, _)| rule.name == case.alertname);
-    let alerts = alerts.flat_map(|(_, state)| state.alerts.active());
-    let firing = alerts.filter(|alert| alert.state() == AlertState::Firing);
+pub fn alerts(case: &AlertCase, simulation: &Simulation) -> Result<()> {
+    let firing = simulation.firing(&case.alertname);
     let mut got = Vec::from_iter(firing.map(|it| (it.labels.clone(), it.annotations.clone())));
     let mut expected = Vec::from_iter(case.exp_alerts.iter().flatten().map(|alert| {
         let alert = alert.clone().unwrap_or_default();
@@ -31,8 +26,8 @@ pub fn alerts(case: &AlertCase, evaluators: &[Evaluator]) -> Result<()> {
     Ok(())
 }
 
-pub fn query(case: &QueryCase, database: &Database, time: Millis, is_fuzzy: bool) -> Result<()> {
-    let result = database.query(&case.expr, Steps::instant(time)).map_err(anyhow::Error::msg)?;
+pub fn query(case: &QueryCase, simulation: &Simulation, time: Millis, is_fuzzy: bool) -> Result<()> {
+    let result = simulation.query(&case.expr, Steps::instant(time))?;
     let got = result.into_iter().filter_map(|mut it| Some((it.labels, it.points.pop()?.1)));
     let mut got = Vec::from_iter(got);
     let mut expected = case.exp_samples.iter().flatten().map(sample).collect::<Result<Vec<_>>>()?;
