@@ -5,7 +5,6 @@
 
 use std::collections::HashSet;
 use std::hash::BuildHasher;
-use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
@@ -18,7 +17,7 @@ use crate::rules::group::Group;
 const BEFORE_STOP: Millis = Millis::minutes(5);
 const AFTER_STOP: Millis = Millis::minutes(2);
 /// Longer than any sender waits between two tries, by default.
-const SILENCE: Duration = Duration::from_secs(75);
+const SILENCE: Millis = Millis::seconds(75);
 /// Series end without a stale marker all the time. Up to one in so many may just have done that.
 const FEW: usize = 20;
 
@@ -37,7 +36,8 @@ struct Input {
 struct Awaited {
     interval: Millis,
     last: Millis,
-    advanced: Instant,
+    /// When `last` was seen to move, or first looked at, by the clock.
+    advanced: Option<Millis>,
 }
 
 impl Backlog {
@@ -77,14 +77,14 @@ impl Backlog {
             // One that is missing has had its stale marker.
             input.series.retain(|key, awaited| {
                 let last = newest.get(key).copied();
-                if let Some(last) = last.filter(|&last| last > awaited.last) {
-                    (awaited.last, awaited.advanced) = (last, Instant::now());
+                if let Some(last) = last.filter(|&it| it > awaited.last || awaited.advanced.is_none()) {
+                    (awaited.last, awaited.advanced) = (last, Some(now));
                 }
                 last.is_some()
             });
         }
         let is_silent = |awaited: &Awaited| {
-            awaited.advanced.elapsed() > SILENCE && awaited.is_overdue(awaited.last, now)
+            awaited.advanced.is_some_and(|at| now - at > SILENCE) && awaited.is_overdue(awaited.last, now)
         };
         if self.awaited().filter(|it| is_silent(it)).count() * FEW <= self.awaited().count() {
             self.inputs.iter_mut().for_each(|input| input.series.retain(|_, it| !is_silent(it)));
@@ -134,7 +134,7 @@ impl Awaited {
         let mut gaps = Vec::from_iter(series.points.windows(2).map(|pair| pair[1].0 - pair[0].0));
         gaps.sort();
         let (interval, last) = (*gaps.get(gaps.len() / 2)?, series.points.last()?.0);
-        Some(Self { interval, last, advanced: Instant::now() })
+        Some(Self { interval, last, advanced: None })
     }
 
     /// Whether over two and a half intervals lie between a sample and `time`.

@@ -5,6 +5,8 @@
 
 mod backlog;
 mod pace;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashSet;
 use std::sync::Arc;

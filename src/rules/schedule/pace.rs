@@ -128,7 +128,7 @@ impl Pace {
             let backlog =
                 Backlog::find(group, database, self.last_slot - group.query_offset, recorded);
             if !database.is_cancelled() {
-                self.wait = Wait::For { backlog, passed: Millis::MIN, next_poll: Instant::now() };
+                self.wait = Wait::For { backlog, passed: Millis::MIN, next_poll: Millis::MIN };
             }
         }
     }
@@ -180,10 +180,10 @@ impl Pace {
     fn senders_have_passed(&mut self, evaluator: &Evaluator, now: Millis) -> Millis {
         let Wait::For { backlog, passed, next_poll } = &mut self.wait else { return Millis::MAX };
         let (group, started) = (&evaluator.group, Instant::now());
-        if *passed + group.query_offset < group.slot_until(now) && started >= *next_poll {
+        if *passed + group.query_offset < group.slot_until(now) && now >= *next_poll {
             *passed = backlog.passed(&evaluator.database, now);
             let pause = (started.elapsed() * PAUSE_PER_POLL).clamp(SHORTEST_POLL, LONGEST_POLL);
-            *next_poll = started + pause;
+            *next_poll = now + Millis(pause.as_millis() as i64);
         }
         *passed + group.query_offset
     }
