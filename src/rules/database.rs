@@ -63,6 +63,11 @@ impl Database {
         Self { cancel: cancel.clone(), ..self.clone() }
     }
 
+    /// Not while another server has taken over the bucket.
+    pub fn takes_writes(&self) -> bool {
+        self.engine.check_writer().is_ok()
+    }
+
     pub fn is_cancelled(&self) -> bool {
         self.cancel.check().is_err()
     }

@@ -113,7 +113,6 @@ impl Runner {
     /// Runs until its database is cancelled and its thread unparked. It may read the series of the
     /// groups `upstream`, and so does not overtake one that is catching up.
     pub fn run(mut self, upstream: &[Arc<Board>]) -> Legacy {
-        self.recover();
         while !self.evaluator.database.is_cancelled() {
             let pause = self.step(upstream);
             // A query may have used the signal to wake up.
@@ -134,6 +133,7 @@ impl Runner {
         }
     }
 
+    /// Does what is left to do after a restart.
     fn recover(&mut self) {
         if self.has_forgotten_series {
             // After a long stop, the Alertmanagers have let them expire.
@@ -146,6 +146,12 @@ impl Runner {
 
     /// Does what is due, and says how long to pause.
     fn step(&mut self, upstream: &[Arc<Board>]) -> Duration {
+        if !self.evaluator.database.takes_writes() {
+            // The samples go to another server, whose rules are the ones that count.
+            self.pace = Pace::resuming(self.pace.last_slot(), Millis::now());
+            return SHORTEST_POLL;
+        }
+        self.recover();
         let (group, now) = (self.evaluator.group.clone(), Millis::now());
         let until_next = self.pace.next_slot(&group, now) - now;
         if until_next > Millis::ZERO {

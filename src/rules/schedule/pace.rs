@@ -62,7 +62,7 @@ enum Wait {
     For {
         backlog: Backlog,
         passed: Millis,
-        next_poll: Instant,
+        next_poll: Millis,
     },
 }
 
