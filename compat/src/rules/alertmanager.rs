@@ -39,7 +39,8 @@ pub fn check() -> Result<()> {
         fs::write(folder.path().join(name), text).map(|()| folder.path().join(name))
     };
     let tls = rcgen::generate_simple_self_signed(["127.0.0.1".into()])?;
-    let (cert, key) = (put("cert.pem", &tls.cert.pem())?, put("key.pem", &tls.signing_key.serialize_pem())?);
+    let (cert, key) =
+        (put("cert.pem", &tls.cert.pem())?, put("key.pem", &tls.signing_key.serialize_pem())?);
     let web = json!({
         "tls_server_config": {"cert_file": cert, "key_file": key},
         "basic_auth_users": {"ruler": bcrypt::hash("secret", 4)?},
@@ -68,7 +69,8 @@ pub fn check() -> Result<()> {
     };
     let receiver = Client::new(&format!("https://{}", alertmanager.address()), &credentials)?;
     let launch = Launch::new(Program::Promgrid).config(config.to_string());
-    let mut promgrid = launch.arg(format!("--rules.alert.resend-delay={}ms", RESEND_DELAY.0)).start()?;
+    let mut promgrid =
+        launch.arg(format!("--rules.alert.resend-delay={}ms", RESEND_DELAY.0)).start()?;
     follow(&mut promgrid, &receiver).with_context(|| promgrid.log())?;
     println!("Alertmanager followed an alert from pending to resolved, through four kills");
     Ok(())
@@ -85,8 +87,12 @@ fn follow(promgrid: &mut Server, receiver: &Client) -> Result<()> {
     promgrid.restart()?;
 
     let sent = received_once("the alert", &|_| true)?;
-    let labels = json!({"alertname": "QueueTooLong", "job": "mail", "region": "eu", "severity": "page"});
-    ensure!(sent["labels"] == labels && sent["annotations"] == json!({"summary": "mail has 12"}), "{sent}");
+    let labels =
+        json!({"alertname": "QueueTooLong", "job": "mail", "region": "eu", "severity": "page"});
+    ensure!(
+        sent["labels"] == labels && sent["annotations"] == json!({"summary": "mail has 12"}),
+        "{sent}"
+    );
     let link = format!("{}/graph?g0.expr=queue_length+%3E+10&g0.tab=1", promgrid.url());
     ensure!(sent["generatorURL"] == link, "{sent}");
     let fired_at = time(&sent["startsAt"])?;
@@ -96,7 +102,8 @@ fn follow(promgrid: &mut Server, receiver: &Client) -> Result<()> {
     ensure!(time(&again["endsAt"])? == fired_at + RESEND_DELAY * 5, "{again}");
 
     promgrid.restart()?;
-    let after = received_once("a resend after a kill", &|alert| alert["endsAt"] != again["endsAt"])?;
+    let after =
+        received_once("a resend after a kill", &|alert| alert["endsAt"] != again["endsAt"])?;
     ensure!(after["startsAt"] == sent["startsAt"], "it started anew: {after}");
 
     set(promgrid, 0.0)?;
@@ -107,7 +114,10 @@ fn follow(promgrid: &mut Server, receiver: &Client) -> Result<()> {
     let last = "max_over_time(timestamp(ALERTS{alertstate='firing'})[1m:100ms])";
     let last: Value = promgrid.client().data("/api/v1/query", &[("query", last)])?;
     let resolved_at = time(&last["result"][0]["value"][1])? + INTERVAL;
-    ensure!(resolved_at == time(&kept["keepFiringSince"])? + HOLD, "it was kept anew: {kept}, {last}");
+    ensure!(
+        resolved_at == time(&kept["keepFiringSince"])? + HOLD,
+        "it was kept anew: {kept}, {last}"
+    );
 
     // It is sent again, and after a restart too. Alertmanager lists no resolved alerts.
     let resolutions = || {

@@ -9,7 +9,9 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use promgrid::cli::demo::cluster::Cluster;
-use promgrid::model::{Features, Labels, METRIC_NAME, Millis, STALE_MARKER, Steps, is_stale_marker};
+use promgrid::model::{
+    Features, Labels, METRIC_NAME, Millis, STALE_MARKER, Steps, is_stale_marker,
+};
 use promgrid::rules::unit_test::Simulation;
 use promgrid::rules::{Group, Origin, Point, Series};
 use serde_json::{Value, json};
@@ -28,11 +30,14 @@ pub fn check(groups: Vec<Group>) -> Result<()> {
     let groups = Vec::from_iter(groups.into_iter().map(Arc::new));
     let names = |is_alerting: bool| {
         let rules = groups.iter().flat_map(|group| &group.rules);
-        BTreeSet::from_iter(rules.filter(|it| it.alerting.is_some() == is_alerting).map(|it| &*it.name))
+        BTreeSet::from_iter(
+            rules.filter(|it| it.alerting.is_some() == is_alerting).map(|it| &*it.name),
+        )
     };
     let mut series = scrape(&groups)?;
     let scraped = series.len();
-    let mut simulation = Simulation::new(&groups, Origin::default(), ROUNDS.interval, Features::default())?;
+    let mut simulation =
+        Simulation::new(&groups, Origin::default(), ROUNDS.interval, Features::default())?;
     let mut alert_cases = Vec::new();
     for time in ROUNDS.times() {
         simulation.advance(&round(&series, time), time)?;
@@ -49,7 +54,10 @@ pub fn check(groups: Vec<Group>) -> Result<()> {
             samples += points.len();
             let mut own = BTreeMap::from_iter(ROUNDS.times().map(|time| (time, STALE_MARKER)));
             own.extend(points.iter().map(|(time, point)| (*time, float(point))));
-            series.insert(labels.iter().chain([(METRIC_NAME, &*format!("ours:{metric}"))]).collect(), own);
+            series.insert(
+                labels.iter().chain([(METRIC_NAME, &*format!("ours:{metric}"))]).collect(),
+                own,
+            );
         }
         comparisons.extend(comparisons_of(metric));
     }
@@ -58,7 +66,9 @@ pub fn check(groups: Vec<Group>) -> Result<()> {
     let rules: usize = groups.iter().map(|group| group.rules.len()).sum();
     println!("{rules} rules over {scraped} series, for {} rounds: as in promtool", ROUNDS.count);
     let lives = full_lives(&simulation)?;
-    println!("{samples} recorded samples; alerts of {lives} names were pending, fired and resolved");
+    println!(
+        "{samples} recorded samples; alerts of {lives} names were pending, fired and resolved"
+    );
     ensure!(lives >= LEAST_FULL_LIVES, "that is fewer than {LEAST_FULL_LIVES}");
     Ok(())
 }
@@ -66,7 +76,8 @@ pub fn check(groups: Vec<Group>) -> Result<()> {
 /// The cluster's series that the rules name, with faults.
 fn scrape(groups: &[Arc<Group>]) -> Result<Floats> {
     let queries = groups.iter().flat_map(|group| &group.rules).map(|rule| &rule.query);
-    let words = queries.flat_map(|query| query.split(|it: char| !it.is_alphanumeric() && it != '_'));
+    let words =
+        queries.flat_map(|query| query.split(|it: char| !it.is_alphanumeric() && it != '_'));
     let (words, faults) = (BTreeSet::from_iter(words), Faults::new()?);
     let cluster = Cluster { pods: 12, has_recorded_series: false, ..Cluster::new(2, ROUNDS.start) };
     let mut series = Floats::new();
@@ -95,7 +106,9 @@ fn round(series: &Floats, time: Millis) -> Vec<Series> {
 /// Rules that record the series in which a metric and our copy of it differ, and count the others.
 fn comparisons_of(metric: &str) -> [Value; 2] {
     let (a, b) = (metric, format!("ours:{metric}"));
-    let same = format!("abs({a} - {b}) <= 1e-9 * abs({b}) + 1e-12 or {a} == {b} or ({a} != {a} and {b} != {b})");
+    let same = format!(
+        "abs({a} - {b}) <= 1e-9 * abs({b}) + 1e-12 or {a} == {b} or ({a} != {a} and {b} != {b})"
+    );
     [("differs", format!("({a} or {b}) unless ({same})")), ("agrees", format!("count({same})"))]
         .map(|(record, expr)| json!({"record": record, "expr": expr, "labels": {"metric": metric}}))
 }
@@ -109,7 +122,9 @@ fn confirm(
 ) -> Result<()> {
     let mut plain = Vec::from_iter(groups.iter().map(|group| super::plain(group)));
     plain.push(json!({"name": "comparisons", "rules": comparisons}));
-    let input = series.iter().map(|(labels, own)| json!({"series": labels.to_string(), "values": notation(own)}));
+    let input = series
+        .iter()
+        .map(|(labels, own)| json!({"series": labels.to_string(), "values": notation(own)}));
     let end = span(ROUNDS.last());
     let script = json!({
         "rule_files": ["rules.yml"],
@@ -126,7 +141,10 @@ fn confirm(
         }],
     });
     let folder = tempfile::tempdir()?;
-    fs::write(folder.path().join("rules.yml"), serde_json::to_vec_pretty(&json!({"groups": plain}))?)?;
+    fs::write(
+        folder.path().join("rules.yml"),
+        serde_json::to_vec_pretty(&json!({"groups": plain}))?,
+    )?;
     fs::write(folder.path().join("test.yml"), serde_json::to_vec_pretty(&script)?)?;
     let mut promtool = Program::Promtool.command()?;
     crate::peers::finish(promtool.args(["test", "rules", "test.yml"]).current_dir(folder.path()))
@@ -134,8 +152,11 @@ fn confirm(
 
 /// How many names have an alert that was pending, then firing, and is gone in the end.
 fn full_lives(simulation: &Simulation) -> Result<usize> {
-    let was = |state| format!("max without (alertstate) (max_over_time(ALERTS{{alertstate='{state}'}}[1d]))");
-    let lives = format!("{} and {} unless ignoring (alertstate) ALERTS", was("pending"), was("firing"));
+    let was = |state| {
+        format!("max without (alertstate) (max_over_time(ALERTS{{alertstate='{state}'}}[1d]))")
+    };
+    let lives =
+        format!("{} and {} unless ignoring (alertstate) ALERTS", was("pending"), was("firing"));
     let names = format!("count by (alertname) ({lives})");
     Ok(simulation.query(&names, Steps::instant(ROUNDS.last()))?.len())
 }

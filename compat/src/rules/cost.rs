@@ -68,12 +68,18 @@ pub fn measure(args: &Args) -> Result<()> {
         Contender {
             name: "promgrid",
             servers: vec![&promgrid],
-            counters: ["promgrid_rule_evaluations_total", "promgrid_rule_evaluation_failures_total"],
+            counters: [
+                "promgrid_rule_evaluations_total",
+                "promgrid_rule_evaluation_failures_total",
+            ],
         },
         Contender {
             name: "Prometheus",
             servers: vec![&prometheus],
-            counters: ["prometheus_rule_evaluations_total", "prometheus_rule_evaluation_failures_total"],
+            counters: [
+                "prometheus_rule_evaluations_total",
+                "prometheus_rule_evaluation_failures_total",
+            ],
         },
         Contender {
             name: "vmalert and VictoriaMetrics",
@@ -93,7 +99,9 @@ pub fn measure(args: &Args) -> Result<()> {
         ensure!(evaluations >= rules as f64, "{} has not finished a round", contender.name);
         let millis = 1e3 * seconds * rules as f64 / evaluations;
         let (name, ratio) = (contender.name, millis / *first.get_or_insert(millis));
-        println!("{name}: {millis:.0} ms of CPU a round, {ratio:.1}×; {failures} of {evaluations} evaluations failed");
+        println!(
+            "{name}: {millis:.0} ms of CPU a round, {ratio:.1}×; {failures} of {evaluations} evaluations failed"
+        );
     }
     Ok(())
 }
@@ -104,7 +112,9 @@ fn load(args: &Args, servers: &[&Server]) -> Result<usize> {
     let cluster = Cluster { has_recorded_series: false, ..Cluster::new(args.nodes, start) };
     let mut sender = cluster.senders(1).remove(0);
     let send = |body: &[u8]| {
-        servers.iter().try_for_each(|server| server.client().remote_write(body)?.success().map(drop))
+        servers
+            .iter()
+            .try_for_each(|server| server.client().remote_write(body)?.success().map(drop))
     };
     for until in Steps::between(start + slice, Millis::now(), slice).times() {
         sender.send_until(until, send)?;

@@ -37,7 +37,8 @@ pub fn measure(args: &Args) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let file = folder.path().join("rules.yml");
     fs::write(&file, "groups: []")?;
-    let config = json!({"rule_files": [file], "evaluation_interval": format!("{}ms", ROUND.as_millis())});
+    let config =
+        json!({"rule_files": [file], "evaluation_interval": format!("{}ms", ROUND.as_millis())});
     let promgrid = Launch::new(Program::Promgrid).config(config.to_string()).start()?;
     load(&promgrid, args.pods)?;
     let rules = (0..).zip(FORMS).flat_map(|(number, form)| {
@@ -55,9 +56,14 @@ pub fn measure(args: &Args) -> Result<()> {
         promgrid.client().data::<Value>("/api/v1/rules", &[])
     });
     let rounds = rounds.collect::<Result<Vec<_>>>()?;
-    println!("{} pods, scraped every 30 s for 31 days; medians of {} rounds", args.pods, rounds.len());
+    println!(
+        "{} pods, scraped every 30 s for 31 days; medians of {} rounds",
+        args.pods,
+        rounds.len()
+    );
     for (number, form) in FORMS.iter().enumerate() {
-        let [short, long] = WINDOWS.map(|window| median(&rounds, &format!("form{number}:{window}")));
+        let [short, long] =
+            WINDOWS.map(|window| median(&rounds, &format!("form{number}:{window}")));
         let (short, long) = (short?, long?);
         println!("{form}\n  5m: {short:.3} ms, 30d: {long:.3} ms, {:.1}×", long / short);
     }
@@ -82,12 +88,15 @@ fn load(promgrid: &Server, pods: u32) -> Result<()> {
         let mut request = Encoder::new(Version::V1);
         for (pod, counters) in (0..).zip(&mut counters) {
             let (first, name) = (day + Millis(pod * 997 % SCRAPE_INTERVAL.0), pod.to_string());
-            let times = Steps::between(first, day + Millis::days(1) - Millis(1), SCRAPE_INTERVAL).times();
+            let times =
+                Steps::between(first, day + Millis::days(1) - Millis(1), SCRAPE_INTERVAL).times();
             // Each pod restarts every ten days.
             if (day.0 / Millis::days(1).0 + pod) % 10 == 0 {
                 *counters = [0.0; 3];
             }
-            for ((code, most), total) in [("200", 300), ("404", 10), ("500", 2)].iter().zip(counters) {
+            for ((code, most), total) in
+                [("200", 300), ("404", 10), ("500", 2)].iter().zip(counters)
+            {
                 let labels = [("__name__", "requests_total"), ("code", *code), ("pod", &*name)];
                 let samples = times.clone().map(|time| {
                     *total += f64::from(random.random_range(0..*most));
@@ -96,7 +105,8 @@ fn load(promgrid: &Server, pods: u32) -> Result<()> {
                 request.floats(&labels.into(), samples);
             }
             let labels = [("__name__", "errors:ratio_rate5m"), ("pod", &*name)];
-            request.floats(&labels.into(), times.map(|time| (time, random.random::<f64>() / 100.0)));
+            request
+                .floats(&labels.into(), times.map(|time| (time, random.random::<f64>() / 100.0)));
         }
         promgrid.client().remote_write(&request.finish().body)?.success()?;
     }

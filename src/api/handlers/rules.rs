@@ -9,7 +9,9 @@ use crate::api::app::Call;
 use crate::api::error::{ApiError, ErrorKind};
 use crate::api::reply::Reply;
 use crate::model::{Cancel, Labels, Matcher, Millis, TimeRange};
-use crate::rules::{Alert, AlertState, BackfillError, Evaluation, GroupStatus, Rule, RuleStatus, restriction_of};
+use crate::rules::{
+    Alert, AlertState, BackfillError, Evaluation, GroupStatus, Rule, RuleStatus, restriction_of,
+};
 
 /// Go's zero time, which Prometheus shows for what has not happened yet.
 const NEVER: &str = "0001-01-01T00:00:00Z";
@@ -57,7 +59,8 @@ pub fn alerts(call: &Call, _: &Cancel) -> Reply {
 pub fn alertmanagers(call: &Call, _: &Cancel) -> Reply {
     // They are no tenant's business, but clients ask.
     let is_restricted = !call.view()?.restriction().is_none();
-    let (active, dropped) = if is_restricted { Default::default() } else { call.app.ruler.alertmanagers() };
+    let (active, dropped) =
+        if is_restricted { Default::default() } else { call.app.ruler.alertmanagers() };
     let [active, dropped] = [active, dropped]
         .map(|urls| Vec::from_iter(urls.into_iter().map(|url| json!({ "url": url }))));
     call.reply(&json!({ "activeAlertmanagers": active, "droppedAlertmanagers": dropped }))
@@ -103,12 +106,14 @@ impl<'a> Filter<'a> {
             "record" => Ok(false),
             other => Err(format!("not supported value {other:?}")),
         })?;
-        let excludes = call.params.optional("exclude_alerts", |text| match &*text.to_lowercase() {
-            "true" | "t" | "1" => Ok(true),
-            "false" | "f" | "0" => Ok(false),
-            _ => Err("expected true or false"),
-        })?;
-        let (excludes_alerts, selectors) = (excludes == Some(true), call.params.narrow_selectors()?);
+        let excludes =
+            call.params.optional("exclude_alerts", |text| match &*text.to_lowercase() {
+                "true" | "t" | "1" => Ok(true),
+                "false" | "f" | "0" => Ok(false),
+                _ => Err("expected true or false"),
+            })?;
+        let (excludes_alerts, selectors) =
+            (excludes == Some(true), call.params.narrow_selectors()?);
         Ok(Self { call, wants_alerting, excludes_alerts, selectors })
     }
 
@@ -140,7 +145,8 @@ impl<'a> Filter<'a> {
 
     fn rule(&self, rule: &Rule, status: &RuleStatus) -> Option<Value> {
         let labels = Labels::from_iter(rule.labels.iter().map(|(name, value)| (&**name, &**value)));
-        let selects = |selector: &Vec<Matcher>| selector.iter().all(|it| it.matches(labels.get(it.name())));
+        let selects =
+            |selector: &Vec<Matcher>| selector.iter().all(|it| it.matches(labels.get(it.name())));
         let is_wanted = self.allows("rule_name[]", &rule.name)
             && self.wants_alerting.is_none_or(|wanted| wanted == rule.alerting.is_some())
             && (self.selectors.is_empty() || self.selectors.iter().any(selects));
@@ -161,7 +167,8 @@ impl<'a> Filter<'a> {
             shown["lastError"] = error.into();
         }
         if let Some(alerting) = &rule.alerting {
-            let alerts = (!self.excludes_alerts).then(|| Value::from_iter(status.alerts.iter().map(alert)));
+            let alerts =
+                (!self.excludes_alerts).then(|| Value::from_iter(status.alerts.iter().map(alert)));
             shown["alerts"] = alerts.into();
             shown["state"] = status.state().map_or("unknown", AlertState::name).into();
             shown["duration"] = number(alerting.hold);

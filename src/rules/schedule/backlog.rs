@@ -77,14 +77,17 @@ impl Backlog {
             // One that is missing has had its stale marker.
             input.series.retain(|key, awaited| {
                 let last = newest.get(key).copied();
-                if let Some(last) = last.filter(|&it| it > awaited.last || awaited.advanced.is_none()) {
+                if let Some(last) =
+                    last.filter(|&it| it > awaited.last || awaited.advanced.is_none())
+                {
                     (awaited.last, awaited.advanced) = (last, Some(now));
                 }
                 last.is_some()
             });
         }
         let is_silent = |awaited: &Awaited| {
-            awaited.advanced.is_some_and(|at| now - at > SILENCE) && awaited.is_overdue(awaited.last, now)
+            awaited.advanced.is_some_and(|at| now - at > SILENCE)
+                && awaited.is_overdue(awaited.last, now)
         };
         if self.awaited().filter(|it| is_silent(it)).count() * FEW <= self.awaited().count() {
             self.inputs.iter_mut().for_each(|input| input.series.retain(|_, it| !is_silent(it)));

@@ -126,7 +126,8 @@ impl Suite {
         }
         for case in query_cases {
             let (expr, at) = (&case.expr, format_duration(case.eval_time.0));
-            let outcome = verdict::query(case, &simulation, start + case.eval_time.0, self.is_fuzzy);
+            let outcome =
+                verdict::query(case, &simulation, start + case.eval_time.0, self.is_fuzzy);
             failures.extend(outcome.context(format!("query {expr:?} at {at}")).err());
         }
         Ok(())

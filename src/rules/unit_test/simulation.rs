@@ -24,7 +24,12 @@ pub struct Simulation {
 
 impl Simulation {
     /// `interval` is the step of subqueries that name none.
-    pub fn new(groups: &[Arc<Group>], origin: Origin, interval: Millis, features: Features) -> Result<Self> {
+    pub fn new(
+        groups: &[Arc<Group>],
+        origin: Origin,
+        interval: Millis,
+        features: Features,
+    ) -> Result<Self> {
         let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
         let mut options = EngineOptions { offline: true, ..EngineOptions::at(folder.path()) };
         options.query.features = features;
@@ -32,7 +37,8 @@ impl Simulation {
         options.store.disk = Some(Arc::new(WithoutSyncs));
         let database = Database::new(Arc::new(Engine::open(options)?), interval, Cancel::default());
         let origin = Arc::new(origin);
-        let evaluator = |group: &Arc<Group>| Evaluator::new(group.clone(), &database, origin.clone());
+        let evaluator =
+            |group: &Arc<Group>| Evaluator::new(group.clone(), &database, origin.clone());
         Ok(Self { evaluators: groups.iter().map(evaluator).collect(), database, _folder: folder })
     }
 
@@ -68,7 +74,11 @@ impl Simulation {
 struct WithoutSyncs;
 
 impl DiskProxy for WithoutSyncs {
-    fn step(&self, step: DiskStep<'_>, perform: &mut dyn FnMut() -> io::Result<()>) -> io::Result<()> {
+    fn step(
+        &self,
+        step: DiskStep<'_>,
+        perform: &mut dyn FnMut() -> io::Result<()>,
+    ) -> io::Result<()> {
         match step {
             DiskStep::Sync(_) | DiskStep::SyncFolder(_) => Ok(()),
             _ => perform(),

@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Simulation, notation};
 use super::script::{AlertCase, ExpectedSample, QueryCase};
+use super::{Simulation, notation};
 use crate::model::{Labels, Millis, Steps, float_text};
 use crate::rules::database::Point;
 use crate::rules::file::texts;
@@ -26,7 +26,12 @@ pub fn alerts(case: &AlertCase, simulation: &Simulation) -> Result<()> {
     Ok(())
 }
 
-pub fn query(case: &QueryCase, simulation: &Simulation, time: Millis, is_fuzzy: bool) -> Result<()> {
+pub fn query(
+    case: &QueryCase,
+    simulation: &Simulation,
+    time: Millis,
+    is_fuzzy: bool,
+) -> Result<()> {
     let result = simulation.query(&case.expr, Steps::instant(time))?;
     let got = result.into_iter().filter_map(|mut it| Some((it.labels, it.points.pop()?.1)));
     let mut got = Vec::from_iter(got);

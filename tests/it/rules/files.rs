@@ -118,10 +118,12 @@ fn no_mutation_of_a_template_or_a_series_panics() {
     // A panic in a function would be caught, and shown as the template's error.
     simulation.firing("A").for_each(|it| assert!(!it.annotations["a"].contains("panic"), "{it:?}"));
 
-    let series = "1+2x3 _x2 stale -1e3 {{schema:1 offset:-3 buckets:[1 2] sum:3}}+{{buckets:[1]}}x2";
+    let series =
+        "1+2x3 _x2 stale -1e3 {{schema:1 offset:-3 buckets:[1 2] sum:3}}+{{buckets:[1]}}x2";
     let parsed = (0..2000).filter(|_| notation::points(&mutated(series, &mut random)).is_ok());
     assert!(parsed.count() > 100);
     let file = include_str!("scripts/semantics.rules.yml");
-    let parsed = (0..100).filter(|_| Reading::default().parse("f", &mutated(file, &mut random)).is_ok());
+    let parsed =
+        (0..100).filter(|_| Reading::default().parse("f", &mutated(file, &mut random)).is_ok());
     assert!(parsed.count() > 5);
 }

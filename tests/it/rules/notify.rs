@@ -23,7 +23,11 @@ pub struct Receiver {
 
 impl Receiver {
     pub fn start() -> Self {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let address = listener.local_addr().unwrap().to_string();
         let (is_down, alerts) = (Arc::<AtomicBool>::default(), Arc::<Mutex<Vec<Value>>>::default());
@@ -34,7 +38,8 @@ impl Receiver {
             }
             for mut alert in batch.0 {
                 alert["path"] = uri.path().into();
-                alert["authorization"] = headers.get("authorization").and_then(|it| it.to_str().ok()).into();
+                alert["authorization"] =
+                    headers.get("authorization").and_then(|it| it.to_str().ok()).into();
                 own_alerts.lock().push(alert);
             }
             StatusCode::OK
@@ -48,7 +53,10 @@ impl Receiver {
     }
 
     pub fn config(&self) -> String {
-        format!("alerting: {{alertmanagers: [{{static_configs: [{{targets: ['{}']}}]}}]}}", self.address)
+        format!(
+            "alerting: {{alertmanagers: [{{static_configs: [{{targets: ['{}']}}]}}]}}",
+            self.address
+        )
     }
 
     /// Waits for the next alert for which this holds, and forgets those before it.
@@ -97,14 +105,18 @@ alerting:
     );
     let home = home(&config, RULES);
     home.put("token", "one\n");
-    let server = home.serve(&["--config.file=config.yml", "--web.external-url=http://127.0.0.1:9/"]);
+    let server =
+        home.serve(&["--config.file=config.yml", "--web.external-url=http://127.0.0.1:9/"]);
     set(&server, r#"m{job="a"}"#, 2.0);
 
     let alert = first.next(|_| true);
     assert_eq!(alert["labels"], json!({"alertname": "High", "job": "a", "region": "eu"}));
     assert_eq!(alert["annotations"], json!({"value": "2"}));
     assert_eq!(alert["generatorURL"], "http://127.0.0.1:9/graph?g0.expr=m+%3E+1&g0.tab=1");
-    assert_eq!([&alert["path"], &alert["authorization"]], ["/api/v2/alerts", "Basic QWxhZGRpbjpvcGVuIHNlc2FtZQ=="]);
+    assert_eq!(
+        [&alert["path"], &alert["authorization"]],
+        ["/api/v2/alerts", "Basic QWxhZGRpbjpvcGVuIHNlc2FtZQ=="]
+    );
     let shown = rule_once(&server, "High", |rule| rule["state"] == "firing");
     assert!(time(&alert["startsAt"]) - time(&shown["alerts"][0]["activeAt"]) >= 300);
     assert!(time(&alert["endsAt"]) - time(&alert["startsAt"]) >= 4 * 60_000);
@@ -120,7 +132,10 @@ alerting:
     assert_eq!(second.next(is_resolved)["authorization"], "Bearer two");
     let listed = server.data("alertmanagers", &[]);
     assert_eq!(listed["activeAlertmanagers"].as_array().unwrap().len(), 3);
-    assert_eq!(listed["droppedAlertmanagers"], json!([{"url": "http://127.0.0.1:1/api/v2/alerts"}]));
+    assert_eq!(
+        listed["droppedAlertmanagers"],
+        json!([{"url": "http://127.0.0.1:1/api/v2/alerts"}])
+    );
 }
 
 #[test]
@@ -139,7 +154,10 @@ fn what_an_alertmanager_missed_is_tried_again_before_the_next_resend() {
     receiver.is_down.store(true, Relaxed);
     let home = home(&receiver.config(), RULES);
     let server = home.serve(&["--config.file=config.yml", "--rules.alert.resend-delay=1h"]);
-    let errors = format!("promgrid_notifications_errors_total{{alertmanager=\"http://{}/api/v2/alerts\"}}", receiver.address);
+    let errors = format!(
+        "promgrid_notifications_errors_total{{alertmanager=\"http://{}/api/v2/alerts\"}}",
+        receiver.address
+    );
     eventually("a failure", || server.metric(&errors) > 0.0);
     receiver.is_down.store(false, Relaxed);
     assert_eq!(receiver.next(|_| true)["labels"]["alertname"], "Secret");

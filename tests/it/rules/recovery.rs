@@ -90,7 +90,8 @@ fn after_downtime_rules_wait_for_every_sender_and_leave_no_gap() {
 
     let server = serve(&home);
     let is_behind = |group: &str| {
-        server.metric(&format!("promgrid_rule_group_behind{{rule_group=\"rules.yml;{group}\"}}")) > 0.0
+        server.metric(&format!("promgrid_rule_group_behind{{rule_group=\"rules.yml;{group}\"}}"))
+            > 0.0
     };
     assert_eq!(receiver.next(|_| true)["startsAt"], "1970-01-01T00:01:01.000Z");
     let end = now + Millis::minutes(5);

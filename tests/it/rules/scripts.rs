@@ -45,7 +45,8 @@ fn a_failure_shows_what_was_expected_and_what_came() {
 
 #[test]
 fn a_rule_fails_past_its_limit_or_if_its_series_collide() {
-    let input = "input_series: [{series: 'm{a=\"1\"}', values: 1}, {series: 'm{a=\"2\"}', values: 1}]";
+    let input =
+        "input_series: [{series: 'm{a=\"1\"}', values: 1}, {series: 'm{a=\"2\"}', values: 1}]";
     for (group, cause) in [
         ("limit: 1, rules: [{record: r, expr: m}]", "exceeded limit of 1 with 2 series"),
         ("limit: 1, rules: [{alert: A, expr: m}]", "exceeded limit of 1 with 2 alerts"),

@@ -38,24 +38,37 @@ groups:
     assert_eq!(shown("health"), ["err", "ok", "err", "ok"]);
     assert!(shown("lastError")[0].contains("many-to-many"));
     assert!(shown("lastError")[2].contains("another value"));
-    assert!(server.metric(r#"promgrid_rule_evaluation_failures_total{rule_group="rules.yml;g"}"#) >= 2.0);
+    assert!(
+        server.metric(r#"promgrid_rule_evaluation_failures_total{rule_group="rules.yml;g"}"#)
+            >= 2.0
+    );
 }
 
 #[test]
 fn rules_are_filtered_and_paged() {
-    let group = |name| format!("- {{name: {name}, rules: [{{record: r, expr: 1, labels: {{of: {name}}}}}]}}\n");
+    let group = |name| {
+        format!("- {{name: {name}, rules: [{{record: r, expr: 1, labels: {{of: {name}}}}}]}}\n")
+    };
     let home = home("", &format!("groups:\n{}", ["c", "a", "b"].map(group).concat()));
     let server = serve(&home);
     let names = |data: &Value| {
-        String::from_iter(data["groups"].as_array().unwrap().iter().filter_map(|it| it["name"].as_str()))
+        String::from_iter(
+            data["groups"].as_array().unwrap().iter().filter_map(|it| it["name"].as_str()),
+        )
     };
     assert_eq!(names(&server.data("rules", &[("match[]", "{of=~'b|c'}")])), "bc");
-    assert_eq!(names(&server.data("rules", &[("rule_group[]", "a"), ("file[]", "rules.yml")])), "a");
+    assert_eq!(
+        names(&server.data("rules", &[("rule_group[]", "a"), ("file[]", "rules.yml")])),
+        "a"
+    );
     assert_eq!(names(&server.data("rules", &[("type", "alert")])), "");
     let first = server.data("rules", &[("group_limit", "2")]);
     let token = ("group_next_token", first["groupNextToken"].as_str().unwrap());
     let second = server.data("rules", &[("group_limit", "2"), token]);
-    assert_eq!((&*names(&first), &*names(&second), second.get("groupNextToken")), ("ab", "c", None));
+    assert_eq!(
+        (&*names(&first), &*names(&second), second.get("groupNextToken")),
+        ("ab", "c", None)
+    );
     for bad in [("type", "both"), ("group_limit", "0"), token] {
         assert_eq!(server.client.get("/api/v1/rules", &[bad]).unwrap().status, 400, "{bad:?}");
     }
@@ -101,13 +114,17 @@ rule_files: [rules.yml, {path: 'shop/*.yml', tenant: shop}]";
     set(&server, r#"m{team="bank"}"#, 10.0);
     set(&server, r#"m{team="shop"}"#, 1.0);
     let own = rule_once(&server, "Own", |rule| rule["state"] == "firing")["alerts"].clone();
-    assert_eq!((&own[0]["annotations"]["seen"], &own[0]["labels"]["team"]), (&json!("1"), &json!("shop")));
+    assert_eq!(
+        (&own[0]["annotations"]["seen"], &own[0]["labels"]["team"]),
+        (&json!("1"), &json!("shop"))
+    );
     assert_eq!(values(&server, "total{team='shop'} or forged"), ["1"]);
     assert!(rule(&server, "forged")["lastError"].as_str().unwrap().contains("tenant"));
 
     rule_once(&server, "Everyone", |rule| rule["state"] == "firing");
     let seen_by = |tenant: &str, path: &str| {
-        let body = server.raw(&format!("GET /api/v1/{path}"), &[&format!("X-Scope-OrgID: {tenant}")]).2;
+        let body =
+            server.raw(&format!("GET /api/v1/{path}"), &[&format!("X-Scope-OrgID: {tenant}")]).2;
         let body = String::from_utf8(body).unwrap();
         ["Everyone", "Own"].map(|name| body.contains(name))
     };
