@@ -340,7 +340,7 @@ fn alternative_names(certificate: &[u8]) -> Option<Vec<String>> {
 fn der_elements(mut bytes: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
     std::iter::from_fn(move || {
         let (&[tag, size], rest) = bytes.split_first_chunk()?;
-        let (digits, rest) = rest.split_at_checked(size.checked_sub(0x80).unwrap_or(0).into())?;
+        let (digits, rest) = rest.split_at_checked(size.saturating_sub(0x80).into())?;
         let long = digits.iter().fold(0, |length, &digit| length << 8 | usize::from(digit));
         let contents;
         (contents, bytes) = rest.split_at_checked(if size < 0x80 { size.into() } else { long })?;

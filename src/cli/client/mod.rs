@@ -20,6 +20,7 @@ pub use reply::*;
 pub use settings::Settings;
 
 pub use crate::dashboard::When;
+use crate::ingest::Encoded;
 use crate::model::Millis;
 
 /// Where `promgrid` listens unless told otherwise.
@@ -103,6 +104,13 @@ impl Client {
             ("x-prometheus-remote-write-version", "0.1.0"),
         ];
         self.post("/api/v1/write", &headers, body)
+    }
+
+    /// Sends one remote write request of either version, once.
+    pub fn write(&self, request: &Encoded) -> Result<Response> {
+        let headers =
+            [("content-type", request.version.content_type()), ("content-encoding", "snappy")];
+        self.post("/api/v1/write", &headers, &request.body)
     }
 
     /// The `data` of a successful GET, such as that of `/api/v1/labels`.

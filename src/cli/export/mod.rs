@@ -1,35 +1,46 @@
-//! `promgrid export`: float samples as OpenMetrics text, metric by metric.
+//! `promgrid export`: float samples as OpenMetrics text, or all samples as Prometheus's blocks.
 
+mod blocks;
 mod folder;
 mod openmetrics;
 mod server;
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
 use self::openmetrics::{Counts, Writer};
-use super::import::scope::{Database, Filter, Place};
+use super::import::scope::{Database, Filter, Place, Scope};
 
 const BUFFER_BYTES: usize = 256 << 10;
 
 const EXAMPLES: &str = "\
 Examples:
   promgrid export --match='{job=\"node\"}' --start=2026-01-01T00:00:00Z --output=node.om
-  promtool tsdb create-blocks-from openmetrics node.om prometheus-data";
+  promgrid export --format=blocks --output=prometheus-data";
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The file to write [default: stdout]
-    #[arg(long, short, value_name = "FILE")]
+    #[arg(long, value_enum, default_value_t = Format::Openmetrics)]
+    format: Format,
+    /// The file to write, or a new folder for blocks [default: stdout]
+    #[arg(long, short, value_name = "PATH", required_if_eq("format", "blocks"))]
     output: Option<PathBuf>,
     #[command(flatten)]
     place: Place,
     #[command(flatten)]
     filter: Filter,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Format {
+    /// Text, which has no place for native histograms and stale markers
+    Openmetrics,
+    /// A data folder for Prometheus, with every sample
+    Blocks,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -39,28 +50,42 @@ pub fn run(args: Args) -> Result<()> {
         ensure!(has_files, "{} holds no promgrid data", folder.display());
     }
     let database = args.place.open()?;
-    let export = || {
-        let output: Box<dyn Write> = match &args.output {
-            Some(path) => Box::new(
-                File::create(path).with_context(|| format!("cannot create {}", path.display()))?,
-            ),
-            None => Box::new(io::stdout().lock()),
-        };
-        let mut writer = Writer::new(BufWriter::with_capacity(BUFFER_BYTES, output));
-        match &database {
-            Database::Folder(engine) => folder::export(engine.store(), &scope, &mut writer)?,
-            Database::Server(client) => server::export(client, &scope, &mut writer)?,
+    let summary = match (args.format, args.output.as_deref()) {
+        (Format::Blocks, Some(folder)) => {
+            blocks::export(&database, &scope, folder).map(|samples| {
+                format!(
+                    "exported {samples} samples; left out exemplars, metadata and start timestamps"
+                )
+            })
         }
-        anyhow::Ok(writer.finish()?)
+        (_, file) => text(&database, &scope, file),
     };
-    let (exported, from_folder) = (export(), args.place.folder.is_some());
     database.close()?;
-    let Counts { samples, stale_markers, histograms } = exported?;
-    // A server's API does not show stale markers.
-    let stale_markers = if from_folder { stale_markers.to_string() } else { "any".into() };
-    eprintln!(
-        "exported {samples} samples; left out {histograms} native histogram samples, \
-         {stale_markers} stale markers, and all exemplars and metadata"
-    );
+    eprintln!("{}", summary?);
     Ok(())
+}
+
+/// Says what was written, and what was not.
+fn text(database: &Database, scope: &Scope, file: Option<&Path>) -> Result<String> {
+    let output: Box<dyn Write> = match file {
+        Some(path) => Box::new(
+            File::create(path).with_context(|| format!("cannot create {}", path.display()))?,
+        ),
+        None => Box::new(io::stdout().lock()),
+    };
+    let mut writer = Writer::new(BufWriter::with_capacity(BUFFER_BYTES, output));
+    match database {
+        Database::Folder(engine) => folder::export(engine.store(), scope, &mut writer)?,
+        Database::Server(client) => server::export(client, scope, &mut writer)?,
+    }
+    let Counts { samples, stale_markers, histograms } = writer.finish()?;
+    let stale_markers = match database {
+        Database::Folder(_) => stale_markers.to_string(),
+        // A query does not show them.
+        Database::Server(_) => "any".into(),
+    };
+    Ok(format!(
+        "exported {samples} samples; left out {histograms} native histogram samples and \
+         {stale_markers} stale markers, which --format=blocks keeps, and all exemplars and metadata"
+    ))
 }

@@ -1,9 +1,9 @@
 //! Reads files and standard input, line by line.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, IsTerminal, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -13,28 +13,11 @@ use super::json;
 use super::progress::Progress;
 use super::text::{Clock, TextReader, Unit};
 
-const STDIN: &str = "-";
+pub const STDIN: &str = "-";
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const BUFFER_BYTES: usize = 256 << 10;
 /// VictoriaMetrics writes a whole series on one line: this is years of one.
 const MAX_LINE_BYTES: u64 = 256 << 20;
-
-/// What to read. A mistyped name shows before anything is imported.
-pub fn inputs(files: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
-    if files.is_empty() {
-        ensure!(!io::stdin().is_terminal(), "name a file to import, or give --prometheus.url");
-        return Ok(vec![STDIN.into()]);
-    }
-    for path in files.iter().filter(|path| *path != STDIN) {
-        let found = path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
-        ensure!(
-            !found.is_dir(),
-            "{} is a folder; to import a Prometheus's data, run it and give --prometheus.url",
-            path.display()
-        );
-    }
-    Ok(files)
-}
 
 pub fn read(
     path: &Path,
@@ -43,9 +26,25 @@ pub fn read(
     progress: &Progress,
 ) -> Result<()> {
     let name = if path == STDIN { "stdin".into() } else { path.display().to_string() };
-    let (mut input, unit) = open(path).with_context(|| format!("cannot read {name}"))?;
-    let mut text = TextReader::new(Clock { unit: clock.unit.or(unit), ..clock });
-    let mut line = Vec::new();
+    let (input, unit) = open(path).with_context(|| format!("cannot read {name}"))?;
+    if read_lines(&name, input, Clock { unit: clock.unit.or(unit), ..clock }, batcher, progress)?
+        == 0
+    {
+        // This is all that is seen of a command that failed before a pipe.
+        progress.problem(format_args!("{name} is empty"));
+    }
+    Ok(())
+}
+
+/// Gives the number of lines that are not blank.
+pub fn read_lines(
+    name: &str,
+    mut input: impl BufRead,
+    clock: Clock,
+    batcher: &mut Batcher<'_>,
+    progress: &Progress,
+) -> Result<u64> {
+    let (mut text, mut line, mut filled) = (TextReader::new(clock), Vec::new(), 0);
     for number in 1u64.. {
         let position = format_args!("{name}, line {number}");
         line.clear();
@@ -62,17 +61,19 @@ pub fn read(
             "the lines of {name} end in CR alone; save it with LF or CRLF"
         );
         let outcome = match str::from_utf8(line.trim_ascii()).map(without_byte_order_mark) {
+            Ok("") => continue,
             Ok(line) if json::is_object(line) => json::read(line, clock, batcher, &position)?,
             Ok(line) => text.read(line, batcher),
             Err(_) => Err("it is not UTF-8 text".into()),
         };
+        filled += 1;
         if let Err(cause) = outcome {
             progress.problem(format_args!("{position}: {cause}"));
         }
         batcher.flush_if_full(position)?;
     }
     text.end_family(batcher);
-    Ok(())
+    Ok(filled)
 }
 
 /// Files that were joined with `cat` have one in the middle.

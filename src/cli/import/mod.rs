@@ -1,30 +1,38 @@
-//! `promgrid import`. Every source becomes remote write requests, which one thread makes and
+//! `promgrid import`. Every source becomes parcels of samples, which one thread makes and
 //! another delivers. A repeated sample is stored once, so an import can always be run again.
 
 mod batch;
+mod blocks;
 mod files;
 mod json;
+mod naming;
 mod progress;
-mod remote_read;
+pub(super) mod remote_read;
 pub(super) mod scope;
 mod target;
 mod text;
+mod victoria;
 
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use self::batch::Batcher;
+use self::naming::Naming;
 use self::progress::Progress;
 use self::scope::{Filter, Place};
 use self::text::{Clock, Unit};
 use super::client::{Client, PrometheusCredentials};
 use crate::api::parse_time;
-use crate::ingest::HaOptions;
+use crate::bucket::BucketOptions;
 use crate::model::Millis;
+use crate::tsdb;
 
 const EXAMPLES: &str = "\
 Examples:
+  promgrid import --label=cluster=eu /var/lib/prometheus
+  promgrid import --replica-label=replica s3://thanos
   promgrid import --prometheus.url=http://localhost:9090
   promgrid import --storage.tsdb.path=data history.om.gz
   curl -s localhost:8428/api/v1/export -d 'match[]={job=\"node\"}' | promgrid import -";
@@ -32,10 +40,15 @@ Examples:
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// OpenMetrics, Prometheus text or VictoriaMetrics JSON lines, gzipped or not; - is stdin
-    #[arg(value_name = "FILE", conflicts_with = "prometheus")]
-    files: Vec<PathBuf>,
-    /// A running Prometheus to read from, in place of files
+    /// A data folder, snapshot or block of Prometheus; a bucket of Thanos or Mimir, by path or by
+    /// s3://, gs:// or az:// URL; a file of OpenMetrics, Prometheus text or VictoriaMetrics JSON
+    /// lines, gzipped or not; - for stdin
+    #[arg(value_name = "SOURCE", conflicts_with = "prometheus")]
+    sources: Vec<PathBuf>,
+    /// The server of an s3:// source, if it is not Amazon's
+    #[arg(long = "s3.endpoint", value_name = "URL", conflicts_with = "prometheus")]
+    s3_endpoint: Option<String>,
+    /// A running Prometheus or VictoriaMetrics to read from, in place of those
     #[arg(long = "prometheus.url", value_name = "URL")]
     prometheus: Option<String>,
     /// The format of text, where its timestamps do not show it
@@ -44,15 +57,14 @@ pub struct Args {
     /// The time of samples that have none [default: now]
     #[arg(long, value_name = "TIME", value_parser = parse_time, conflicts_with = "prometheus")]
     time: Option<Millis>,
-    /// A label to leave out of every series; can be repeated
-    #[arg(long = "drop-label", value_name = "NAME")]
-    drop_labels: Vec<String>,
     #[command(flatten)]
     place: Place,
     #[command(flatten)]
     filter: Filter,
     #[command(flatten)]
     prometheus_credentials: PrometheusCredentials,
+    #[command(flatten)]
+    naming: naming::Flags,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -63,12 +75,22 @@ enum Format {
     Prometheus,
 }
 
+enum Source {
+    File(PathBuf),
+    Blocks(Box<blocks::Source>),
+    Server(Client),
+}
+
 pub fn run(args: Args) -> Result<()> {
     let scope = args.filter.scope()?;
-    let dropped = DroppedLabels { named: args.drop_labels, ha: HaOptions::default() };
-    let credentials = args.prometheus_credentials.into();
-    let prometheus = args.prometheus.map(|url| Client::new(&url, &credentials)).transpose()?;
-    let inputs = if prometheus.is_some() { Vec::new() } else { files::inputs(args.files)? };
+    // A mistyped name shows before anything is imported.
+    let sources = match &args.prometheus {
+        Some(url) => vec![Source::Server(Client::new(url, &args.prometheus_credentials.into())?)],
+        None => open(args.sources, args.s3_endpoint.as_deref())?,
+    };
+    // A server selects by itself, among series that do not have its external labels yet.
+    let matchers = if args.prometheus.is_some() { Vec::new() } else { scope.matchers.clone() };
+    let naming = Naming::new(args.naming, matchers);
     let unit = args.format.map(|format| match format {
         Format::Openmetrics => Unit::Seconds,
         Format::Prometheus => Unit::Milliseconds,
@@ -77,14 +99,21 @@ pub fn run(args: Args) -> Result<()> {
     let clock = Clock { unit, default: args.time.unwrap_or(now), now };
 
     let (database, progress) = (args.place.open()?, Progress::new());
-    let imported = target::deliver(&database, &progress, |outlet| match &prometheus {
-        Some(prometheus) => remote_read::copy(prometheus, &scope, &dropped, outlet),
-        None => {
-            let mut batcher = Batcher::new(&scope, &dropped, outlet);
-            let read =
-                inputs.iter().try_for_each(|it| files::read(it, clock, &mut batcher, &progress));
-            batcher.flush().and(read)
-        }
+    let imported = target::deliver(&database, &progress, |outlet| {
+        let mut batcher = Batcher::new(&naming, scope.range, outlet);
+        let read = sources.iter().try_for_each(|source| match source {
+            Source::File(path) => files::read(path, clock, &mut batcher, &progress),
+            Source::Blocks(blocks) => blocks.read(&mut batcher, &progress),
+            Source::Server(server) => match victoria::export(server, &scope)? {
+                Some(lines) => {
+                    let clock = Clock { unit: Some(Unit::Milliseconds), ..clock };
+                    files::read_lines(&server.to_string(), lines, clock, &mut batcher, &progress)
+                        .map(drop)
+                }
+                None => remote_read::copy(server, &scope, &mut batcher),
+            },
+        });
+        batcher.flush().and(read)
     });
     let closed = database.close();
     let problems = progress.finish();
@@ -93,17 +122,22 @@ pub fn run(args: Args) -> Result<()> {
     Ok(())
 }
 
-/// The labels that are not imported.
-struct DroppedLabels {
-    named: Vec<String>,
-    ha: HaOptions,
-}
-
-impl DroppedLabels {
-    /// The labels that a series loses, given which it `has`. A replica's history is stored as its
-    /// live samples are, but takes no part in the election, which could discard it as a copy.
-    fn of(&self, has: impl Fn(&str) -> bool) -> Vec<&str> {
-        let replica = has(&self.ha.cluster_label).then_some(&self.ha.replica_label);
-        self.named.iter().chain(replica).map(String::as_str).filter(|name| has(name)).collect()
+fn open(mut paths: Vec<PathBuf>, s3_endpoint: Option<&str>) -> Result<Vec<Source>> {
+    if paths.is_empty() {
+        ensure!(!io::stdin().is_terminal(), "name what to import, or give --prometheus.url");
+        paths.push(files::STDIN.into());
     }
+    let open = |path: PathBuf| {
+        let unreadable = || format!("cannot read {}", path.display());
+        let place = match path.to_str() {
+            Some(files::STDIN) => return Ok(Source::File(path)),
+            Some(url) if url.contains("://") => {
+                tsdb::Place::bucket(BucketOptions::at(url, s3_endpoint)?)?
+            }
+            _ if path.metadata().with_context(unreadable)?.is_dir() => tsdb::Place::Folder(path),
+            _ => return Ok(Source::File(path)),
+        };
+        Ok(Source::Blocks(blocks::Source::open(place)?.into()))
+    };
+    paths.into_iter().map(open).collect()
 }

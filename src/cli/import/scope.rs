@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 
 use crate::api::parse_time;
-use crate::cli::client::{Client, Credentials, DEFAULT_URL};
+use crate::cli::client::{Client, Credentials, DEFAULT_URL, seconds};
 use crate::engine::{Engine, EngineOptions};
 use crate::model::{Matcher, Millis, TimeRange};
 use crate::promql::parse_selector;
@@ -97,7 +97,7 @@ impl Scope {
 
     /// Asks a server which of the scope's metrics it has in `range`.
     pub fn metrics(&self, server: &Client, range: TimeRange) -> Result<Vec<String>> {
-        let [start, end] = [range.first, range.last].map(crate::cli::client::seconds);
+        let [start, end] = [range.first, range.last].map(seconds);
         let selector = selector_text(&self.matchers);
         let mut parameters = vec![("start", &*start), ("end", &*end)];
         parameters.extend((!self.matchers.is_empty()).then_some(("match[]", &*selector)));
@@ -112,6 +112,51 @@ impl Scope {
         self.range
             .intersection(TimeRange::new(now - Millis::days(250 * 365), now + Millis::hours(1)))
     }
+}
+
+const DAY: Millis = Millis::days(1);
+
+pub fn day_of(time: Millis) -> TimeRange {
+    let last = (time + Millis(1)).ceil(DAY) - Millis(1);
+    TimeRange::new(time.floor(DAY), last.max(time))
+}
+
+/// Visits each day's part of `range` with the names of its metrics, unless it has none.
+pub fn each_day(
+    mut range: TimeRange,
+    metrics: impl Fn(TimeRange) -> Result<Vec<String>>,
+    mut visit: impl FnMut(TimeRange, Vec<String>) -> Result<()>,
+) -> Result<()> {
+    while !range.is_empty() {
+        let mut done = day_of(range.first).intersection(range);
+        let names = metrics(done)?;
+        if names.is_empty() {
+            // Finds the last of the empty days by halving.
+            let mut unknown = range.last;
+            while done.last < unknown {
+                let middle =
+                    day_of(Millis(done.last.0.midpoint(unknown.0)).max(done.last + Millis(1)));
+                let middle = middle.intersection(range);
+                match metrics(TimeRange::new(done.last + Millis(1), middle.last))?.is_empty() {
+                    true => done.last = middle.last,
+                    false => unknown = middle.first - Millis(1),
+                }
+            }
+        } else {
+            visit(done, names)?;
+        }
+        if done.last == range.last {
+            break;
+        }
+        range.first = done.last + Millis(1);
+    }
+    Ok(())
+}
+
+/// As `--start` takes it.
+pub fn time_text(time: Millis) -> String {
+    jiff::Timestamp::from_millisecond(time.0)
+        .map_or_else(|_| seconds(time), |time| time.to_string())
 }
 
 pub fn selector_text(matchers: &[Matcher]) -> String {

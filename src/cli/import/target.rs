@@ -1,4 +1,4 @@
-//! Delivers an import's requests to a server or a data folder.
+//! Delivers an import's parcels to a server or a data folder.
 
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread;
@@ -8,17 +8,37 @@ use anyhow::{Result, anyhow, bail};
 
 use super::progress::Progress;
 use super::scope::Database;
-use crate::ingest::{Encoded, Encoder, Version, WriteError};
+use crate::ingest::{Encoded, Encoder, Points, Version, WriteError};
+use crate::model::{Labels, Metadata, Millis};
 
 /// Two minutes in all, which outlasts a restart of the server.
 const RETRIES: u32 = 24;
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
 
+#[derive(Default)]
 pub struct Parcel {
-    pub request: Encoded,
-    pub samples: u64,
+    pub series: Vec<(Labels, Points)>,
+    pub metadata: Vec<(String, Metadata)>,
     /// How far the source has been read.
     pub position: String,
+}
+
+impl Parcel {
+    fn samples(&self) -> u64 {
+        self.series.iter().map(|(_, own)| (own.floats.len() + own.histograms.len()) as u64).sum()
+    }
+
+    /// Only 2.0 has start timestamps, and only 1.0 has metadata by the name of its family.
+    fn request(&self) -> Encoded {
+        let has_starts = self.series.iter().any(|(_, own)| {
+            let floats = own.floats.iter().map(|sample| sample.start);
+            floats.chain(own.histograms.iter().map(|own| own.start)).any(|own| own != Millis::ZERO)
+        });
+        let mut encoder = Encoder::new(if has_starts { Version::V2 } else { Version::V1 });
+        self.series.iter().for_each(|(labels, points)| encoder.series(labels, points, None));
+        self.metadata.iter().for_each(|(family, said)| encoder.metadata(family, said));
+        encoder.finish()
+    }
 }
 
 pub struct Outlet(SyncSender<Parcel>);
@@ -36,7 +56,7 @@ pub fn deliver(
     produce: impl FnOnce(&Outlet) -> Result<()>,
 ) -> Result<()> {
     // Wrong credentials or a wrong address should show before any work is done.
-    if let Outcome::Later(cause) = attempt(database, &Encoder::new(Version::V1).finish())? {
+    if let Outcome::Later(cause) = attempt(database, &Parcel::default())? {
         progress.note(format!("waiting: {cause}"));
     }
     let (sender, parcels) = sync_channel(1);
@@ -58,7 +78,7 @@ enum Outcome {
 fn store(database: &Database, parcel: &Parcel, progress: &Progress) -> Result<()> {
     let mut retries = 0;
     let refused = loop {
-        match attempt(database, &parcel.request)? {
+        match attempt(database, parcel)? {
             Outcome::Stored => break 0,
             Outcome::Refused(count, cause) => {
                 progress.problem(format!("before {}: {cause}", parcel.position));
@@ -70,20 +90,22 @@ fn store(database: &Database, parcel: &Parcel, progress: &Progress) -> Result<()
         retries += 1;
         thread::sleep(RETRY_PAUSE);
     };
-    progress.stored(parcel.samples.saturating_sub(refused), &parcel.position);
+    progress.stored(parcel.samples().saturating_sub(refused), &parcel.position);
     Ok(())
 }
 
-fn attempt(database: &Database, request: &Encoded) -> Result<Outcome> {
+fn attempt(database: &Database, parcel: &Parcel) -> Result<Outcome> {
     Ok(match database {
-        Database::Folder(engine) => match engine.ingester().remote_write(request.payload()) {
-            Ok(_) => Outcome::Stored,
-            Err(error @ WriteError::Rejected { count, .. }) => {
-                Outcome::Refused(count, error.to_string())
+        Database::Folder(engine) => {
+            match engine.ingester().remote_write(parcel.request().payload()) {
+                Ok(_) => Outcome::Stored,
+                Err(error @ WriteError::Rejected { count, .. }) => {
+                    Outcome::Refused(count, error.to_string())
+                }
+                Err(error) => bail!(error),
             }
-            Err(error) => bail!(error),
-        },
-        Database::Server(client) => match client.remote_write(&request.body) {
+        }
+        Database::Server(client) => match client.write(&parcel.request()) {
             Err(error) => Outcome::Later(format!("{error:#}")),
             Ok(response) => match (response.status, WriteError::refused_in(&response.text())) {
                 (400, Some(count)) => Outcome::Refused(count, response.text().trim().into()),

@@ -88,6 +88,17 @@ fn settings_that_would_not_do_what_they_say_are_refused() {
 }
 
 #[test]
+fn an_empty_section_leaves_tls_off_and_a_rate_limit_lets_a_burst_through() {
+    let config = "tls_server_config: {}\nrate_limit: {interval: 1h, burst: 2}\n";
+    let home = Home::with(&[("web.yml", config)]);
+    let server = home.serve(&["--web.config.file=web.yml"]);
+    let client = Client::anonymous(&server.address).unwrap();
+    let status = |path| client.get(path, &[]).unwrap().status;
+    assert_eq!(["/api/v1/labels"; 3].map(status), [200, 200, 503]);
+    assert_eq!(status("/-/healthy"), 200);
+}
+
+#[test]
 fn keys_may_stand_in_the_file_and_clients_may_be_allowed_by_name() {
     let home = Home::with(&[]);
     for name in ["server", "ann", "bob"] {

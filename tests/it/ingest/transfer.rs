@@ -1,5 +1,8 @@
 //! `promgrid import` and `export` on a data folder. `compat transfer` runs them against servers.
 
+mod blocks;
+mod formats;
+
 use std::fs::{self, File};
 use std::io::Read;
 use std::process::Command;
@@ -106,18 +109,49 @@ fn a_timestamps_unit_is_never_guessed() {
 }
 
 #[test]
-fn json_lines_are_read_filtered_and_kept_out_of_the_election() {
-    let json = br#"{"metric":{"__name__":"m","cluster":"c","__replica__":"b","x":"1"},"values":[0,1.5,null,"Infinity"],"timestamps":[999,1000,2000,3000]}
+fn json_lines_are_read_filtered_and_relabelled() {
+    let json = br#"{"metric":{"__name__":"m","job":"own","x":"1"},"values":[0,1.5,null,"Infinity"],"timestamps":[999,1000,2000,3000]}
 { "values": [1], "timestamps": [1000], "metric": {"__name__": "other"} }"#;
-    let db = Fixture::new();
-    send(&db, &request(Version::V1, &[(r#"up{cluster="c", __replica__="a"}"#, 5000, 1.0)]))
-        .unwrap();
-    let (db, run) = run(db, &["import", "--match=m", "--start=1", "--drop-label=x"], json);
-    assert!(run.ok, "{run:?}");
-    let samples = &stored(&db)[&labels(r#"m{cluster="c"}"#)];
+    let labelling = ["--drop-label=x", "--label=cluster=c", "--label=job=other"];
+    let db = imported(&[&["--match=m", "--start=1"][..], &labelling].concat(), json);
+    let samples = &stored(&db)[&labels(r#"m{cluster="c", job="own"}"#)];
     let expected = [1.5, STALE_MARKER, f64::INFINITY].map(f64::to_bits);
     assert_eq!(Vec::from_iter(samples.values.iter().map(|value| value.to_bits())), expected);
-    assert_eq!(stored(&db).len(), 2);
+    assert_eq!(stored(&db).len(), 1);
+}
+
+#[test]
+fn json_may_have_bare_infinities_and_times_in_seconds() {
+    let json = br#"{"metric":{"__name__":"m","a":"\" +Inf"},"values":[+Inf,-Inf,NaN,2],"timestamps":[1700000000,1700000001.5,1700000002000,1.700000003e12]}"#;
+    let expected =
+        ["inf @1700000000000", "-inf @1700000001500", "NaN @1700000002000", "2 @1700000003000"];
+    assert_eq!(
+        lines(&imported(&[], json)),
+        expected.map(|own| format!(r#"m{{a="\" +Inf"}} {own}"#))
+    );
+}
+
+#[test]
+fn promtools_dumps_have_bare_names_and_gos_escapes_which_other_text_does_not() {
+    let text = br#"http.server duration{k8s.pod-name="a\tb\u00a0\\t"} 1 1700000000.000
+{__name__="dumped", "a.b"="\x01"} 2 1700000000000
+typed.by.hand{path="C:\temp"} 3 1700000000
+"#;
+    let expected = [
+        labels("dumped{a.b=\u{1}}"),
+        labels("http.server duration{k8s.pod-name=a\tb\u{a0}\\t}"),
+        labels(r"typed.by.hand{path=C:\temp}"),
+    ];
+    assert_eq!(Vec::from_iter(stored(&imported(&[], text)).into_keys()), expected);
+}
+
+#[test]
+fn empty_input_is_no_success() {
+    for input in [&b""[..], b"\r\n"] {
+        let (_, run) = run(Fixture::new(), &["import", "-"], input);
+        assert!(!run.ok && run.stderr.contains("stdin is empty"), "{run:?}");
+    }
+    imported(&["-"], b"# EOF\n");
 }
 
 #[test]

@@ -28,24 +28,44 @@ pub struct Clock {
 impl Clock {
     #[inline]
     pub fn read(&self, text: &str) -> Result<Millis, BadLine> {
-        let time = match (text.parse::<i64>(), self.unit) {
-            (Ok(number), Some(Unit::Milliseconds)) => Millis(number),
-            (Ok(number), Some(Unit::Seconds)) => Millis::seconds(number),
-            (Ok(number), None) => match number.unsigned_abs() {
-                LEAST_MILLISECONDS.. => Millis(number),
-                0 | LEAST_SECONDS.. => Millis::seconds(number),
-                _ => {
-                    let advice = "give --format=openmetrics or --format=prometheus";
-                    let problem = "could be in seconds or in milliseconds";
-                    return Err(format!("the timestamp {text} {problem}; {advice}").into());
-                }
-            },
-            (Err(_), Some(Unit::Milliseconds)) => {
-                return Err(format!("{} is not a whole number of milliseconds", shown(text)).into());
-            }
-            (Err(_), _) => Self::seconds(text)?,
+        self.read_or(text, None)
+    }
+
+    /// `usual` is the unit of a whole number that is too small to show its own.
+    #[inline]
+    pub fn read_or(&self, text: &str, usual: Option<Unit>) -> Result<Millis, BadLine> {
+        let Ok(number) = text.parse::<i64>() else { return self.read_fraction(text) };
+        let by_size = match number.unsigned_abs() {
+            LEAST_MILLISECONDS.. => Some(Unit::Milliseconds),
+            0 | LEAST_SECONDS.. => Some(Unit::Seconds),
+            _ => usual,
         };
-        self.check(time)
+        self.check(match self.unit.or(by_size) {
+            Some(Unit::Milliseconds) => Millis(number),
+            Some(Unit::Seconds) => Millis::seconds(number),
+            None => {
+                let advice = "give --format=openmetrics or --format=prometheus";
+                let problem = "could be in seconds or in milliseconds";
+                return Err(format!("the timestamp {text} {problem}; {advice}").into());
+            }
+        })
+    }
+
+    fn read_fraction(&self, text: &str) -> Result<Millis, BadLine> {
+        if self.unit == Some(Unit::Milliseconds) {
+            return Err(format!("{} is not a whole number of milliseconds", shown(text)).into());
+        }
+        // Programs that hold every number as a float write milliseconds as `1.7e12`.
+        match text.parse::<f64>() {
+            Ok(number)
+                if self.unit.is_none()
+                    && number >= LEAST_MILLISECONDS as f64
+                    && number.is_finite() =>
+            {
+                self.check(Millis(number as i64))
+            }
+            _ => self.check(Self::seconds(text)?),
+        }
     }
 
     /// Parts of a millisecond are cut off.
@@ -57,7 +77,7 @@ impl Clock {
 
     /// The server would refuse such a sample too, but could not say on which line it is.
     #[inline]
-    pub fn check(&self, time: Millis) -> Result<Millis, BadLine> {
+    fn check(&self, time: Millis) -> Result<Millis, BadLine> {
         if time > self.now + FURTHEST_AHEAD && time > Millis::now() + FURTHEST_AHEAD {
             return Err(
                 format!("the time {} ms lies in the future; is its unit right?", time.0).into()

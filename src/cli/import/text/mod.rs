@@ -7,6 +7,7 @@ use std::borrow::Cow;
 
 pub use clock::{Clock, Unit};
 
+use self::series::Dialect;
 use super::batch::Batcher;
 use crate::model::{BUCKET_LABEL, Exemplar, Metadata, MetricKind, Millis};
 
@@ -39,13 +40,16 @@ impl TextReader {
     }
 
     fn sample(&mut self, line: &str, batcher: &mut Batcher<'_>) -> Result<(), BadLine> {
+        let has_comments = !self.family.is_empty();
+        let dialect = || if has_comments { Dialect::Exposition } else { Dialect::of(line) };
         let (text, rest) = match line.strip_prefix(&*self.previous) {
             Some(rest) if self.previous.ends_with('}') => (&line[..self.previous.len()], rest),
-            _ => series::split(line).inspect(|(text, _)| (*text).clone_into(&mut self.previous))?,
+            _ => series::split(line, dialect())
+                .inspect(|(text, _)| (*text).clone_into(&mut self.previous))?,
         };
         let (numbers, exemplar) = rest.split_once('#').unwrap_or((rest, ""));
-        let slot = batcher.slot(text, || {
-            let labels = series::parse(text, self.numeric_label(text))?;
+        let slot = batcher.slot(text.as_bytes(), || {
+            let labels = series::parse(text, dialect(), self.numeric_label(text))?;
             if labels.metric().is_empty() { Err("the series has no name") } else { Ok(labels) }
                 .map_err(BadLine::from)
         })?;
@@ -77,7 +81,7 @@ impl TextReader {
         let family = match rest.strip_prefix('"') {
             Some(name) => {
                 rest = name;
-                series::quoted(&mut rest)?
+                series::unescape(series::quoted(&mut rest)?)
             }
             None => {
                 let (name, after) = first_word(rest);
@@ -131,10 +135,10 @@ fn value_and_time(text: &str) -> Result<(f64, Option<&str>), BadLine> {
 }
 
 fn read_exemplar(text: &str, sample_time: Millis) -> Result<Exemplar, BadLine> {
-    let (labels, numbers) = series::split(text)?;
+    let (labels, numbers) = series::split(text, Dialect::Exposition)?;
     let (value, time) = value_and_time(numbers)?;
     let time = time.map_or(Ok(sample_time), Clock::seconds)?;
-    Ok(Exemplar { labels: series::parse(labels, None)?, time, value })
+    Ok(Exemplar { labels: series::parse(labels, Dialect::Exposition, None)?, time, value })
 }
 
 /// The start of some text, for a message.
