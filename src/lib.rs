@@ -13,10 +13,10 @@ pub mod engine;
 
 pub mod dashboard;
 pub mod profile;
+pub mod tsdb;
 
 pub mod exec;
 pub mod ingest;
-pub mod tsdb;
 
 pub mod plan;
 pub mod promql;

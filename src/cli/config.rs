@@ -4,21 +4,25 @@ mod bucket;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
+use anyhow::ensure;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::api::{Security, Settings, TokenFile, WebConfig};
+use crate::api::{Security, Settings, TenantHeader, TokenFile, User, WebConfig};
 use crate::bucket::BucketOptions;
+use crate::engine::TenantsConfig;
 use crate::grid::PinnedGrid;
 use crate::ingest::{HaOptions, OtlpOptions, WriteSettings};
-use crate::model::METRIC_NAME;
 use crate::model::relabel::RelabelRule;
+use crate::model::{Accuracy, Features, Labels, METRIC_NAME};
+use crate::rules::{self, AlertingSection, RuleFiles, RulesConfig, RulesSection, Span};
 use crate::yaml;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct ConfigFiles {
-    /// YAML for pinned grids, external labels, tokens, HA pairs and the bucket. SIGHUP reloads it
+    /// YAML for rules, tenants, tokens, relabelling, the bucket and more. SIGHUP reloads it
     #[arg(long = "config.file", env = "PROMGRID_CONFIG_FILE", value_name = "FILE")]
     pub config_file: Option<PathBuf>,
     /// YAML for TLS and passwords, in Prometheus's format. SIGHUP reloads it
@@ -30,10 +34,23 @@ pub struct ConfigFiles {
 pub struct Config {
     pub settings: Settings,
     pub grids: Vec<PinnedGrid>,
-    pub ha: HaOptions,
     pub writes: WriteSettings,
+    pub rules: UnreadRules,
     /// The one thing that a reload cannot change.
     pub bucket: Option<BucketOptions>,
+}
+
+/// The rule files, which can be read only once it is known which parts of PromQL are on.
+pub struct UnreadRules {
+    section: RulesSection,
+    folder: PathBuf,
+    external_labels: Labels,
+}
+
+impl UnreadRules {
+    pub fn read(self, features: Features) -> Result<RulesConfig, rules::Faults> {
+        self.section.load(&self.folder, &self.external_labels, features)
+    }
 }
 
 /// A section whose lines are all commented out is null, so each is an option.
@@ -42,11 +59,44 @@ pub struct Config {
 struct ConfigFile {
     grids: Option<Vec<Grid>>,
     external_labels: Option<BTreeMap<ExternalName, String>>,
+    global: Option<Global>,
+    downsampled_accuracy: Option<WrittenAccuracy>,
     tokens: Option<Vec<TokenFile>>,
+    users: Option<Vec<User>>,
+    #[serde(default)]
+    tenants: TenantsConfig,
+    #[serde(default)]
+    tenant_header: TenantHeader,
+    rule_files: Option<Vec<RuleFiles>>,
+    evaluation_interval: Option<Span>,
+    rule_query_offset: Option<Span>,
+    alerting: Option<AlertingSection>,
     ha: Option<HaOptions>,
     write_relabel_configs: Option<Vec<RelabelRule>>,
     otlp: Option<OtlpOptions>,
     bucket: Option<bucket::BucketSection>,
+}
+
+/// Where Prometheus has these keys, for those who paste them from there.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Global {
+    external_labels: Option<BTreeMap<ExternalName, String>>,
+    evaluation_interval: Option<Span>,
+    rule_query_offset: Option<Span>,
+}
+
+/// In any form that the parameter `accuracy` takes.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+struct WrittenAccuracy(Accuracy);
+
+impl TryFrom<String> for WrittenAccuracy {
+    type Error = <Accuracy as FromStr>::Err;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse().map(Self)
+    }
 }
 
 #[derive(Deserialize)]
@@ -83,17 +133,38 @@ impl ConfigFiles {
         for token in &mut tokens {
             token.file = folder.join(&token.file);
         }
-        let (web, folder) = read::<WebConfig>(self.web_config_file.as_deref())?;
-        let security = Security::load(web.rooted_at(folder), &tokens)?;
-        let labels =
-            file.external_labels.iter().flatten().map(|(name, value)| (&*name.0, &**value));
-        let settings =
-            Settings { security, external_labels: labels.collect(), ..Settings::default() };
+        let (web, web_folder) = read::<WebConfig>(self.web_config_file.as_deref())?;
+        let security = Security::load(web.rooted_at(web_folder), &tokens)?
+            .with_users(&file.users.unwrap_or_default(), &file.tenants)?;
+        let global = file.global.unwrap_or_default();
+        let labels = only_one("external_labels", file.external_labels, global.external_labels)?;
+        let external_labels: Labels =
+            labels.iter().flatten().map(|(name, value)| (&*name.0, &**value)).collect();
+        let section = RulesSection {
+            rule_files: file.rule_files,
+            evaluation_interval: only_one(
+                "evaluation_interval",
+                file.evaluation_interval,
+                global.evaluation_interval,
+            )?,
+            rule_query_offset: only_one(
+                "rule_query_offset",
+                file.rule_query_offset,
+                global.rule_query_offset,
+            )?,
+            alerting: file.alerting,
+        };
         Ok(Config {
-            settings,
+            settings: Settings {
+                security,
+                external_labels: external_labels.clone(),
+                downsampled_accuracy: file.downsampled_accuracy.map(|accuracy| accuracy.0),
+                tenants: file.tenants,
+                tenant_header: file.tenant_header,
+            },
+            rules: UnreadRules { section, folder: folder.into(), external_labels },
             grids: file.grids.into_iter().flatten().map(|grid| grid.0).collect(),
             bucket: file.bucket.map(|bucket| bucket.0),
-            ha: file.ha.clone().unwrap_or_default(),
             writes: WriteSettings {
                 ha: file.ha.unwrap_or_default(),
                 relabel: file.write_relabel_configs.unwrap_or_default(),
@@ -101,6 +172,15 @@ impl ConfigFiles {
             },
         })
     }
+}
+
+/// A key that may stand at the top or under `global`.
+fn only_one<T>(key: &str, at_top: Option<T>, in_global: Option<T>) -> anyhow::Result<Option<T>> {
+    ensure!(
+        at_top.is_none() || in_global.is_none(),
+        "{key} is set both at the top and under global"
+    );
+    Ok(at_top.or(in_global))
 }
 
 /// A file's contents, and the folder at which its relative paths start.

@@ -7,6 +7,7 @@ mod config;
 pub mod demo;
 mod export;
 mod import;
+mod rules;
 pub mod serve;
 pub mod units;
 pub mod verify;
@@ -51,9 +52,14 @@ enum Command {
     Backup(backup::BackupArgs),
     /// Verify a backup and make a data folder of it
     Restore(backup::RestoreArgs),
-    /// Check a data folder, the configuration or a plan
+    /// Check a data folder, the configuration, rules or a plan
     #[command(subcommand)]
     Check(check::Subject),
+    /// Run unit tests of rules
+    #[command(subcommand)]
+    Test(rules::TestSubject),
+    /// Compute recording rules back over history
+    Backfill(Box<rules::BackfillArgs>),
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -80,6 +86,8 @@ fn run() -> anyhow::Result<()> {
         Some(Command::Backup(args)) => backup::backup(args),
         Some(Command::Restore(args)) => backup::restore(args),
         Some(Command::Check(subject)) => check::run(subject),
+        Some(Command::Test(subject)) => rules::test(subject),
+        Some(Command::Backfill(args)) => rules::backfill(&args),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut command(), "promgrid", &mut script);

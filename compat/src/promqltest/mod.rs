@@ -4,7 +4,6 @@ mod classic;
 mod database;
 mod expectation;
 mod script;
-mod series;
 #[cfg(test)]
 mod tests;
 
@@ -12,6 +11,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use promgrid::rules::unit_test::notation as series;
 
 use database::{Database, Placement};
 use script::Command;

@@ -10,7 +10,9 @@ use clap::builder::{PathBufValueParser, RangedU64ValueParser, TypedValueParser};
 use clap::{ArgMatches, Args as _};
 
 use super::logging::LogFlags;
-use crate::api::{ExternalUrl, RoutePrefix, WebOptions, usable_memory};
+use crate::api::{
+    ExternalUrl, RoutePrefix, WebOptions, connections_within_file_limit, usable_memory,
+};
 use crate::cli::config::ConfigFiles;
 use crate::cli::units::{
     ByteSize, positive_duration, positive_size, positive_span, size_with_unit, span,
@@ -48,6 +50,10 @@ pub struct Args {
     pub query: QueryFlags,
     #[command(flatten)]
     pub write: WriteFlags,
+    /// The least time between two sendings of one alert to Alertmanager
+    #[arg(long = "rules.alert.resend-delay", value_name = "DURATION", value_parser = positive_span)]
+    #[arg(default_value = "1m", help_heading = "Rules")]
+    pub resend_delay: Millis,
     #[command(flatten)]
     pub log: LogFlags,
     /// Each flag's value as it was given, for the status page.
@@ -86,12 +92,18 @@ pub struct WebFlags {
     #[arg(long = "web.listen-address", value_name = "HOST:PORT", value_parser = listen_address)]
     #[arg(default_value = "127.0.0.1:9490")]
     pub address: SocketAddr,
+    /// Serve Thanos's APIs and OTLP over gRPC at this address
+    #[arg(long = "grpc.listen-address", value_name = "HOST:PORT", value_parser = listen_address)]
+    pub grpc_address: Option<SocketAddr>,
     /// Listen beyond loopback even with no credentials
     #[arg(long = "web.allow-anonymous")]
     pub allow_anonymous: bool,
     /// Allow deletions and snapshots over HTTP
     #[arg(long = "web.enable-admin-api")]
     pub admin_api: bool,
+    /// Allow reloading the configuration with POST /-/reload
+    #[arg(long = "web.enable-lifecycle")]
+    pub lifecycle_api: bool,
     /// The other origins whose pages may call the API, anchored at both ends
     #[arg(long = "web.cors.origin", value_name = "REGEX", value_parser = origins)]
     pub cors_origin: Option<Matcher>,
@@ -104,10 +116,10 @@ pub struct WebFlags {
     /// Past this, the connection that has been idle longest is closed [default: from the memory]
     #[arg(long = "web.max-connections", value_name = "COUNT")]
     pub max_connections: Option<NonZero<usize>>,
-    /// Close a connection that is idle or stalled for this long
+    /// Close a connection that is idle for this long. One that stalls in a request gets a minute at most
     #[arg(long = "web.read-timeout", value_name = "DURATION", value_parser = positive_duration)]
-    #[arg(default_value = "1m")]
-    pub stall_timeout: Duration,
+    #[arg(default_value = "5m")]
+    pub read_timeout: Duration,
 }
 
 #[derive(Clone, Debug, clap::Args)]
@@ -190,7 +202,8 @@ impl Args {
         let memory = self.memory.or_else(|| usable_memory().map(ByteSize));
         let memory = memory.unwrap_or(ASSUMED_MEMORY);
         let percent = |percent: usize| memory.bytes() / 100 * percent;
-        let (mut web, engine) = (self.web_options(percent), self.engine_options(percent));
+        let (mut web, mut engine) = (self.web_options(percent), self.engine_options(percent));
+        engine.query.max_waiting = web.max_connections.div_ceil(8);
         let derived = [
             ("memory.limit", memory.to_string()),
             ("query.max-memory", ByteSize::of(engine.query.max_memory).to_string()),
@@ -209,17 +222,20 @@ impl Args {
         let in_flight = write.bytes_in_flight.map_or(percent(5), ByteSize::bytes);
         WebOptions {
             address: web.address,
+            grpc_address: web.grpc_address,
+            lifecycle_api: web.lifecycle_api,
             allow_anonymous: web.allow_anonymous,
             admin_api: web.admin_api,
             cors_origin: web.cors_origin.clone(),
             external_url: web.external_url.clone(),
             route_prefix: web.route_prefix.as_ref().or(external_path).cloned().unwrap_or_default(),
-            max_connections: web.max_connections.map_or(connections, NonZero::get),
-            stall_timeout: web.stall_timeout,
+            max_connections: connections_within_file_limit(
+                web.max_connections.map_or(connections, NonZero::get),
+            ),
+            stall_timeout: web.read_timeout.min(WebOptions::default().stall_timeout),
+            idle_timeout: web.read_timeout,
             max_bytes_in_flight: in_flight.max(write.request_size.bytes()),
-            max_concurrency: query.max_concurrency.get(),
             max_steps: query.max_steps.get(),
-            slow_query: query.slow_query,
             flags: self.shown.clone(),
             ..WebOptions::default()
         }
@@ -243,6 +259,8 @@ impl Args {
             exemplar_chars: write.exemplar_length,
         };
         options.query.timeout = query.timeout;
+        options.query.max_concurrency = query.max_concurrency.get();
+        options.query.slow_query = query.slow_query;
         options.query.limits = promql::Limits {
             max_bytes: query.max_length.bytes(),
             max_operators: query.max_operators,

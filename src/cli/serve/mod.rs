@@ -18,6 +18,7 @@ use signals::{Signal, Signals};
 use super::config::ConfigFiles;
 use crate::api::Server;
 use crate::engine::Engine;
+use crate::rules::RulerOptions;
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     run_with(args, |_, _| Ok(()))
@@ -33,12 +34,15 @@ pub fn run_with(
     allow_many_open_files();
     let config = args.files.load()?;
     let (web, mut options) = args.options();
+    let rules = config.rules.read(options.query.features)?;
     (options.grids.pinned, options.ingest.settings) = (config.grids, config.writes);
     options.bucket = config.bucket;
     let bucket = options.bucket.as_ref().map(ToString::to_string);
 
     // Listening comes first, so that a long recovery shows as "not ready" instead of as "down".
     let (version, security) = (env!("CARGO_PKG_VERSION"), config.settings.security.to_string());
+    let public_url = web.flags.get("web.external-url").filter(|url| !url.is_empty());
+    let public_url = public_url.map(|url| url.trim_end_matches('/').to_owned());
     let server = Server::bind(web, config.settings)?;
     tracing::info!(address = %server.address(), security, version, "listening");
     let opening = Instant::now();
@@ -48,24 +52,37 @@ pub fn run_with(
         std::process::exit(0);
     };
     let engine = Arc::new(engine?);
+    server.on_reload(signals.reloader());
     server.serve(engine.clone());
+    let ruler_options = RulerOptions {
+        external_url: public_url.unwrap_or_else(|| server.url()),
+        resend_delay: args.resend_delay,
+    };
+    server.ruler().start(engine.clone(), ruler_options, rules).context("cannot start the rules")?;
     #[cfg(target_os = "linux")]
     huge_pages::follow(Arc::downgrade(&engine));
     let seconds = opening.elapsed().as_millis() as f64 / 1e3;
-    tracing::info!(url = %server.url(), folder = ?args.storage.path, seconds, "ready");
+    let grpc = server.grpc_address().map(tracing::field::display);
+    tracing::info!(url = %server.url(), folder = ?args.storage.path, grpc, seconds, "ready");
 
     let outcome = on_ready(&engine, &server.url());
-    while outcome.is_ok() && signals.next() == Signal::Reload {
+    while outcome.is_ok()
+        && let Signal::Reload(asker) = signals.next()
+    {
         let reloaded = reload(&args.files, &server, &engine, &bucket);
         server.report_reload(reloaded.is_ok());
-        match reloaded {
+        let reloaded = reloaded.map_err(|error| format!("{error:#}"));
+        match &reloaded {
             Ok(security) => tracing::info!(security, "reloaded the configuration"),
-            Err(error) => tracing::error!("keeping the old configuration: {error:#}"),
+            Err(error) => tracing::error!("keeping the old configuration: {error}"),
         }
+        // The client may have left.
+        let _ = asker.map(|asker| asker.send(reloaded.map(drop)));
     }
 
     tracing::info!("stopping");
     signals.exit_at_next_stop();
+    server.ruler().stop();
     server.drain();
     let closed = engine.close().context(
         "cannot stop cleanly; the next start recovers the data folder and uploads the rest",
@@ -87,10 +104,12 @@ fn reload(
         config.bucket.map(|now| now.to_string()) == *bucket,
         "a change to `bucket` needs a restart"
     );
+    let rules = config.rules.read(engine.options().features)?;
     let security = config.settings.security.to_string();
     server.reload(config.settings)?;
     engine.ingester().configure(config.writes);
     engine.grids().pin(config.grids);
+    server.ruler().reload(rules)?;
     Ok(security)
 }
 

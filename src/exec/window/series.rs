@@ -41,6 +41,7 @@ impl Evaluator<'_> {
     pub fn series(&self, node: NodeId, window: &Window, scope: &Scope) -> Result<SeriesSet> {
         match &self.plan.dag[node] {
             Node::Scan { matchers } => self.scan(matchers, window, scope),
+            Node::Union { selectors } => self.scan_any(selectors, window, scope),
             Node::Resample { input, interval } => {
                 let steps = window.resampled(scope.steps, *interval);
                 if steps.count > MAX_STEPS {
@@ -64,9 +65,19 @@ impl Evaluator<'_> {
         window: &Window,
         scope: &Scope,
     ) -> Result<SeriesSet> {
+        self.scan_any(&[matchers], window, scope)
+    }
+
+    fn scan_any(
+        &self,
+        selectors: &[impl AsRef<[Matcher]>],
+        window: &Window,
+        scope: &Scope,
+    ) -> Result<SeriesSet> {
         let range = window.reach(scope.steps);
-        let matchers = [matchers, &scope.branch.matchers].concat();
-        let selection = Arc::new(self.environment.store.select_roughly(&matchers, range)?);
+        let narrowed = selectors.iter().map(|own| [own.as_ref(), &scope.branch.matchers].concat());
+        let selectors = Vec::from_iter(narrowed);
+        let selection = Arc::new(self.environment.store.select_any_roughly(&selectors, range)?);
         let (labels, mut meter) = (LabelTable::of_selection(selection.clone()), scope.meter()?);
         meter.charge(labels.len() * labels.bytes_per_row())?;
         let sample_cost = if looks_like_histograms(&selection, range) { HISTOGRAM_COST } else { 1 };
