@@ -12,6 +12,7 @@ mod e2e;
 mod page;
 pub mod peers;
 mod promqltest;
+mod rules;
 mod senders;
 mod shards;
 mod soak;
@@ -30,6 +31,8 @@ enum Command {
     Corpus(corpus::Args),
     /// Have real senders and rulers write to promgrid
     Senders(senders::Args),
+    /// Hold rules to promtool and Alertmanager, and measure them
+    Rules(rules::Args),
     /// Import from and export to a real Prometheus
     Transfer(transfer::Args),
     /// Compare the HTTP API with a real Prometheus's
@@ -58,6 +61,7 @@ fn main() -> anyhow::Result<()> {
         Command::Diff(args) => diff::run(args),
         Command::Corpus(args) => corpus::run(args),
         Command::Senders(args) => senders::run(args),
+        Command::Rules(args) => rules::run(args),
         Command::Transfer(args) => transfer::run(args),
         Command::Api(args) => api::run(args),
         Command::Soak(args) => soak::run(args),
