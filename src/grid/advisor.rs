@@ -121,6 +121,14 @@ impl Demand {
         met.map(|(_, origin)| origin).max().unwrap_or(Origin::Default)
     }
 
+    pub fn is_pinned(&self) -> bool {
+        !self.pinned.is_empty()
+    }
+
+    pub fn is_asked_for(&self) -> bool {
+        !self.asked.is_empty()
+    }
+
     pub fn served(&mut self, shape: &Shape) {
         Uses::record(&mut self.served, shape.clone(), Instant::now());
     }
@@ -157,7 +165,7 @@ impl Grids {
     pub fn pin(&self, pinned: Vec<PinnedGrid>) {
         self.metrics().iter().for_each(|metric| metric.state().demand.pinned.clear());
         for grid in &pinned {
-            let metric = self.metric_or_new(&grid.metric);
+            let Some(metric) = self.metric_or_new(&grid.metric) else { continue };
             let mut state = metric.state();
             state.demand.pinned.extend(grid.wishes());
             state.backlog.survey(TimeRange::ALL);
@@ -185,16 +193,14 @@ impl Grids {
         steps: Steps,
         suits: impl Fn(SummaryKind) -> bool,
     ) -> bool {
-        let Some((metric, measure)) = self.metric(question.metric).zip(question.measure(suits))
-        else {
-            return false;
-        };
+        let Some(measure) = question.measure(suits) else { return false };
         let (ends, lookback) = (question.window.ends(steps), self.options.lookback);
         let [fits_fine, fits_coarse] =
             measure.levels().map(|pane| question.fits_panes(ends, (measure, pane), lookback));
         if !fits_fine {
             return false;
         }
+        let Some(metric) = self.metric_or_new(question.metric) else { return false };
         let (wish, mut state) =
             (Wish { is_fine: !fits_coarse, ..question.wish(measure) }, metric.state());
         if state.demand.ask(wish, Instant::now()) {

@@ -29,6 +29,7 @@ impl Grids {
     /// The bytes that files may take, which leaves the rest to learned panels.
     fn file_limit(&self, store: &Store) -> u64 {
         let limit = LEAST_LIMIT.max((store.bytes() as f64 * self.options.max_share) as u64);
+        self.gauges.limit.store(limit, Relaxed);
         self.panels.set_limit(limit / 4);
         // Some is set aside, so that a new panel seldom has files rewritten.
         limit - self.panels.bytes().clamp(limit / 6, limit / 4)
@@ -36,7 +37,7 @@ impl Grids {
 
     pub(super) fn room(&self, store: &Store, Floor(floor): Floor) -> Room {
         let limit = self.file_limit(store);
-        let free = limit.saturating_sub(self.file_bytes.load(Relaxed));
+        let free = limit.saturating_sub(self.file_bytes());
         let (is_ample, stored) = (store.bytes() <= SMALL_STORE, store.time_range());
         Room {
             limit,
@@ -49,7 +50,7 @@ impl Grids {
     }
 
     pub(super) fn keep_within_limit(&self, store: &Store, Floor(floor): &mut Floor) {
-        let (limit, used) = (self.file_limit(store) as f64, self.file_bytes.load(Relaxed) as f64);
+        let (limit, used) = (self.file_limit(store) as f64, self.file_bytes() as f64);
         if used < limit * RELAXED_SHARE {
             *floor = 0.0;
         } else if used > limit {

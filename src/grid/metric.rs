@@ -2,13 +2,13 @@
 //!
 //! A change cuts the segments that saw its time short before the write is acknowledged. Whoever
 //! computes from raw samples, to keep the result, first takes a [`Watch`], and keeps only what
-//! lies before the changes that it saw.
+//! lies before the changes that it saw. Across restarts, the store's vouchers say what is left of
+//! each segment, so nothing here depends on a file being removed or synced.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -19,22 +19,15 @@ use super::schedule::{Backlog, Job};
 use super::segment::{Draft, Segment};
 use super::shape::FINEST_PANE;
 use super::sheet::Unusable;
-use super::{GridSettings, build};
+use super::shelf::{FileName, Shelf, entries};
 use crate::bucket::Object;
 use crate::model::{Millis, TimeRange};
-use crate::store::Change;
-
-/// In a metric's folder, the file that holds its name.
-const NAME_FILE: &str = "name";
+use crate::store::{Change, DiskError};
 
 pub(super) struct Metric {
     pub name: Box<str>,
-    root: PathBuf,
     folder: Arc<Path>,
-    /// How far before its start a segment has looked.
-    reach: Millis,
-    /// The bytes of all metrics' segments.
-    total_bytes: Arc<AtomicU64>,
+    shelf: Arc<Shelf>,
     state: Mutex<State>,
 }
 
@@ -48,52 +41,39 @@ pub(super) struct State {
 }
 
 impl Metric {
-    /// A name may hold any text, and be longer than a file's.
-    pub fn folder(root: &Path, name: &str) -> PathBuf {
-        root.join(format!("{:032x}", xxhash_rust::xxh3::xxh3_128(name.as_bytes())))
-    }
-
-    pub fn create_folder(root: &Path, name: &str) -> std::io::Result<PathBuf> {
-        let folder = Self::folder(root, name);
-        if !fs::read(folder.join(NAME_FILE)).is_ok_and(|known| known == name.as_bytes()) {
-            fs::create_dir_all(&folder)?;
-            fs::write(folder.join(NAME_FILE), name)?;
+    /// Finds the segments that the store vouches for, and removes any other file.
+    pub fn load(name: &str, shelf: Arc<Shelf>) -> Self {
+        let (folder, vouchers) = (Arc::from(shelf.folder(name)), shelf.vouchers.of(name));
+        let vouched = |path: &Path| {
+            let file =
+                FileName::of(path).filter(|own| own.object.is_none() || shelf.bucket.is_some())?;
+            let voucher = vouchers.iter().find(|voucher| voucher.id == file.id)?;
+            let end = voucher.seen.last.floor(FINEST_PANE);
+            Segment::open(&folder, file, end, &shelf)
+                .ok()
+                .filter(|_| Chunks::can_hold(file.start, end))
+        };
+        let mut segments = BTreeMap::new();
+        for path in entries(&folder) {
+            match vouched(&path).filter(|segment| !segments.contains_key(&segment.start)) {
+                Some(segment) => {
+                    shelf.bytes.fetch_add(segment.bytes(), Relaxed);
+                    segments.insert(segment.start, Arc::new(segment));
+                }
+                None => shelf.disk().discard(&path),
+            }
         }
-        Ok(folder)
-    }
-
-    /// The metrics that have a folder.
-    pub fn names_under(root: &Path) -> impl Iterator<Item = String> {
-        fs::read_dir(root).into_iter().flatten().flatten().filter_map(|folder| {
-            let name = fs::read_to_string(folder.path().join(NAME_FILE)).ok();
-            name.filter(|name| Self::folder(root, name) == folder.path())
-        })
-    }
-
-    /// Finds the segments that earlier runs left.
-    pub fn load(name: &str, settings: &GridSettings, total_bytes: Arc<AtomicU64>) -> Self {
-        let (root, reach) = (settings.folder.clone(), build::reach(settings.lookback));
-        let folder = Self::folder(&root, name).into();
-        let (segments, watches, demand) = Default::default();
-        let backlog = Backlog::new(Chunks::at(Millis::now()));
+        let (backlog, (watches, demand)) =
+            (Backlog::new(Chunks::at(Millis::now())), Default::default());
         let state = Mutex::new(State { segments, watches, backlog, demand });
-        let metric = Self { name: name.into(), root, folder, reach, total_bytes, state };
-        let mut state = metric.state();
-        for entry in fs::read_dir(&metric.folder).into_iter().flatten().flatten() {
-            match Segment::at(&metric.folder, &entry.path(), settings.bucket.as_ref()) {
-                Some(segment) => _ = metric.replace(&mut state, segment.start, Some(segment)),
-                None if entry.file_name() == NAME_FILE => {}
-                None => remove(&entry.path()),
-            }
-        }
-        // A crash may have left short segments beside the long one that replaced them.
-        for start in Vec::from_iter(state.segments.keys().copied()) {
-            if let Some(end) = state.segment(start).map(|segment| segment.end) {
-                metric.remove_within(&mut state, start, end);
-            }
-        }
-        drop(state);
+        let metric = Self { name: name.into(), folder, shelf, state };
+        metric.vouch(&metric.state());
         metric
+    }
+
+    /// For one that is [idle](State::is_idle), and that nobody else holds.
+    pub fn retire(&self) {
+        self.shelf.remove_folder(&self.folder);
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -111,42 +91,40 @@ impl Metric {
         if change.added > 0 {
             state.backlog.written(range, now);
         }
-        let later = TimeRange::new(range.first, range.last + self.reach);
-        let outdated = Vec::from_iter(state.segments_in(later).cloned());
-        for segment in &outdated {
-            let end = end_before(range);
-            let shortened = (end > segment.start).then(|| segment.reclaim(end, segment.object()));
-            self.replace(&mut state, segment.start, shortened.and_then(Result::ok));
-            state.backlog.outdated(segment.start, end.max(segment.start), now);
-        }
-        if !outdated.is_empty() {
-            self.sync();
+        let later = TimeRange::new(range.first, range.last + self.shelf.reach);
+        for segment in Vec::from_iter(state.segments_in(later).cloned()) {
+            // What is left of a file may hold the labels of deleted series.
+            let end =
+                if change.added > 0 { end_before(range).max(segment.start) } else { segment.start };
+            self.replace(
+                &mut state,
+                segment.start,
+                (end > segment.start).then(|| segment.until(end)),
+            );
+            state.backlog.outdated(segment.start, end, now);
         }
     }
 
     /// Stores what is still right of a draft for which raw samples were read under `watch`.
-    pub fn install(&self, draft: &Draft, watch: &Watch) -> std::io::Result<()> {
-        let (start, file) =
-            (draft.directory.claimed, draft.write(|| Self::create_folder(&self.root, &self.name))?);
+    pub fn install(&self, draft: &Draft, watch: &Watch) -> Result<(), DiskError> {
+        let (start, written) = (draft.directory.claimed, draft.write(&self.folder, &self.shelf)?);
         let mut state = self.state();
         let end = self.unchanged_until(&state, start, draft.directory.end, watch);
-        let file = file.filter(|_| end > start);
-        let segment = file.map(|file| self.claim(file.path(), start, end)).transpose()?;
-        if self.replace(&mut state, start, segment) | self.remove_within(&mut state, start, end) {
-            self.sync();
+        let later = state.segments.range(start + Millis(1)..).map(|(&start, _)| start);
+        for within in Vec::from_iter(later.take_while(|&start| start < end)) {
+            self.replace(&mut state, within, None);
         }
+        self.replace(&mut state, start, written.and_then(|written| self.keep(written, end)));
         Ok(())
     }
 
-    fn claim(&self, file: &Path, start: Millis, end: Millis) -> std::io::Result<Segment> {
-        Segment::claim(&self.folder, file, (start, end), None)
-    }
-
-    /// Removes the segments that start between these times, and says whether there were any.
-    fn remove_within(&self, state: &mut State, start: Millis, end: Millis) -> bool {
-        let later = state.segments.range(start + Millis(1)..).map(|(&start, _)| start);
-        let within = Vec::from_iter(later.take_while(|&start| start < end));
-        within.into_iter().fold(false, |any, start| self.replace(state, start, None) | any)
+    /// A segment that has just been written, up to `end`. With nothing left, its file is removed.
+    fn keep(&self, written: Segment, end: Millis) -> Option<Segment> {
+        if end <= written.start {
+            self.shelf.disk().discard(&written.path());
+            return None;
+        }
+        Some(written.until(end))
     }
 
     /// Tells the schedule that a job is over, whether or not it stored anything.
@@ -159,20 +137,18 @@ impl Metric {
     /// How much of what was computed for `(start, end]` under `watch` is still right.
     fn unchanged_until(&self, state: &State, start: Millis, end: Millis, watch: &Watch) -> Millis {
         let changed = state.watches[watch.place].unwrap_or(TimeRange::ALL);
-        let is_outdated = changed.overlaps(TimeRange::new(start - self.reach, end));
+        let is_outdated = changed.overlaps(TimeRange::new(start - self.shelf.reach, end));
         if is_outdated { end_before(changed).max(start) } else { end }
     }
 
     /// Puts a draft with fewer sheets in a segment's place, unless that has changed meanwhile.
-    pub fn thin(&self, segment: &Arc<Segment>, draft: &Draft) -> std::io::Result<()> {
-        let file = draft.write(|| Self::create_folder(&self.root, &self.name))?;
+    pub fn thin(&self, segment: &Arc<Segment>, draft: &Draft) -> Result<(), DiskError> {
+        let written = draft.write(&self.folder, &self.shelf)?;
         let mut state = self.state();
         if state.holds(segment) {
-            let thinner = file.map(|file| self.claim(file.path(), segment.start, segment.end));
-            let thinner = thinner.transpose()?;
-            if self.replace(&mut state, segment.start, thinner) {
-                self.sync();
-            }
+            self.replace(&mut state, segment.start, written.map(|own| own.until(segment.end)));
+        } else if let Some(written) = written {
+            self.shelf.disk().discard(&written.path());
         }
         Ok(())
     }
@@ -180,18 +156,23 @@ impl Metric {
     /// Notes that a bucket has a segment's file, and says whether that has not changed meanwhile.
     pub fn note_upload(&self, segment: &Arc<Segment>, object: Object) -> bool {
         let mut state = self.state();
-        let claim = || segment.reclaim(segment.end, Some(object)).ok();
-        let Some(uploaded) = state.holds(segment).then(claim).flatten() else { return false };
+        let file = FileName { object: Some(object.id()), ..segment.file_name() };
+        let rename = || {
+            self.shelf.disk().rename(&segment.path(), &file.within(&self.folder))?;
+            Segment::open(&self.folder, file, segment.end, &self.shelf)
+        };
+        let Some(Ok(uploaded)) = state.holds(segment).then(rename) else { return false };
         self.replace(&mut state, segment.start, Some(uploaded));
         true
     }
 
     /// Drops the local bytes of an uploaded segment.
-    pub fn evict(&self, segment: &Arc<Segment>) -> std::io::Result<()> {
+    pub fn evict(&self, segment: &Arc<Segment>) -> Result<(), DiskError> {
         let mut state = self.state();
         if state.holds(segment) {
-            Segment::create_hollow(&segment.path(), segment.length)?;
-            let hollow = segment.reclaim(segment.end, segment.object())?;
+            self.shelf.write(&segment.path(), [], segment.length)?;
+            let hollow =
+                Segment::open(&self.folder, segment.file_name(), segment.end, &self.shelf)?;
             self.replace(&mut state, segment.start, Some(hollow));
         }
         Ok(())
@@ -204,32 +185,27 @@ impl Metric {
         if state.holds(segment) && !cause.will_pass() {
             tracing::warn!(metric = ?self.name, file = ?segment.path(), %cause, "rebuilding a grid");
             self.replace(&mut state, segment.start, None);
-            self.sync();
             state.backlog.outdated(segment.start, segment.start, Instant::now());
         }
     }
 
-    /// Says whether that removed a file.
-    fn replace(&self, state: &mut State, start: Millis, new: Option<Segment>) -> bool {
+    fn replace(&self, state: &mut State, start: Millis, new: Option<Segment>) {
         let new = new.map(Arc::new);
         let old = match &new {
             Some(new) => state.segments.insert(start, new.clone()),
             None => state.segments.remove(&start),
         };
-        self.total_bytes.fetch_add(new.as_ref().map_or(0, |new| new.bytes()), Relaxed);
-        self.total_bytes.fetch_sub(old.as_ref().map_or(0, |old| old.bytes()), Relaxed);
-        let old = old.filter(|old| new.is_none_or(|new| new.path() != old.path()));
-        old.inspect(|old| remove(&old.path())).is_some()
+        self.vouch(state);
+        self.shelf.bytes.fetch_add(new.as_ref().map_or(0, |new| new.bytes()), Relaxed);
+        self.shelf.bytes.fetch_sub(old.as_ref().map_or(0, |old| old.bytes()), Relaxed);
+        if let Some(old) = old.filter(|old| new.is_none_or(|new| new.id != old.id)) {
+            self.shelf.disk().discard(&old.path());
+        }
     }
 
-    /// A claim that was taken back must not return after a power cut.
-    fn sync(&self) {
-        match File::open(&self.folder).and_then(|folder| folder.sync_all()) {
-            Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
-                tracing::error!(folder = ?self.folder, %error, "cannot sync a folder of grids");
-            }
-            _ => {}
-        }
+    fn vouch(&self, state: &State) {
+        let vouchers = state.segments.values().map(|segment| segment.voucher(&self.shelf));
+        self.shelf.vouchers.set(&self.name, vouchers.collect());
     }
 
     pub fn watch(self: &Arc<Self>) -> Watch {
@@ -260,6 +236,11 @@ impl State {
         ends.map_or(Millis::ZERO, |(newest, (_, segment))| (newest - segment.end).max(Millis::ZERO))
     }
 
+    /// Whether it has no segment and none to build.
+    pub fn is_idle(&self) -> bool {
+        self.segments.is_empty() && self.backlog.is_empty() && !self.demand.is_pinned()
+    }
+
     fn holds(&self, segment: &Arc<Segment>) -> bool {
         self.segment(segment.start).is_some_and(|current| Arc::ptr_eq(current, segment))
     }
@@ -268,15 +249,6 @@ impl State {
 /// The last end of a pane that a change leaves alone.
 fn end_before(changed: TimeRange) -> Millis {
     (changed.first - Millis(1)).floor(FINEST_PANE)
-}
-
-fn remove(file: &Path) {
-    match fs::remove_file(file) {
-        Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
-            tracing::error!(?file, %error, "cannot remove an outdated grid");
-        }
-        _ => {}
-    }
 }
 
 /// Collects the changes to a metric until it is dropped.

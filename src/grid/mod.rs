@@ -8,8 +8,8 @@
 //! |---|---|
 //! | what a grid can answer, and how | `question`, `read`, `cell`, `panel` |
 //! | why none is ever stale | `metric` |
-//! | which are built, and when | `build`, `advisor`, `budget`, `chunk`, `schedule`, `upkeep` |
-//! | how they are stored | `segment`, `sheet`, `ship` |
+//! | which are built, and when | `build`, `advisor`, `budget`, `chunk`, `small`, `schedule`, `upkeep` |
+//! | how they are stored | `shelf`, `segment`, `sheet`, `ship` |
 
 mod advisor;
 mod budget;
@@ -24,15 +24,19 @@ mod schedule;
 mod segment;
 mod shape;
 mod sheet;
+mod shelf;
 mod ship;
+mod small;
 mod status;
 mod upkeep;
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Once};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
+use arc_swap::ArcSwapOption;
 use foldhash::HashMap;
 use parking_lot::{Condvar, Mutex, RwLock};
 
@@ -50,12 +54,14 @@ pub use ship::{Segments, ShippedGrids};
 pub use status::GridInfo;
 
 use crate::bucket::Bucket;
-use crate::model::{Cancel, Features, Millis};
-use crate::store::{Change, ChangeListener};
+use crate::model::{Cancel, Features, Millis, TimeRange};
+use crate::store::{Change, ChangeListener, Vouchers};
 use metric::Metric;
 use segment::Segment;
 use shape::Shape;
 use sheet::Unusable;
+use shelf::Shelf;
+use small::SmallMetrics;
 
 #[derive(Clone, Debug)]
 pub struct GridOptions {
@@ -82,9 +88,17 @@ pub struct GridSettings {
 
 pub struct Grids {
     options: GridSettings,
+    /// There from when the store is opened.
+    shelf: ArcSwapOption<Shelf>,
+    /// Those that have segments, may get some, or are being watched.
     metrics: RwLock<HashMap<Box<str>, Arc<Metric>>>,
-    folders_loaded: Once,
-    file_bytes: Arc<AtomicU64>,
+    small: Mutex<SmallMetrics>,
+    /// Whether every metric that has vouchers is among `metrics`.
+    is_loaded: AtomicBool,
+    /// Whether samples may be stored that no change has told of.
+    needs_listing: AtomicBool,
+    /// What a bucket holds, until the store is opened with the blocks that go with it.
+    adopted: Mutex<Option<ShippedGrids>>,
     panels: panel::Panels,
     upkeep: Mutex<upkeep::Upkeep>,
     gauges: status::Gauges,
@@ -95,14 +109,16 @@ pub struct Grids {
 }
 
 impl Grids {
-    /// Touches no file: a metric's are looked at when the store first speaks of it, and so only
-    /// once the folder is locked.
+    /// Touches no file. It has no grids until it is the listener of an open store.
     pub fn new(options: GridSettings) -> Self {
         Self {
             options,
+            shelf: ArcSwapOption::empty(),
             metrics: RwLock::default(),
-            folders_loaded: Once::new(),
-            file_bytes: Arc::default(),
+            small: Mutex::new(SmallMetrics::new(build::FEWEST_SAMPLES)),
+            is_loaded: AtomicBool::new(false),
+            needs_listing: AtomicBool::new(true),
+            adopted: Mutex::default(),
             panels: panel::Panels::default(),
             upkeep: Mutex::default(),
             gauges: status::Gauges::default(),
@@ -142,26 +158,41 @@ impl Grids {
         self.metrics.read().get(name).cloned()
     }
 
-    fn metric_or_new(&self, name: &str) -> Arc<Metric> {
-        self.metric(name).unwrap_or_else(|| {
-            let load = || Metric::load(name, &self.options, self.file_bytes.clone());
-            self.metrics.write().entry(name.into()).or_insert_with(|| Arc::new(load())).clone()
+    /// None only before the store is open.
+    fn metric_or_new(&self, name: &str) -> Option<Arc<Metric>> {
+        self.metric(name).or_else(|| {
+            let shelf = self.shelf.load_full()?;
+            // A change that comes while it is loaded waits for this lock, and so finds it.
+            let mut metrics = self.metrics.write();
+            let metric =
+                metrics.entry(name.into()).or_insert_with(|| Arc::new(Metric::load(name, shelf)));
+            if let Some(range) = self.small.lock().take(name) {
+                metric.state().backlog.written(range, Instant::now());
+            }
+            Some(metric.clone())
         })
     }
 
-    /// A query may come before the folders have been loaded.
+    /// A query or a change may come before all metrics have been loaded.
     fn metric_with_grids(&self, name: &str) -> Option<Arc<Metric>> {
-        let is_unloaded = !self.folders_loaded.is_completed()
-            && Metric::folder(&self.options.folder, name).exists();
-        if is_unloaded { Some(self.metric_or_new(name)) } else { self.metric(name) }
+        let is_loaded = self.is_loaded.load(Acquire);
+        self.metric(name).or_else(|| {
+            let is_vouched =
+                !is_loaded && !self.shelf.load().as_ref()?.vouchers.of(name).is_empty();
+            is_vouched.then(|| self.metric_or_new(name))?
+        })
     }
 
     /// Makes the metrics known that have grids on disk.
-    fn load_folders(&self) {
-        self.folders_loaded.call_once(|| {
-            Metric::names_under(&self.options.folder)
-                .for_each(|name| drop(self.metric_or_new(&name)));
-        });
+    fn load_metrics(&self) {
+        if let Some(shelf) = self.shelf.load_full().filter(|_| !self.is_loaded.load(Acquire)) {
+            shelf.vouchers.metrics().iter().for_each(|name| drop(self.metric_or_new(name)));
+            self.is_loaded.store(true, Release);
+        }
+    }
+
+    fn file_bytes(&self) -> u64 {
+        self.shelf.load().as_ref().map_or(0, |shelf| shelf.bytes.load(Relaxed))
     }
 
     fn discard(&self, metric: &Metric, segment: &Arc<Segment>, cause: &Unusable) {
@@ -177,10 +208,35 @@ impl Grids {
 }
 
 impl ChangeListener for Grids {
+    fn opened(&self, vouchers: &Arc<Vouchers>) {
+        let shelf = Shelf::new(&self.options, vouchers.clone());
+        if let Some(Err(error)) = self.adopted.lock().take().map(|grids| grids.shelve(&shelf)) {
+            tracing::warn!(%error, "some of the bucket's grids will be built anew");
+        }
+        self.metrics.write().clear();
+        self.shelf.store(Some(Arc::new(shelf)));
+        self.is_loaded.store(false, Release);
+    }
+
     fn changed(&self, changes: &[Change<'_>]) {
         let now = Instant::now();
-        changes.iter().for_each(|change| self.metric_or_new(change.metric).changed(change, now));
+        for change in changes {
+            let metric = self.metric_with_grids(change.metric).or_else(|| {
+                let has_grown = change.added > 0 && self.small.lock().note(change, now);
+                has_grown.then(|| self.metric_or_new(change.metric))?
+            });
+            metric.inspect(|metric| metric.changed(change, now));
+        }
         *self.last_write.lock() = now;
+        self.wake();
+    }
+
+    fn all_changed(&self, range: TimeRange) {
+        let now = Instant::now();
+        for metric in self.metrics() {
+            metric.changed(&Change { metric: &metric.name, range, added: 0 }, now);
+        }
+        self.needs_listing.store(true, Relaxed);
         self.wake();
     }
 }

@@ -97,6 +97,10 @@ impl Backlog {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.chunks.is_empty() && self.unsurveyed.is_none()
+    }
+
     pub fn newest(&self) -> Option<Millis> {
         self.last_write.map(|(newest, _)| newest)
     }

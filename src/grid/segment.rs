@@ -1,11 +1,8 @@
 //! One metric's grids for one chunk of time, in one file. `docs/accuracy.md` has the format.
 //!
-//! Nothing here is synced when it is written: a torn file fails its checksums and is rebuilt.
-//! Only taking a claim back, by renaming or removing a file, has to survive a power cut.
 //! Once a bucket has the file, whatever fails its checksum is fetched.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -18,11 +15,13 @@ use serde::{Deserialize, Serialize};
 use super::chunk::{Chunks, FIRST_START};
 use super::shape::{Family, Panes, Shape, Wish};
 use super::sheet::{CellLabel, Sheet, Unusable, require};
-use crate::bucket::{Bucket, Mirror, Object, ObjectId, in_parallel};
-use crate::model::{BUCKET_LABEL, Millis};
+use super::shelf::{FileName, Shelf};
+use crate::bucket::{Mirror, in_parallel};
+use crate::model::{BUCKET_LABEL, Millis, TimeRange};
+use crate::store::{DiskError, Voucher};
 
 /// Ends in the format's version. A file with another is rebuilt, like a damaged one.
-const MAGIC: [u8; 8] = *b"PGRIDS\x00\x02";
+const MAGIC: [u8; 8] = *b"PGRIDS\x00\x03";
 /// The magic, then the directory's length and checksum.
 const HEADER_BYTES: usize = 16;
 /// What a file takes on disk is a multiple of this.
@@ -100,53 +99,33 @@ impl Draft {
         self.sheets.push(sheet);
     }
 
-    /// Writes it under a name that claims nothing. A draft with no sheet needs no file.
-    pub fn write(
-        &self,
-        folder: impl FnOnce() -> io::Result<PathBuf>,
-    ) -> io::Result<Option<tempfile::NamedTempFile>> {
+    /// Writes it to a new file, which nobody vouches for yet. A draft with no sheet needs none.
+    pub fn write(&self, folder: &Arc<Path>, shelf: &Shelf) -> Result<Option<Segment>, DiskError> {
         if self.sheets.is_empty() {
             return Ok(None);
         }
-        let directory = serde_json::to_vec(&self.directory)?;
+        let file = FileName::new(self.directory.claimed, None);
+        let path = file.within(folder);
+        let directory = serde_json::to_vec(&self.directory)
+            .map_err(|cause| DiskError::new("encode", &path, cause.into()))?;
         let header = [directory.len() as u32, crc32fast::hash(&directory)].map(u32::to_le_bytes);
-        let mut file = tempfile::NamedTempFile::new_in(folder()?)?;
-        file.write_all(&[&MAGIC[..], header.as_flattened(), &directory].concat())?;
-        self.sheets.iter().try_for_each(|sheet| file.write_all(sheet))?;
-        Ok(Some(file))
+        let opening = [&MAGIC[..], header.as_flattened(), &directory].concat();
+        let pieces = [&opening].into_iter().chain(&self.sheets).map(Vec::as_slice);
+        shelf.write(&path, pieces, opening.len() as u64 + self.directory.sheet_bytes())?;
+        Segment::open(folder, file, self.directory.end, shelf).map(Some)
     }
 }
 
-/// What a file's name says: that its cells are right for `(start, end]`, and where its copy is.
-pub(super) struct Claim {
-    pub start: Millis,
-    pub end: Millis,
-    pub object: Option<ObjectId>,
-}
-
-impl Claim {
-    fn of(path: &Path) -> Option<Self> {
-        let mut fields = path.file_name()?.to_str()?.strip_suffix(".grid")?.splitn(3, '_');
-        let mut time = || fields.next()?.parse().ok().map(Millis);
-        let (start, end) = (time()?, time()?);
-        let object = fields.next().map(str::parse).transpose().ok()?;
-        Chunks::can_hold(start, end).then_some(Self { start, end, object })
-    }
-
-    pub fn path(&self, folder: &Path) -> PathBuf {
-        let object = self.object.map(|object| format!("_{object}")).unwrap_or_default();
-        folder.join(format!("{}_{}{object}.grid", self.start.0, self.end.0))
-    }
-}
-
-/// A file whose name makes a [`Claim`]. There is one for each metric and day, so it is kept small.
-#[derive(Debug)]
+/// A file whose cells are right for `(start, end]`. There is one for each metric and day, so it is
+/// kept small.
+#[derive(Clone, Debug)]
 pub(super) struct Segment {
     folder: Arc<Path>,
+    pub id: u64,
     pub start: Millis,
     pub end: Millis,
     pub length: u64,
-    pub mirror: Option<Box<Mirror>>,
+    pub mirror: Option<Arc<Mirror>>,
     /// Kept only once a query needs it, so that memory does not follow the history.
     contents: OnceLock<Arc<Contents>>,
 }
@@ -160,58 +139,37 @@ pub(super) struct Contents {
 }
 
 impl Segment {
-    /// The segment that a file in `folder` speaks of, if it is one.
-    pub fn at(folder: &Arc<Path>, file: &Path, bucket: Option<&Arc<Bucket>>) -> Option<Self> {
-        let Claim { start, end, object } = Claim::of(file)?;
-        let object = match object {
-            Some(id) => Some(bucket?.object(id)),
-            None => None,
-        };
-        Self::new(folder, (start, end), object).ok()
-    }
-
-    fn new(
+    pub fn open(
         folder: &Arc<Path>,
-        (start, end): (Millis, Millis),
-        object: Option<Object>,
-    ) -> io::Result<Self> {
-        let claim = Claim { start, end, object: object.as_ref().map(Object::id) };
-        let (file, folder) = (claim.path(folder).metadata()?, folder.clone());
-        let mirror = object.map(|object| Box::new(Mirror::new(object, &file, end)));
-        Ok(Self { folder, start, end, length: file.len(), mirror, contents: OnceLock::new() })
+        file: FileName,
+        end: Millis,
+        shelf: &Shelf,
+    ) -> Result<Self, DiskError> {
+        let (FileName { start, id, object }, path) = (file, file.within(folder));
+        let metadata = path.metadata().map_err(DiskError::of("open", &path))?;
+        let object = shelf.bucket.as_ref().zip(object).map(|(bucket, id)| bucket.object(id));
+        let mirror = object.map(|object| Arc::new(Mirror::new(object, &metadata, end)));
+        let (folder, length) = (folder.clone(), metadata.len());
+        Ok(Self { folder, id, start, end, length, mirror, contents: OnceLock::new() })
     }
 
-    /// Moves a file to the name in `folder` that makes this claim.
-    pub fn claim(
-        folder: &Arc<Path>,
-        file: &Path,
-        (start, end): (Millis, Millis),
-        object: Option<Object>,
-    ) -> io::Result<Self> {
-        let claim = Claim { start, end, object: object.as_ref().map(Object::id) };
-        fs::rename(file, claim.path(folder))?;
-        Self::new(folder, (start, end), object)
+    /// The same file, right only up to `end`.
+    pub fn until(&self, end: Millis) -> Self {
+        Self { end, ..self.clone() }
     }
 
-    /// Its file, under a claim that ends at `end` and has this copy.
-    pub fn reclaim(&self, end: Millis, object: Option<Object>) -> io::Result<Self> {
-        Self::claim(&self.folder, &self.path(), (self.start, end), object)
+    pub fn voucher(&self, shelf: &Shelf) -> Voucher {
+        let seen = TimeRange::new(self.start - shelf.reach, self.end);
+        Voucher { id: self.id, seen, bytes: self.length }
+    }
+
+    pub fn file_name(&self) -> FileName {
+        let object = self.mirror.as_ref().map(|mirror| mirror.object.id());
+        FileName { start: self.start, id: self.id, object }
     }
 
     pub fn path(&self) -> PathBuf {
-        let object = self.mirror.as_ref().map(|mirror| mirror.object.id());
-        Claim { start: self.start, end: self.end, object }.path(&self.folder)
-    }
-
-    /// Puts a file at `path` that is all hole.
-    pub fn create_hollow(path: &Path, length: u64) -> io::Result<()> {
-        let file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-        file.as_file().set_len(length)?;
-        Ok(file.persist(path).map(drop)?)
-    }
-
-    pub fn object(&self) -> Option<Object> {
-        self.mirror.as_ref().map(|mirror| mirror.object.clone())
+        self.file_name().within(&self.folder)
     }
 
     fn is_hollow(&self) -> bool {

@@ -43,6 +43,8 @@ pub(super) struct Cell {
 pub(super) enum Unusable {
     #[error(transparent)]
     Io(#[from] io::Error),
+    #[error(transparent)]
+    Disk(#[from] crate::store::DiskError),
     #[error("{0}")]
     Damaged(&'static str),
     #[error(transparent)]

@@ -8,10 +8,12 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::metric::Metric;
-use super::segment::{Claim, Segment};
+use super::segment::Segment;
+use super::shelf::{FileName, Shelf};
 use super::{Grids, build};
 use crate::bucket::{BucketError, Cached, Lease, ObjectId, in_parallel};
 use crate::model::{Millis, TimeRange};
+use crate::store::DiskError;
 
 /// The segments of one moment.
 pub struct Segments(Vec<(Arc<Metric>, Arc<Segment>)>);
@@ -24,11 +26,25 @@ impl ShippedGrids {
     pub fn objects(&self) -> impl Iterator<Item = ObjectId> {
         self.0.values().flatten().map(|&(_, _, object, _)| object)
     }
+
+    /// Gives each a file that is all hole, and a voucher.
+    pub(super) fn shelve(&self, shelf: &Shelf) -> Result<(), DiskError> {
+        for (metric, listed) in &self.0 {
+            let folder = Arc::from(shelf.folder(metric));
+            let vouchers = listed.iter().map(|&(start, end, object, length)| {
+                let file = FileName::new(start, Some(object));
+                shelf.write(&file.within(&folder), [], length)?;
+                Ok(Segment::open(&folder, file, end, shelf)?.voucher(shelf))
+            });
+            shelf.vouchers.set(metric, vouchers.collect::<Result<_, DiskError>>()?);
+        }
+        shelf.vouchers.save().map(drop)
+    }
 }
 
 impl Grids {
     pub fn segments(&self) -> Segments {
-        self.load_folders();
+        self.load_metrics();
         let of_metric = |metric: Arc<Metric>| {
             metric
                 .segments(TimeRange::ALL)
@@ -72,20 +88,12 @@ impl Grids {
         Ok(shipped)
     }
 
-    /// Makes a bucket's grids the folder's, as files that are all hole. No metric may be in use.
+    /// Makes a bucket's grids the folder's when the store is next opened, with that bucket's blocks.
     pub fn adopt(&self, shipped: &ShippedGrids) -> io::Result<()> {
         if self.options.folder.exists() {
             std::fs::remove_dir_all(&self.options.folder)?;
         }
-        for (name, listed) in &shipped.0 {
-            let folder = Metric::create_folder(&self.options.folder, name)?;
-            for &(start, end, object, length) in listed {
-                Segment::create_hollow(
-                    &Claim { start, end, object: Some(object) }.path(&folder),
-                    length,
-                )?;
-            }
-        }
+        *self.adopted.lock() = Some(shipped.clone());
         Ok(())
     }
 
@@ -94,7 +102,8 @@ impl Grids {
         let cached = |(metric, segment): (Arc<Metric>, Arc<Segment>)| {
             let (last_use, bytes) =
                 segment.mirror.as_ref().map(|own| (own.last_use(), own.resident()))?;
-            Some(Cached { last_use, bytes, evict: Box::new(move || metric.evict(&segment)) })
+            let evict = move || metric.evict(&segment).map_err(io::Error::other);
+            Some(Cached { last_use, bytes, evict: Box::new(evict) })
         };
         self.segments().0.into_iter().filter_map(cached).collect()
     }

@@ -12,8 +12,8 @@ use prometheus_client::registry::Registry;
 use serde::Serialize;
 
 use super::budget::for_each_segment;
-use super::panel::PANEL_GRID;
 use super::{Grids, Origin};
+use crate::ir::Node;
 use crate::model::{Millis, SummaryKind};
 
 #[derive(Clone, Debug, Serialize)]
@@ -29,10 +29,15 @@ pub struct GridInfo {
     pub bytes: u64,
     /// The queries that it has served since the server started.
     pub uses: u32,
+    /// Since the last of those, if it has panes.
+    pub idle_seconds: Option<f64>,
     /// Of a grid with panes, in seconds: their width, and the first start and last end.
     pub pane: Option<f64>,
     pub start: Option<f64>,
     pub end: Option<f64>,
+    /// What a learned panel computes, from the root down.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<Node>,
 }
 
 #[derive(Debug, Default)]
@@ -40,6 +45,8 @@ pub(super) struct Gauges {
     pub builds: AtomicU64,
     pub build_micros: AtomicU64,
     pub reads: AtomicU64,
+    /// The bytes that files and panels may take.
+    pub limit: AtomicU64,
     /// The builds that the last round of upkeep found imminent.
     pub pending: AtomicU64,
     /// How many events had come when that round began.
@@ -66,6 +73,10 @@ impl Grids {
                         pane: Some(shape.pane.as_seconds()),
                         start: Some(contents.directory.start.as_seconds()),
                         end: None,
+                        idle_seconds: demand
+                            .uses(shape)
+                            .map(|own| own.last.elapsed().as_secs_f64()),
+                        nodes: Vec::new(),
                     });
                     (grid.cells, grid.end) =
                         (sheet.cells, Some(segment.end.floor(shape.pane).as_seconds()));
@@ -74,20 +85,7 @@ impl Grids {
                 Ok(())
             });
         }
-        let panels = self.panels.list().into_iter().map(|(metric, cells, bytes, uses)| GridInfo {
-            name: PANEL_GRID.into(),
-            metric,
-            labels: Vec::new(),
-            kind: SummaryKind::Accumulator,
-            origin: Origin::Learned,
-            cells,
-            bytes,
-            uses,
-            pane: None,
-            start: None,
-            end: None,
-        });
-        grids.into_values().chain(panels).collect()
+        grids.into_values().chain(self.panels.list()).collect()
     }
 
     /// The longest stretch of samples, at the end of a metric that has grids, that they lack.
@@ -114,8 +112,14 @@ impl Collector for GridCollector {
         let gauges = &grids.gauges;
         let is_behind = grids.events.load(Relaxed) != gauges.events_handled.load(Relaxed);
         let (gauge, counter) = (ConstGauge::new, ConstCounter::new);
-        let metrics: [(_, _, &dyn EncodeMetric); 7] = [
-            ("grid_bytes", "Bytes of grids on disk.", &gauge(read(&grids.file_bytes))),
+        let metrics: [(_, _, &dyn EncodeMetric); 9] = [
+            ("grid_limit_bytes", "Bytes that grids may take.", &gauge(read(&gauges.limit))),
+            (
+                "grid_metrics",
+                "Metrics that have grids or may get some.",
+                &gauge(grids.metrics.read().len() as f64),
+            ),
+            ("grid_bytes", "Bytes of grids on disk.", &gauge(grids.file_bytes() as f64)),
             (
                 "grid_panel_bytes",
                 "Bytes of learned panels in memory.",

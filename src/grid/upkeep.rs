@@ -22,10 +22,14 @@ const LONG_LIFE: u64 = 1000;
 /// A build that is due this soon counts as pending.
 const IMMINENT: Duration = Duration::from_secs(20);
 
+/// A crash costs the grids that were built since the vouchers were last saved.
+const SAVED_EVERY: Duration = Duration::from_secs(10);
+
 /// Only one thread at a time does upkeep.
 #[derive(Default)]
 pub(super) struct Upkeep {
-    has_listed_metrics: bool,
+    has_swept: bool,
+    last_save: Option<Instant>,
     floor: Floor,
 }
 
@@ -38,18 +42,36 @@ impl Grids {
     /// Builds every pane that has a sample.
     pub fn settle(&self, store: &Store, cancel: &Cancel) {
         self.upkeep(store, cancel, true);
+        self.save_vouchers();
     }
 
     /// Drops what no longer fits beside the raw data.
     pub fn trim(&self, store: &Store) {
         self.keep_within_limit(store, &mut self.upkeep.lock().floor);
+        self.save_vouchers();
+    }
+
+    fn save_vouchers(&self) {
+        if let Some(Err(error)) = self.shelf.load_full().map(|shelf| shelf.vouchers.save()) {
+            tracing::warn!(%error, "the newest grids may have to be built again after a restart");
+        }
     }
 
     fn upkeep(&self, store: &Store, cancel: &Cancel, is_settling: bool) -> Option<Instant> {
         let mut upkeep = self.upkeep.lock();
         let events = self.events.load(Relaxed);
-        if !std::mem::replace(&mut upkeep.has_listed_metrics, true) {
-            self.list_metrics(store);
+        if !std::mem::replace(&mut upkeep.has_swept, true) {
+            self.load_metrics();
+            let metrics = self.metrics();
+            self.shelf
+                .load()
+                .iter()
+                .for_each(|own| own.sweep(metrics.iter().map(|own| &*own.name)));
+        }
+        let fewest = self.room(store, upkeep.floor).fewest_samples();
+        self.small.lock().enough = fewest;
+        if self.needs_listing.swap(false, Relaxed) {
+            self.list_metrics(store, fewest);
         }
         let (mut next, mut pending) = (None::<Instant>, 0);
         for metric in self.metrics() {
@@ -75,24 +97,50 @@ impl Grids {
             if metric.state().demand.forget_unused(Instant::now()) {
                 self.drop_forgotten(&metric);
             }
+            self.retire_if_idle(store, metric);
         }
         self.keep_within_limit(store, &mut upkeep.floor);
+        if upkeep.last_save.is_none_or(|last| last.elapsed() >= SAVED_EVERY) {
+            self.save_vouchers();
+            upkeep.last_save = Some(Instant::now());
+        }
         self.gauges.pending.store(pending as u64, Relaxed);
         self.gauges.events_handled.store(events, Relaxed);
         next
     }
 
-    fn list_metrics(&self, store: &Store) {
-        self.load_folders();
+    /// Has the metrics surveyed that may have enough samples for a segment.
+    fn list_metrics(&self, store: &Store, fewest: u64) {
         // Old samples are not fetched from a bucket for grids that nobody has asked for.
         let times = store.times_at_hand();
-        match store.label_values(METRIC_NAME, &[], times, None) {
-            Ok(names) => {
-                names
-                    .iter()
-                    .for_each(|name| self.metric_or_new(name).state().backlog.survey(times));
-            }
-            Err(error) => tracing::warn!(%error, "cannot list the metrics that need grids"),
+        let names = store.label_values(METRIC_NAME, &[], times, None).unwrap_or_else(|error| {
+            tracing::warn!(%error, "cannot list the metrics that need grids");
+            Vec::new()
+        });
+        for name in names {
+            let metric = self.metric(&name).or_else(|| {
+                let samples = store.estimate(&[Matcher::equal(METRIC_NAME, &name)], times).samples;
+                (samples >= fewest).then(|| self.metric_or_new(&name))?
+            });
+            metric.inspect(|metric| metric.state().backlog.survey(times));
+        }
+    }
+
+    /// Forgets a metric that has nothing to keep, so that a name does not cost memory for ever.
+    fn retire_if_idle(&self, store: &Store, metric: Arc<Metric>) {
+        let (is_idle, is_asked_for) = {
+            let state = metric.state();
+            (state.is_idle(), state.demand.is_asked_for())
+        };
+        let matchers = || [Matcher::equal(METRIC_NAME, &metric.name)];
+        if !is_idle || is_asked_for && store.estimate(&matchers(), TimeRange::ALL).series > 0 {
+            return;
+        }
+        let mut metrics = self.metrics.write();
+        // Any holder but the map and this call is a watch, or is about to change it.
+        if Arc::strong_count(&metric) == 2 && metric.state().is_idle() {
+            metrics.remove(&metric.name);
+            metric.retire();
         }
     }
 

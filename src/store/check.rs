@@ -134,7 +134,7 @@ fn examine_block(block: &Arc<Block>, report: &mut Report) -> Result<(), OpenErro
     report.tolerate(error.map_or(Ok(()), |error: ReadError| Err(error.into())), &some).map(drop)
 }
 
-fn date(time: Millis) -> String {
+pub fn date(time: Millis) -> String {
     jiff::Timestamp::from_millisecond(time.0)
         .map_or_else(|_| format!("{} ms", time.0), |time| time.to_string())
 }

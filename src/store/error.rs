@@ -18,6 +18,7 @@ pub struct Damage {
 impl Damage {
     pub(super) const CHECKSUM: &str = "the checksum does not match";
     pub(super) const MALFORMED: &str = "the contents make no sense";
+    pub(super) const UNREADABLE: &str = "the disk cannot read it";
     pub(super) const MISSING: &str = "the file is missing";
 
     pub(super) fn new(file: &Path, offset: u64, problem: &'static str) -> Self {

@@ -147,22 +147,3 @@ impl Ledger {
 fn folder_of(data: &Folder, name: &Path) -> Folder {
     Folder { path: data.file(FileName::Ingest).join(name), ..data.clone() }
 }
-
-/// Copies the ledgers of a data folder, to which a server may be writing.
-pub fn copy_ledgers(source: &Path, target: &Path) -> Result<(), OpenError> {
-    let (source, target) = (&Folder::at(source), &Folder::at(target));
-    for name in folder_of(source, "".as_ref()).list()? {
-        let [from, to] = [source, target].map(|data| folder_of(data, name.to_string().as_ref()));
-        while let Some(&number) = from.wal_files(0)?.last() {
-            let reader = match WalReader::open(&from.file(FileName::Wal(number)), true) {
-                // It has just been replaced.
-                Err(error) if error.is_not_found() => continue,
-                opened => opened?,
-            };
-            to.disk.create_folder(&to.path)?;
-            reader.copy(to.disk.draft(&to.file(FileName::Wal(number)))?)?;
-            break;
-        }
-    }
-    Ok(())
-}

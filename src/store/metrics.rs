@@ -6,13 +6,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::MetricType;
-use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use super::folder::volume;
 use super::state::State;
+use super::write::{Limits, Quota, TenantLimit};
 use super::{CommitError, Committed};
+use crate::model::Millis;
 
 pub struct Metrics {
     pub sync_seconds: Histogram,
@@ -85,14 +88,24 @@ struct Gauges(Weak<State>);
 impl Collector for Gauges {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> std::fmt::Result {
         let Some(state) = self.0.upgrade() else { return Ok(()) };
-        let view = state.view();
+        let (view, limit) = (state.view(), state.limits.lock().overall.limit as u64);
+        let grace = if view.floor > Millis::MIN {
+            state.retention.lock().grace_left().as_seconds() as u64
+        } else {
+            0
+        };
+        let (free, size) = volume(&state.folder.path).unwrap_or_default();
         let in_blocks: u64 = view.blocks.iter().map(|block| block.entry.contents.samples).sum();
         let in_heads: u64 = view.heads().map(|head| head.extent.lock().samples).sum();
         for (name, help, value) in [
             ("active_series", "Series that are held in memory.", view.active.series()),
+            ("active_series_limit", "With this many, growing metrics get no new series.", limit),
             ("samples", "Samples in the head and in blocks.", in_blocks + in_heads),
             ("head_bytes", "Memory that recent samples take.", view.head_bytes()),
             ("wal_bytes", "Size of the WAL file that takes writes.", state.wal_bytes.load(Relaxed)),
+            ("retention_grace_seconds", "Running time until hidden samples are deleted.", grace),
+            ("disk_free_bytes", "Free space on the data folder's volume.", free),
+            ("disk_size_bytes", "Size of that volume.", size),
             ("blocks", "Blocks on disk.", view.blocks.len() as u64),
             ("block_bytes", "Size of the blocks.", view.block_bytes()),
             (
@@ -105,6 +118,41 @@ impl Collector for Gauges {
             let metric = encoder.encode_descriptor(&name, help, None, MetricType::Gauge)?;
             ConstGauge::new(value as i64).encode(metric)?;
         }
-        Ok(())
+        encode_tenants(&state.limits.lock(), &mut encoder)
     }
+}
+
+fn encode_tenants(limits: &Limits, encoder: &mut DescriptorEncoder<'_>) -> std::fmt::Result {
+    type Measure = fn(&TenantLimit, &Quota) -> Option<u64>;
+    let measures: [(_, _, _, Measure); 3] = [
+        (
+            "active_series",
+            "Active series that count for a tenant.",
+            MetricType::Gauge,
+            |_, quota| Some(quota.active as u64),
+        ),
+        ("active_series_limit", "A tenant's limit of them.", MetricType::Gauge, |tenant, _| {
+            tenant.active_series.map(|limit| limit as u64)
+        }),
+        (
+            "refused_series",
+            "New series that its limit refused.",
+            MetricType::Counter,
+            |_, quota| Some(quota.refused),
+        ),
+    ];
+    for (name, help, kind, measure) in measures {
+        let name = format!("promgrid_tenant_{name}");
+        let mut family = encoder.encode_descriptor(&name, help, None, kind)?;
+        for (tenant, quota) in limits.by_tenant() {
+            let Some(value) = measure(tenant, quota) else { continue };
+            let labels = [("tenant", &*tenant.name)];
+            let metric = family.encode_family(&labels)?;
+            match kind {
+                MetricType::Counter => ConstCounter::new(value).encode(metric)?,
+                _ => ConstGauge::new(value as i64).encode(metric)?,
+            }
+        }
+    }
+    Ok(())
 }

@@ -7,11 +7,13 @@
 pub mod backup;
 mod block;
 mod check;
+mod clock;
 mod error;
 mod folder;
 mod head;
 mod index;
 mod ledger;
+mod listener;
 mod metadata;
 mod metrics;
 mod options;
@@ -20,8 +22,10 @@ mod panic;
 mod prefetch;
 mod read;
 mod samples;
+mod secret;
 mod state;
 mod upkeep;
+mod vouchers;
 mod wal;
 mod write;
 
@@ -31,38 +35,26 @@ use std::sync::Arc;
 
 pub use backup::{Copied, backup, restore};
 pub use check::{Fault, Report, check, repair};
+pub use clock::{HostClock, SystemClock};
 pub use error::*;
-pub use folder::{DiskProxy, DiskStep, write_atomically};
+pub use folder::{Disk, DiskProxy, DiskStep, write_atomically};
 pub use index::TableLabel;
-pub use ledger::{Ledger, copy_ledgers};
+pub use ledger::Ledger;
+pub use listener::{Change, ChangeListener};
 pub use options::*;
 pub use outcome::*;
 pub use panic::abort_on_panic;
-pub use read::{Cardinality, Estimate, Reader, Selection};
+pub use prefetch::prefetch;
+pub use read::{Cardinality, Estimate, ReadWatch, Reader, Selection, Usage, UsageError};
 pub use upkeep::{Shipment, ShippedBlocks, ShippedMetadata};
-pub use write::{Alias, Aliases, Batch, FURTHEST_AHEAD, HashedKey, SeriesRef};
+pub use vouchers::{Voucher, Vouchers};
+pub use write::{Alias, Aliases, Batch, FURTHEST_AHEAD, HashedKey, SeriesRef, TenantLimit};
 
-use self::folder::{Disk, Folder};
+use self::folder::Folder;
 use self::read::{Precision, View};
 use self::state::State;
 use self::upkeep::Upkeep;
 use crate::model::{Matcher, Metadata, TimeRange};
-
-/// Samples of `metric` within `range` were added or removed.
-#[derive(Clone, Copy, Debug)]
-pub struct Change<'a> {
-    pub metric: &'a str,
-    pub range: TimeRange,
-    /// How many were added; zero for a removal.
-    pub added: u64,
-}
-
-/// Hears of every change after queries can see it, and before it is acknowledged or can leave
-/// the WAL. What the WAL replays is reported again, and so is a removal that a crash may have kept
-/// from it. A retry that adds nothing is not reported. It must not call the store.
-pub trait ChangeListener: Send + Sync {
-    fn changed(&self, changes: &[Change<'_>]);
-}
 
 /// Queries see a change only once it is durable.
 pub struct Store {
@@ -79,6 +71,10 @@ impl Store {
         let (disk, bucket) = (Disk(options.disk.clone()), options.bucket.clone());
         let folder = Folder { path: folder.to_owned(), disk, bucket };
         let state = Arc::new(State::open(folder, options, listener)?);
+        // The compactor tries again, and may first have to make room.
+        if let Err(error) = state.review_retention() {
+            tracing::error!(%error, "cannot hide what retention no longer covers");
+        }
         Ok(Self { upkeep: Upkeep::start(state.clone())?, state })
     }
 
@@ -88,6 +84,7 @@ impl Store {
 
     /// What a read starts from.
     fn readable(&self) -> Arc<View> {
+        self.state.remap_failed_blocks();
         self.state.view()
     }
 
@@ -138,7 +135,12 @@ impl Store {
 
     /// What the active series are made of, with `limit` entries in each ranking.
     pub fn cardinality(&self, limit: usize) -> Cardinality {
-        self.state.cardinality.get(&self.state.view().active, limit)
+        self.cardinality_of(&[], limit)
+    }
+
+    /// [`cardinality`](Self::cardinality) of the union of the selectors, or of all if there is none.
+    pub fn cardinality_of(&self, selectors: &[Vec<Matcher>], limit: usize) -> Cardinality {
+        self.state.cardinality.get(&self.state.view(), selectors, limit)
     }
 
     /// How many series are held in memory.
@@ -148,7 +150,10 @@ impl Store {
 
     /// From the oldest sample to the newest.
     pub fn time_range(&self) -> TimeRange {
-        self.state.view().range()
+        let view = self.state.view();
+        let TimeRange { first, last } = view.range();
+        // A store whose samples are all hidden is not empty.
+        TimeRange::new(first.max(view.floor.min(last)), last)
     }
 
     /// From the oldest sample that is in no block yet to the newest.
@@ -168,11 +173,13 @@ impl Store {
 
     /// Deletes samples and exemplars. Their space is freed when their blocks are next compacted.
     pub fn delete(&self, matchers: &[Matcher], range: TimeRange) -> Result<(), CommitError> {
+        self.state.check_writer()?;
         abort_on_panic(|| self.state.delete(matchers, range))
     }
 
-    /// Rewrites the blocks that hold deleted samples, and waits for that.
+    /// Applies retention with no grace, rewrites the blocks that hold deleted samples, and waits.
     pub fn clean_tombstones(&self) -> Result<(), CommitError> {
+        self.state.check_writer()?;
         abort_on_panic(|| self.state.clean_tombstones())
     }
 
@@ -188,6 +195,7 @@ impl Store {
 
     /// Waits until no flush, compaction or retention is due or running, or until one fails.
     pub fn wait_until_idle(&self) {
+        self.state.compactor.wake();
         self.state.wait_until_idle();
     }
 
@@ -203,7 +211,9 @@ impl Store {
         self.state.note_head(&writer);
         drop(writer);
         self.upkeep.stop();
-        self.flush()
+        self.state.save_retention();
+        self.flush()?;
+        Ok(self.state.vouchers.save().map(drop)?)
     }
 
     pub fn register_metrics(&self, registry: &mut prometheus_client::registry::Registry) {

@@ -3,19 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{DiskProxy, FURTHEST_AHEAD};
+use super::{DiskProxy, FURTHEST_AHEAD, HostClock, SystemClock};
 use crate::bucket::Bucket;
 use crate::model::Millis;
 
 #[derive(Clone, Debug)]
 pub struct StoreOptions {
-    /// Samples older than this are refused, and deleted block by block.
+    /// Samples older than this are refused, and deleted block by block. Ages count back from the
+    /// clock, or from the newest sample if that is earlier.
     pub retention_time: Option<Millis>,
     /// The oldest blocks are deleted while the raw data is larger than this.
     pub retention_bytes: Option<u64>,
     /// Samples that are further ahead of the clock are refused.
     pub furthest_ahead: Millis,
-    /// New series are refused while this many are active.
+    /// With this many active, the metrics that grew into it get no new series. At 110%, none does.
     pub max_active_series: Option<usize>,
     /// How long a write waits for a flush to make room before it is refused.
     pub patience: Duration,
@@ -25,6 +26,7 @@ pub struct StoreOptions {
     pub merges_weeks: bool,
     /// Where the bytes of uploaded blocks are fetched from.
     pub bucket: Option<Arc<Bucket>>,
+    pub clock: Arc<dyn HostClock>,
     /// For tests of crashes and faults.
     pub disk: Option<Arc<dyn DiskProxy>>,
 }
@@ -41,6 +43,7 @@ impl Default for StoreOptions {
             head_bytes: 32 << 20,
             merges_weeks: true,
             bucket: None,
+            clock: Arc::new(SystemClock::default()),
             disk: None,
         }
     }

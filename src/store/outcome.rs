@@ -33,10 +33,12 @@ pub enum Refusal {
     TooFarAhead,
     TooOld,
     SeriesLimit,
+    TenantLimit,
 }
 
 impl Refusal {
-    pub const ALL: [Self; 4] = [Self::Conflict, Self::TooFarAhead, Self::TooOld, Self::SeriesLimit];
+    pub const ALL: [Self; 5] =
+        [Self::Conflict, Self::TooFarAhead, Self::TooOld, Self::SeriesLimit, Self::TenantLimit];
 
     /// Its name in the `reason` label of a counter.
     pub fn name(self) -> &'static str {
@@ -45,6 +47,7 @@ impl Refusal {
             Self::TooFarAhead => "too_far_ahead",
             Self::TooOld => "too_old",
             Self::SeriesLimit => "series_limit",
+            Self::TenantLimit => "tenant_series_limit",
         }
     }
 }
@@ -55,7 +58,7 @@ pub struct Offender {
     pub series: Labels,
     pub time: Millis,
     pub reason: Refusal,
-    /// Under [`Refusal::SeriesLimit`], the metric that has gained the most series of late.
+    /// Under a limit on series, a metric that grew into it: the series' own, if that is one.
     pub growing: Option<String>,
 }
 
@@ -66,10 +69,11 @@ impl fmt::Display for Offender {
             Refusal::TooFarAhead => "is more than 10 minutes ahead of the server's clock",
             Refusal::TooOld => "is older than the retention time",
             Refusal::SeriesLimit => "is new, and the limit of active series is reached",
+            Refusal::TenantLimit => "is new, and its tenant's limit of active series is reached",
         };
         write!(f, "series {} at timestamp {} {problem}", self.series, self.time.0)?;
         match &self.growing {
-            Some(metric) => write!(f, "; the metric that grows most is {metric:?}"),
+            Some(metric) => write!(f, "; the metric that grew into it is {metric:?}"),
             None => Ok(()),
         }
     }

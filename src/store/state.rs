@@ -1,6 +1,5 @@
 //! What an open store's callers and background threads share, and how it comes from a folder.
 
-use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
@@ -8,25 +7,30 @@ use arc_swap::ArcSwap;
 use parking_lot::{Condvar, Mutex, RwLock};
 
 use super::backup::Pinned;
-use super::folder::{FileName, Folder, Manifest};
+use super::folder::{FileName, Folder, Lock, Manifest};
+use super::listener::Vouching;
 use super::metadata::MetadataTable;
 use super::metrics::Metrics;
 use super::read::{CardinalityCache, View};
-use super::upkeep::{Catalog, Chore};
+use super::secret::Secret;
+use super::upkeep::{Catalog, Chore, Retention};
 use super::wal::{Wal, WalReader};
-use super::write::{Aliases, GroupQueue, Pending, Replay, Roster, Secret, Writer};
-use super::{ChangeListener, CommitError, Committed, Damage, OpenError, StoreOptions};
-use crate::model::Millis;
+use super::write::{Aliases, GroupQueue, Limits, Pending, Replay, Roster, Writer};
+use super::{ChangeListener, CommitError, Committed, Damage, OpenError, StoreOptions, Vouchers};
 
-/// Locks are taken in this order: `compactor`, `flusher`, `indexer`, `writer`, `catalog`, `view`.
+/// Locks are taken in this order: `compactor`, `flusher`, `indexer`, `writer`, `limits`,
+/// `retention`, `catalog`, `view`.
 pub struct State {
     pub folder: Folder,
     pub options: StoreOptions,
     pub listener: Arc<dyn ChangeListener>,
+    pub vouchers: Arc<Vouchers>,
     pub metrics: Metrics,
     pub metadata: RwLock<MetadataTable>,
     pub cardinality: CardinalityCache,
     view: RwLock<Arc<View>>,
+    /// How many reads had failed when their blocks were last mapped afresh.
+    pub remapped_failures: AtomicU64,
 
     pub secret: Secret,
     pub aliases: ArcSwap<Aliases>,
@@ -34,16 +38,18 @@ pub struct State {
     pub usual_batch: AtomicUsize,
     pub queue: GroupQueue<Pending, Result<Committed, CommitError>>,
     pub writer: Mutex<Writer>,
+    pub limits: Mutex<Limits>,
     pub wal_bytes: AtomicU64,
     /// Whether writes must wait for a flush.
     pub overfull: Mutex<bool>,
     pub room_made: Condvar,
 
+    pub retention: Mutex<Retention>,
     pub catalog: Mutex<Catalog>,
     pub flusher: Chore,
     pub compactor: Chore,
     pub indexer: Chore,
-    _lock: File,
+    _lock: Lock,
 }
 
 /// Hears of damage in the WAL, and says whether to go on with what can still be read.
@@ -71,7 +77,7 @@ impl State {
 
     pub fn recover(
         folder: Folder,
-        lock: File,
+        lock: Lock,
         manifest: Manifest,
         options: StoreOptions,
         listener: Arc<dyn ChangeListener>,
@@ -84,23 +90,33 @@ impl State {
             tracing::error!(%error, "queries that need this block will fail");
         }
         let metadata = RwLock::new(MetadataTable::read(&folder)?);
+        let vouchers = Arc::new(Vouchers::read(&folder, manifest.vouchers));
+        listener.opened(&vouchers);
+        let listener = Arc::new(Vouching { vouchers: vouchers.clone(), listener });
         let catalog = Catalog::new(&manifest, metadata.read().added);
-        let mut view = View::new(blocks, manifest.first_wal, Millis::MIN);
+        let mut view = View::new(blocks, manifest.first_wal, manifest.floor());
         let (roster, length) =
             replay_all(&folder, &mut wal, &mut view, &metadata, &*listener, on_damage)?;
         let wal = match length {
             Some(length) => Wal::resume(&folder, roster.head.number, length)?,
             None => Wal::new(&folder, roster.head.number),
         };
+        if Manifest::is_outdated(&folder) {
+            manifest.write(&folder)?;
+        }
         folder.sweep(&manifest)?;
         let state = Self {
+            limits: Mutex::new(Limits::new(options.max_active_series, &roster)),
+            retention: Mutex::new(Retention::read(&folder, &*options.clock)),
             folder,
             options,
             listener,
+            vouchers,
             metrics: Metrics::default(),
             metadata,
             cardinality: CardinalityCache::default(),
             view: RwLock::new(Arc::new(view)),
+            remapped_failures: AtomicU64::new(0),
             secret: Secret::random(),
             aliases: ArcSwap::new(roster.aliases.clone()),
             usual_batch: AtomicUsize::new(0),

@@ -11,6 +11,8 @@ use crate::grid::chunk::{LONG_CHUNK, SHORT_CHUNK};
 use crate::grid::shape::{FINEST_PANE, Family, Measure, Shape};
 use crate::model::{BUCKET_LABEL, Millis};
 
+/// However much room there is, a segment of fewer samples is not worth its file.
+pub(in crate::grid) const FEWEST_SAMPLES: u64 = 500;
 /// Merging so many cells takes no time that anyone notices.
 const FEW_CELLS: usize = 32;
 /// A sheet of this worth seldom has to go.
@@ -38,7 +40,7 @@ pub(in crate::grid) struct Room {
 impl Room {
     /// A segment of fewer samples is not worth its file.
     pub fn fewest_samples(&self) -> u64 {
-        if self.is_ample { 500 } else { 16_000 }
+        if self.is_ample { FEWEST_SAMPLES } else { 16_000 }
     }
 }
 

@@ -11,9 +11,9 @@ use super::chunk::FIRST_START;
 use super::segment::{Directory, Draft};
 use super::shape::{HORIZON, Wish};
 use crate::model::{Cancel, Interrupted, METRIC_NAME, Matcher, Millis, TimeRange};
-use crate::store::{ReadError, Store};
+use crate::store::{DiskError, ReadError, Store};
 
-pub(super) use admit::{Room, faded};
+pub(super) use admit::{FEWEST_SAMPLES, Room, faded};
 use partition::LabelColumns;
 
 #[derive(Debug, thiserror::Error)]
@@ -23,7 +23,7 @@ pub(super) enum BuildError {
     #[error(transparent)]
     Interrupted(#[from] Interrupted),
     #[error(transparent)]
-    Write(#[from] std::io::Error),
+    Write(#[from] DiskError),
 }
 
 /// The segment that is to be built.
@@ -70,6 +70,7 @@ pub(super) fn build(
     if order.wishes.is_empty() && samples < order.room.fewest_samples() {
         return Ok(Draft::new(directory));
     }
+    let reads = store.watch_reads();
     let selection =
         store.select(&matchers, TimeRange::window(end, end - start + reach(lookback)))?;
     let columns = LabelColumns::of(&selection);
@@ -78,5 +79,6 @@ pub(super) fn build(
     let (choices, values) = choose::choose(&selection, &columns, order)?;
     let chosen = admit::admit(choices, &columns, samples as f64 * values as f64, order);
     passes::fill(&selection, &columns, chosen, order, cancel, &mut draft)?;
+    reads.check()?;
     Ok(draft)
 }

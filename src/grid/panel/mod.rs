@@ -12,13 +12,13 @@ use parking_lot::Mutex;
 use self::kept::Kept;
 use super::metric::Watch;
 use super::question::metric_of;
-use super::{Grids, Offer, Promise};
+use super::{GridInfo, Grids, Offer, Origin, Promise};
 use crate::ir::{Aggregate, Dag, Intent, Node, NodeId, Reduction};
 use crate::model::{
     Budget, Labels, Millis, OverBudget, Reservation, Steps, SummaryKind, TimeRange,
 };
 
-pub(super) const PANEL_GRID: &str = "learned panel";
+const PANEL_GRID: &str = "learned panel";
 /// Whatever the budget on disk is, so much memory holds hundreds of dashboards.
 const MOST_BYTES: u64 = 256 << 20;
 /// Each costs a little on every write to its metrics.
@@ -72,7 +72,8 @@ impl Grids {
     /// The subexpression at `node`, if it is an aggregation whose every step stands by itself.
     pub fn panel(&self, dag: &Dag, node: NodeId) -> Option<Panel<'_>> {
         let (key, sight) = self.describe(dag, node)?;
-        let watches = metrics(&key)?.into_iter().map(|name| Some(self.metric(name)?.watch()));
+        let watches =
+            metrics(&key)?.into_iter().map(|name| Some(self.metric_or_new(name)?.watch()));
         Some(Panel { panels: &self.panels, watches: watches.collect::<Option<_>>()?, key, sight })
     }
 
@@ -139,11 +140,11 @@ impl Grids {
 
 /// The metrics that it reads, if it names them all and there are any.
 fn metrics(key: &Key) -> Option<Vec<&str>> {
-    let scans = key.iter().filter_map(|(_, node)| match node {
-        Node::Scan { matchers } => Some(metric_of(matchers)),
-        _ => None,
-    });
-    scans.collect::<Option<Vec<_>>>().filter(|metrics| !metrics.is_empty())
+    let selectors = key.iter().filter_map(|(_, node)| node.selectors()).flatten();
+    let mut metrics = selectors.map(|own| metric_of(own)).collect::<Option<Vec<_>>>()?;
+    metrics.sort_unstable();
+    metrics.dedup();
+    Some(metrics).filter(|metrics| !metrics.is_empty())
 }
 
 impl Offer {
@@ -202,11 +203,24 @@ impl Panels {
         self.limit.store(bytes.min(MOST_BYTES), Relaxed);
     }
 
-    /// Each panel's metrics, rows, bytes and uses.
-    pub fn list(&self) -> Vec<(String, usize, u64, u32)> {
+    pub fn list(&self) -> Vec<GridInfo> {
         let described = |(key, kept): (&Key, &Arc<Mutex<Kept>>)| {
             let kept = kept.lock();
-            (metrics(key).unwrap_or_default().join(","), kept.rows(), kept.bytes, kept.uses)
+            GridInfo {
+                name: PANEL_GRID.into(),
+                metric: metrics(key).unwrap_or_default().join(","),
+                labels: Vec::new(),
+                kind: SummaryKind::Accumulator,
+                origin: Origin::Learned,
+                cells: kept.rows(),
+                bytes: kept.bytes,
+                uses: kept.uses,
+                idle_seconds: None,
+                pane: None,
+                start: None,
+                end: None,
+                nodes: key.iter().map(|(_, node)| node.clone()).collect(),
+            }
         };
         self.all.lock().iter().map(described).collect()
     }

@@ -58,6 +58,9 @@ impl Question<'_> {
         }
         match (self.statistic, closed) {
             (_, Some(closed)) if closed == UNKNOWN => UNKNOWN,
+            (Statistic::WindowExtreme { .. }, _) if low.is_infinite() || high.is_infinite() => {
+                UNKNOWN
+            }
             (Statistic::SummedChange(change), Some(closed)) => {
                 let [low, high] = [low, high].map(|own| own / change.divisor(self.window.width));
                 Estimate {

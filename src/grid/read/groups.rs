@@ -143,12 +143,13 @@ impl Grids {
             Ok::<_, GridReadError>((answer, held))
         });
 
-        let metric = self.metric_or_new(question.metric);
-        self.served(&metric, sheets().map(SheetRef::shape));
+        let metric = self.metric(question.metric);
+        metric.iter().for_each(|metric| self.served(metric, sheets().map(SheetRef::shape)));
         let legs = answers.into_iter().map(|answer| {
             let (groups, held) = answer?;
-            let groups =
-                groups.inspect_err(|(sheet, cause)| self.discard(&metric, &sheet.segment, cause));
+            if let (Err((sheet, cause)), Some(metric)) = (&groups, &metric) {
+                self.discard(metric, &sheet.segment, cause);
+            }
             Ok(groups.ok().map(|groups| (groups, held)))
         });
         Ok(GroupEstimates { legs: legs.collect::<Result<_, GridReadError>>()? })

@@ -8,9 +8,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytemuck::{Pod, Zeroable};
-use memmap2::Mmap;
 
 use super::Wanted;
+use super::mapping::Mapping;
 use crate::bucket::{Mirror, Object};
 use crate::codec::Packing;
 use crate::model::{Millis, TimeRange};
@@ -46,7 +46,8 @@ impl Footer {
 
 pub struct BlockFile {
     path: PathBuf,
-    bytes: Mmap,
+    bytes: Mapping,
+    version: u32,
     footer: Footer,
     /// A bit for each chunk.
     checked: Box<[AtomicU64]>,
@@ -62,8 +63,8 @@ impl BlockFile {
         };
         // SAFETY: a block has its length before it has its name. It is written again only by
         // `fetch`, which leaves every byte that has passed its checksum as it is.
-        let bytes = unsafe { Mmap::map(&file) }.map_err(DiskError::of("map", path))?;
-        format::check_header(path, &bytes, MAGIC)?;
+        let bytes = unsafe { Mapping::new(&file) }.map_err(DiskError::of("map", path))?;
+        let version = format::check_header(path, &bytes, MAGIC)?;
         let footer_start = bytes.len().saturating_sub(size_of::<Footer>()) as u64;
         let chunks = |footer: &Footer| footer.body_end.div_ceil(CHUNK as u64);
         let footer = bytemuck::try_pod_read_unaligned::<Footer>(&bytes[footer_start as usize..])
@@ -72,7 +73,7 @@ impl BlockFile {
             .filter(|footer| footer_start.checked_sub(chunks(footer) * 4) == Some(footer.body_end))
             .ok_or_else(|| Damage::new(path, footer_start, "its footer is not valid"))?;
         let checked = (0..chunks(&footer).div_ceil(64)).map(|_| AtomicU64::new(0)).collect();
-        Ok(Self { path: path.to_owned(), bytes, footer, checked, mirror: OnceLock::new() })
+        Ok(Self { path: path.to_owned(), bytes, version, footer, checked, mirror: OnceLock::new() })
     }
 
     /// Notes that a bucket has the block as `object`.
@@ -109,6 +110,29 @@ impl BlockFile {
         self.footer.index_start..self.footer.body_end
     }
 
+    /// Whether it is of format 1.
+    pub fn is_outdated(&self) -> bool {
+        self.version < format::VERSION
+    }
+
+    /// Fails if the disk has failed a read. Bytes count only once this has passed after their use.
+    #[inline]
+    pub fn verify(&self) -> Result<(), ReadError> {
+        self.bytes.failure().map_or(Ok(()), |offset| Err(self.unreadable(offset)))
+    }
+
+    /// [`verify`](Self::verify), for the index alone.
+    pub fn verify_index(&self) -> Result<(), ReadError> {
+        let page = rustix::param::page_size() as u64;
+        let reaches_index = |offset: &u64| (offset / page + 1) * page > self.footer.index_start;
+        self.bytes.failure().filter(reaches_index).map_or(Ok(()), |at| Err(self.unreadable(at)))
+    }
+
+    #[cold]
+    fn unreadable(&self, offset: u64) -> ReadError {
+        Damage::new(&self.path, offset, Damage::UNREADABLE).into()
+    }
+
     pub fn malformed(&self, offset: u64) -> ReadError {
         Damage::new(&self.path, offset, Damage::MALFORMED).into()
     }
@@ -132,7 +156,7 @@ impl BlockFile {
 
     /// The whole file, once all of it is checked.
     pub fn read_all(&self) -> Result<&[u8], ReadError> {
-        self.read(0..self.footer.body_end).map(|_| &self.bytes[..])
+        self.read(0..self.footer.body_end).and_then(|_| self.verify()).map(|()| &self.bytes[..])
     }
 
     /// Whether reading the range would fetch nothing.
@@ -168,6 +192,7 @@ impl BlockFile {
 
     #[cold]
     fn recover(&self, range: Range<u64>) -> Result<(), ReadError> {
+        self.verify()?;
         if self.mirror().is_none() {
             return self.fetch(range);
         }

@@ -3,6 +3,7 @@
 mod chain;
 mod fetch;
 mod file;
+mod mapping;
 mod record;
 mod write;
 
@@ -12,12 +13,13 @@ use smallvec::{SmallVec, smallvec};
 
 pub use fetch::Wanted;
 pub use file::{BlockFile, write_hollow};
+pub use mapping::read_failures;
 pub use record::Clock;
 pub use write::BlockWriter;
 
 use self::record::Record;
 use super::folder::{BlockEntry, FileName, Folder, Tombstone};
-use super::index::{Filter, Index};
+use super::index::{self, Filter, Index};
 use super::{Damage, OpenError, ReadError};
 use crate::bucket::{self, BucketError, ObjectId};
 use crate::model::{Exemplar, Millis, Samples, TimeRange};
@@ -28,6 +30,8 @@ pub struct Block {
     /// A block that cannot be opened fails the reads that need it, and no others.
     file: Result<Arc<BlockFile>, ReadError>,
     valid_index: OnceLock<bool>,
+    /// In a block of format 1, what stands in for its index.
+    upgraded_index: OnceLock<Vec<u8>>,
     /// For each tombstone, the sorted locators of the series that it covers.
     buried: OnceLock<Vec<Vec<u64>>>,
 }
@@ -64,7 +68,8 @@ impl Block {
     }
 
     pub fn new(entry: BlockEntry, file: Result<Arc<BlockFile>, ReadError>) -> Self {
-        Self { entry, file, valid_index: OnceLock::new(), buried: OnceLock::new() }
+        let (valid_index, upgraded_index, buried) = Default::default();
+        Self { entry, file, valid_index, upgraded_index, buried }
     }
 
     pub fn with_tombstone(&self, tombstone: Tombstone) -> Self {
@@ -98,9 +103,20 @@ impl Block {
                 self.valid_index.get_or_init(|| Index::validate(bytes).is_ok())
             }
         };
-        is_valid
-            .then(|| Index::of_valid(file.read_again(range.clone())))
-            .ok_or_else(|| file.malformed(range.start))
+        if !is_valid {
+            return file.verify().and(Err(file.malformed(range.start)));
+        }
+        let mut index = Index::of_valid(file.read_again(range));
+        if file.is_outdated() {
+            index = Index::of_valid(self.upgraded_index.get_or_init(|| index::upgrade(index)));
+        }
+        Ok(index)
+    }
+
+    /// The bytes that its index counts for no series.
+    pub fn shared_bytes(&self) -> u64 {
+        let current = self.file().ok().filter(|file| !file.is_outdated());
+        self.entry.bytes.saturating_sub(current.map_or(0, |file| file.index_range().start))
     }
 
     fn buried(&self) -> Result<&[Vec<u64>], ReadError> {
@@ -147,7 +163,10 @@ impl Block {
         out: &mut Samples,
     ) -> Result<(), ReadError> {
         let record = Record::at(self, locator)?;
-        self.undeleted(locator, range)?.iter().try_for_each(|&part| record.read(part, clock, out))
+        self.undeleted(locator, range)?
+            .iter()
+            .try_for_each(|&part| record.read(part, clock, out))?;
+        self.file()?.verify()
     }
 
     /// Appends just the values in `range` of a series that has only floats, at the times that the
@@ -160,9 +179,10 @@ impl Block {
         clock: &mut Clock,
         out: &mut Vec<f64>,
     ) -> Result<bool, ReadError> {
-        Ok(self.entry.tombstones.is_empty()
+        let is_read = self.entry.tombstones.is_empty()
             && self.entry.contents.range.overlaps(range)
-            && Record::at(self, locator)?.read_values(range, clock, out)?)
+            && Record::at(self, locator)?.read_values(range, clock, out)?;
+        self.file()?.verify().map(|()| is_read)
     }
 
     pub fn read_exemplars(
@@ -174,7 +194,8 @@ impl Block {
         let record = Record::at(self, locator)?;
         self.undeleted(locator, range)?
             .iter()
-            .try_for_each(|&part| record.read_exemplars(part, out))
+            .try_for_each(|&part| record.read_exemplars(part, out))?;
+        self.file()?.verify()
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use xxhash_rust::xxh3::xxh3_128;
 use zstd::zstd_safe::{CCtx, compress_bound};
 
 use super::chain::Chain;
@@ -13,6 +12,7 @@ use crate::codec::{Output, Packing, exemplars, floats, histograms};
 use crate::model::{Exemplar, HistogramSample, Millis, Samples, TimeRange};
 use crate::store::folder::{BlockEntry, Contents, Draft, FileName, Folder};
 use crate::store::index::Entry;
+use crate::store::secret::Secret;
 use crate::store::{Damage, DiskError, OpenError, ReadError};
 
 /// Histograms are decoded from the start of their page, and each is worth dozens of floats.
@@ -29,6 +29,7 @@ pub struct BlockWriter<'a> {
     zstd: CCtx<'static>,
     /// The offsets of the timestamp columns, by their hashes.
     columns: foldhash::HashMap<[u8; 16], u64>,
+    secret: Secret,
     /// The version and the offset of the last series' timestamps.
     last_column: (u64, u64),
     chain: Chain,
@@ -50,6 +51,7 @@ impl<'a> BlockWriter<'a> {
             encoder: floats::Encoder::default(),
             zstd: CCtx::create(),
             columns: foldhash::HashMap::default(),
+            secret: Secret::random(),
             last_column: (0, 0),
             chain: Chain::default(),
         })
@@ -65,6 +67,7 @@ impl<'a> BlockWriter<'a> {
         if count == 0 && exemplars.is_empty() {
             return Ok(None);
         }
+        let start = self.file.offset();
         let column = (!samples.times.is_empty()).then(|| self.column_for(samples));
         let locator = self.file.offset();
         self.write_record(column, samples, exemplars);
@@ -78,7 +81,7 @@ impl<'a> BlockWriter<'a> {
         contents.reach = contents.reach.hull(span).hull(hull(exemplars.iter().map(|e| e.time)));
         contents.series += 1;
         contents.samples += count;
-        Ok(Some(Entry { locator, span, samples: count }))
+        Ok(Some(Entry { locator, span, samples: count, bytes: self.file.offset() - start }))
     }
 
     /// The offset of a column of these timestamps, which is written if it is the first such.
@@ -91,7 +94,7 @@ impl<'a> BlockWriter<'a> {
         }
         let (times, packing) =
             (bytemuck::cast_slice::<_, i64>(&samples.times), self.contents.packing);
-        let hash = xxh3_128(bytemuck::cast_slice(times)).to_le_bytes();
+        let hash = self.secret.digest(bytemuck::cast_slice(times)).to_le_bytes();
         let offset = *self.columns.entry(hash).or_insert_with(|| {
             let offset = self.file.offset();
             self.file.buffer.put_sized_with(|out| {

@@ -29,6 +29,10 @@ pub trait DiskProxy: Send + Sync + std::fmt::Debug {
         step: DiskStep<'_>,
         perform: &mut dyn FnMut() -> io::Result<()>,
     ) -> io::Result<()>;
+
+    fn is_nearly_full(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -80,6 +84,20 @@ impl Disk {
         draft.publish()
     }
 
+    pub fn rename(&self, from: &Path, to: &Path) -> Result<(), DiskError> {
+        self.run(DiskStep::Rename { from, to }, || fs::rename(from, to))
+    }
+
+    /// Whether the volume that holds `path` has less than a twentieth free, and less than it takes
+    /// to flush and to merge at once.
+    pub fn is_nearly_full(&self, path: &Path) -> bool {
+        const AMPLE: u64 = 8 << 30;
+        match &self.0 {
+            Some(proxy) => proxy.is_nearly_full(),
+            None => volume(path).is_some_and(|(free, size)| free < AMPLE.min(size / 20)),
+        }
+    }
+
     pub fn remove(&self, path: &Path) -> Result<(), DiskError> {
         self.run(DiskStep::Remove(path), || fs::remove_file(path))
     }
@@ -105,6 +123,13 @@ impl Disk {
         fs::create_dir_all(folder).map_err(DiskError::of("create", folder))?;
         self.sync_folder(parent(folder))
     }
+}
+
+/// The free bytes and the size of the volume that holds `path`.
+pub fn volume(path: &Path) -> Option<(u64, u64)> {
+    let volume = rustix::fs::statvfs(path).ok()?;
+    let bytes = |blocks: u64| blocks.saturating_mul(volume.f_frsize);
+    Some((bytes(volume.f_bavail), bytes(volume.f_blocks)))
 }
 
 fn parent(path: &Path) -> &Path {
@@ -165,13 +190,23 @@ impl Draft {
 
     /// Gives the file its name, for good. After an error it may have that name or not.
     pub fn publish(mut self) -> Result<(), DiskError> {
-        let OpenFile { disk, path: from, .. } = &self.file;
         self.file.sync()?;
+        self.take_name()?;
+        self.file.disk.sync_folder(parent(&self.file.path))
+    }
+
+    /// Gives the file its name and length. A power cut may tear it or take it away.
+    pub fn publish_unsynced(mut self) -> Result<(), DiskError> {
+        self.file.truncate(self.length)?;
+        self.take_name()
+    }
+
+    fn take_name(&mut self) -> Result<(), DiskError> {
         if let Some(to) = &self.destination {
-            disk.run(DiskStep::Rename { from, to }, || fs::rename(from, to))?;
+            self.file.disk.rename(&self.file.path, to)?;
         }
         self.destination = None;
-        disk.sync_folder(parent(from))
+        Ok(())
     }
 }
 

@@ -11,7 +11,7 @@ use crate::store::{Damage, DiskError, OpenError};
 #[cfg(target_endian = "big")]
 compile_error!("the store reads and writes its records in place, as little-endian");
 
-const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 pub const HEADER_BYTES: usize = 16;
 
 /// Says which kind of file it is.
@@ -30,8 +30,8 @@ pub fn header(magic: Magic) -> [u8; HEADER_BYTES] {
     header_of(magic, VERSION)
 }
 
-/// Checks the header at the start of `bytes`.
-pub fn check_header(file: &Path, bytes: &[u8], magic: Magic) -> Result<(), OpenError> {
+/// Checks the header at the start of `bytes`, and returns its version.
+pub fn check_header(file: &Path, bytes: &[u8], magic: Magic) -> Result<u32, OpenError> {
     let version = bytes.get(8..12).map_or(0, bytemuck::pod_read_unaligned);
     if version == 0 || !bytes.starts_with(&header_of(magic, version)) {
         return Err(Damage::new(file, 0, "its header is not valid").into());
@@ -39,7 +39,7 @@ pub fn check_header(file: &Path, bytes: &[u8], magic: Magic) -> Result<(), OpenE
     if version > VERSION {
         return Err(OpenError::NewerFormat { file: file.to_owned(), version });
     }
-    Ok(())
+    Ok(version)
 }
 
 /// Replaces a file with the header, the checksum of `value` as JSON, and that JSON.

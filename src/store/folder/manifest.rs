@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::format::{Magic, read_document, write_document};
+use super::format::{self, Magic, read_document, write_document};
 use super::{FileName, Folder};
 use crate::bucket::ObjectId;
 use crate::codec::Packing;
-use crate::model::{Matcher, TimeRange};
+use crate::model::{Matcher, Millis, TimeRange};
 use crate::store::{DiskError, OpenError};
 
 const MAGIC: Magic = *b"PGRDMANI";
@@ -25,6 +25,12 @@ pub struct Manifest {
     /// Removals that the listener may not have heard of.
     pub unreported: Vec<Removal>,
     pub tenure: Option<Tenure>,
+    /// Retention hides the samples before this time.
+    #[serde(default)]
+    pub hidden_before: Option<Millis>,
+    /// The serial of the vouchers that know of all changes which have left the WAL.
+    #[serde(default)]
+    pub vouchers: u64,
 }
 
 /// What a folder that writes to a bucket knows of it.
@@ -82,7 +88,8 @@ pub struct Tombstone {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Removal {
-    pub metric: String,
+    /// None for all metrics.
+    pub metric: Option<String>,
     pub range: TimeRange,
 }
 
@@ -92,8 +99,19 @@ impl Manifest {
         read_document(&folder.file(FileName::Manifest), MAGIC)
     }
 
+    /// Whether the folder's manifest would let an older release in.
+    pub fn is_outdated(folder: &Folder) -> bool {
+        let bytes = std::fs::read(folder.file(FileName::Manifest));
+        bytes.is_ok_and(|bytes| !bytes.starts_with(&format::header(MAGIC)))
+    }
+
     pub fn write(&self, folder: &Folder) -> Result<(), DiskError> {
         write_document(&folder.disk, &folder.file(FileName::Manifest), MAGIC, self)
+    }
+
+    /// The time from which samples are visible.
+    pub fn floor(&self) -> Millis {
+        self.hidden_before.unwrap_or(Millis::MIN)
     }
 
     pub fn object(&self, number: u64) -> Option<ObjectId> {

@@ -9,7 +9,7 @@ use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use disk::{Disk, DiskProxy, DiskStep, Draft, OpenFile, write_atomically};
+pub use disk::{Disk, DiskProxy, DiskStep, Draft, OpenFile, volume, write_atomically};
 pub use manifest::{BlockEntry, Contents, Manifest, Removal, Tenure, Tombstone};
 
 use super::{Damage, DiskError, OpenError};
@@ -27,7 +27,11 @@ pub enum FileName {
     Index(u64),
     /// Summaries, which another layer derives from the samples.
     Grids,
-    /// The HA replicas that another layer has elected.
+    /// Which summaries still agree with the samples.
+    Vouchers,
+    /// What retention has been, and its days of grace.
+    Retention,
+    /// Format 1 kept elections of HA replicas here.
     Elections,
     /// What the ingester must remember of senders.
     Ingest,
@@ -57,6 +61,8 @@ impl fmt::Display for FileName {
             Self::Ingest => f.write_str("ingest"),
             Self::Rules => f.write_str("rules"),
             Self::Queried => f.write_str("queried.json"),
+            Self::Vouchers => f.write_str("vouchers"),
+            Self::Retention => f.write_str("retention"),
             Self::Snapshots => f.write_str("snapshots"),
             Self::Damaged => f.write_str("damaged"),
             Self::Unfinished(name) => write!(f, "{name}{}", disk::UNFINISHED),
@@ -70,7 +76,8 @@ impl FileName {
         use FileName::*;
         let number = text.split('.').next().and_then(|digits| digits.parse().ok()).unwrap_or(0);
         let fixed = [
-            Lock, Manifest, Metadata, Grids, Elections, Ingest, Rules, Queried, Snapshots, Damaged,
+            Lock, Manifest, Metadata, Grids, Vouchers, Retention, Elections, Ingest, Rules,
+            Queried, Snapshots, Damaged,
         ];
         (fixed.into_iter().chain([Wal(number), Block(number), Index(number)]))
             .flat_map(|name| [Unfinished(Box::new(name.clone())), name])
@@ -85,6 +92,15 @@ pub struct Folder {
     pub disk: Disk,
     /// Has what the files of uploaded blocks lack.
     pub bucket: Option<Arc<Bucket>>,
+}
+
+pub struct Lock(File);
+
+impl Drop for Lock {
+    /// Closing would not do while a child process that is being started has the file too.
+    fn drop(&mut self) {
+        self.0.unlock().ok();
+    }
 }
 
 impl Folder {
@@ -111,6 +127,13 @@ impl Folder {
         Ok(names)
     }
 
+    /// The size of all that belongs to no series: the catalog and what other layers remember.
+    pub fn small_file_bytes(&self) -> u64 {
+        use FileName::*;
+        let names = [Manifest, Metadata, Vouchers, Retention, Ingest, Rules, Queried];
+        names.into_iter().map(|name| bytes_under(&self.file(name))).sum()
+    }
+
     /// The numbers of the WAL files from `first` on, rising.
     pub fn wal_files(&self, first: u64) -> Result<Vec<u64>, DiskError> {
         let number = |name| if let FileName::Wal(number) = name { Some(number) } else { None };
@@ -135,13 +158,13 @@ impl Folder {
         }
     }
 
-    /// Keeps other processes out until the file is closed.
-    pub fn lock(&self) -> Result<File, OpenError> {
+    /// Keeps other processes out until the lock is dropped.
+    pub fn lock(&self) -> Result<Lock, OpenError> {
         let path = self.file(FileName::Lock);
         let opened = File::options().create(true).append(true).open(&path);
         let file = opened.map_err(DiskError::of("open", &path))?;
         match file.try_lock() {
-            Ok(()) => Ok(file),
+            Ok(()) => Ok(Lock(file)),
             Err(TryLockError::WouldBlock) => Err(OpenError::Locked(self.path.clone())),
             Err(TryLockError::Error(cause)) => Err(DiskError::new("lock", &path, cause).into()),
         }
@@ -163,5 +186,16 @@ impl Folder {
             }
         }
         Ok(())
+    }
+}
+
+/// The size of a file, or of all that a folder holds.
+fn bytes_under(path: &Path) -> u64 {
+    match path.symlink_metadata() {
+        Ok(file) if file.is_dir() => {
+            let entries = fs::read_dir(path).into_iter().flatten().flatten();
+            entries.map(|entry| bytes_under(&entry.path())).sum()
+        }
+        file => file.map_or(0, |file| file.len()),
     }
 }

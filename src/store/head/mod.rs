@@ -64,6 +64,10 @@ impl Head {
         self.indexes().map(|index| index.rows).sum()
     }
 
+    pub fn index_bytes(&self) -> u64 {
+        self.segments.iter().map(|segment| segment.len() as u64).sum()
+    }
+
     /// `slot` must be that of a series.
     #[inline]
     pub fn run(&self, slot: u32) -> &Mutex<Run> {

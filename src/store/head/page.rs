@@ -69,6 +69,10 @@ impl Field {
 }
 
 impl Page {
+    pub fn len(&self) -> usize {
+        self.count.into()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.count == 0
     }

@@ -27,6 +27,8 @@ pub struct Run {
     pub horizon: Millis,
     /// The writer's number for the series' metric.
     pub metric: u32,
+    /// The writer's number for the tenant that it counts for, if it is the number of one.
+    pub tenant: u16,
 }
 
 /// What most series do without.
@@ -51,7 +53,17 @@ impl Run {
     pub const UNKNOWN_HORIZON: Millis = Millis::MAX;
 
     pub fn new(metric: u32, horizon: Millis) -> Self {
-        Self { open: Page::default(), rest: None, horizon, metric }
+        Self { open: Page::default(), rest: None, horizon, metric, tenant: u16::MAX }
+    }
+
+    /// The same series in the next head.
+    pub fn successor(&self) -> Self {
+        Self { tenant: self.tenant, ..Self::new(self.metric, self.horizon) }
+    }
+
+    pub fn samples(&self) -> u64 {
+        let paged: usize = self.pages_from(Millis::MIN).map(Page::len).sum();
+        (paged + self.rest.as_ref().map_or(0, |rest| rest.side.len())) as u64
     }
 
     pub fn is_empty(&self) -> bool {

@@ -17,12 +17,14 @@ pub struct Entry {
     pub locator: u64,
     pub span: TimeRange,
     pub samples: u64,
+    /// Of its record, and of the timestamps that it is the first to have.
+    pub bytes: u64,
 }
 
 impl Entry {
     /// A series in the head, whose span keeps changing and is not the index's to know.
     pub fn slot(slot: u32) -> Self {
-        Self { locator: slot.into(), span: TimeRange::ALL, samples: 0 }
+        Self { locator: slot.into(), span: TimeRange::ALL, samples: 0, bytes: 0 }
     }
 }
 
@@ -42,9 +44,7 @@ struct Builder {
 #[derive(Default)]
 struct OpenTable {
     keys: Vec<SeriesKey>,
-    locators: Vec<u64>,
-    spans: Vec<TimeRange>,
-    samples: u64,
+    entries: Vec<Entry>,
     labels: Vec<(u32, Vec<u32>)>,
 }
 
@@ -67,9 +67,7 @@ impl Builder {
             }
         }
         self.table.keys.push(key);
-        self.table.locators.push(entry.locator);
-        self.table.spans.push(entry.span);
-        self.table.samples += entry.samples;
+        self.table.entries.push(entry);
         for (position, (label, codes)) in self.table.labels.iter_mut().enumerate() {
             codes.push(code(position, &mut self.values[*label as usize]));
         }
@@ -89,22 +87,24 @@ impl Builder {
     }
 
     fn end_table(&mut self) {
-        let OpenTable { keys, locators, spans, samples, labels } = std::mem::take(&mut self.table);
+        let OpenTable { keys, entries, labels } = std::mem::take(&mut self.table);
         let Some(first) = keys.first() else { return };
         self.tables.push(TableEntry { shape: first.shape(), offset: self.offset() });
         self.rows += keys.len() as u64;
         let out = &mut self.bytes;
         out.put_unsigned(keys.len() as u64);
-        out.put_unsigned(samples);
+        out.put_unsigned(entries.iter().map(|entry| entry.samples).sum());
         out.extend(keys.into_iter().flat_map(|key| key.0.to_le_bytes()));
-        write_column(locators.iter().map(|&locator| locator as i64), out);
-        write_column(spans.iter().map(|span| span.first.0), out);
-        write_column(spans.iter().map(|span| span.last.0), out);
+        write_column(entries.iter().map(|entry| entry.locator as i64), out);
+        write_column(entries.iter().map(|entry| entry.span.first.0), out);
+        write_column(entries.iter().map(|entry| entry.span.last.0), out);
         out.put_unsigned(labels.len() as u64);
         for (label, codes) in labels {
             out.put_unsigned(label.into());
             write_column(codes.iter().map(|&code| code.into()), out);
         }
+        write_column(entries.iter().map(|entry| entry.samples as i64), out);
+        write_column(entries.iter().map(|entry| entry.bytes as i64), out);
     }
 
     /// The bytes that have not been taken.
@@ -242,6 +242,32 @@ pub fn merge_into<E>(
         builder.end_table();
     }
     write(&builder.finish())
+}
+
+/// An index of format 1 in the present format. Its keys came from a hash whose collisions can be
+/// chosen, and it knows the samples only of whole tables.
+pub fn upgrade(index: Index<'_>) -> Vec<u8> {
+    let mut builder = Builder::default();
+    for (shape, numbers) in tables_by_shape(&[index]) {
+        let tables = Vec::from_iter(numbers.iter().map(|&(_, number)| index.table(number)));
+        let mut rows = Vec::new();
+        for table in &tables {
+            let key = |row| SeriesKey::of(&index.labels(table, row));
+            rows.extend((0..table.rows()).map(|row| (key(row), table, row)));
+        }
+        rows.sort_unstable_by_key(|(key, ..)| *key);
+        for (key, table, row) in rows {
+            let samples = (table.samples + u64::from(row)) / u64::from(table.rows());
+            let entry =
+                Entry { locator: table.locator(row), span: table.span(row), samples, bytes: 0 };
+            builder.push(key, entry, &shape.names, |position, dictionary| {
+                let (label, codes) = table.labels[position];
+                dictionary.intern(index.values(label).get(codes.code(row)))
+            });
+        }
+        builder.end_table();
+    }
+    builder.finish()
 }
 
 /// For each shape, the positions of the indexes that have it and the numbers of their tables.

@@ -27,8 +27,13 @@ impl<'a> Dictionary<'a> {
         self.size
     }
 
+    /// The length of all its strings together.
+    pub fn text_bytes(&self) -> usize {
+        self.text.len()
+    }
+
     #[inline]
-    fn bytes(&self, code: u32) -> Option<&'a [u8]> {
+    pub fn bytes(&self, code: u32) -> Option<&'a [u8]> {
         if code >= self.size {
             return None;
         }

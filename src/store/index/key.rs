@@ -1,6 +1,7 @@
 //! The number by which a series is known in the head and in every block.
 
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128};
+use ring::digest::{SHA256, digest};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::model::{BUCKET_LABEL, Labels};
 
@@ -9,9 +10,10 @@ use crate::model::{BUCKET_LABEL, Labels};
 /// target, which share their timestamps.
 ///
 /// Two series are confused only if all four agree. With 100 million series of one metric and
-/// one target, the chance of any such pair is 4 in a billion.
+/// one target, the chance of any such pair is 4 in a billion. The first three only order series.
+/// The last is SHA-256, so that nobody can choose labels that get another series' key.
 ///
-/// A classic histogram's bucket gives 24 of the last 80 bits to its place: a hash of its other
+/// A classic histogram's bucket gives 24 of the last 80 bits to its place: SHA-256 of its other
 /// labels (16), and its bound (8). So a histogram's buckets lie side by side, the widest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SeriesKey(pub u128);
@@ -34,7 +36,7 @@ impl SeriesKey {
         }
         let shape = metric_hash(labels.metric()) << NAMES_BITS | u32::from(names as u8);
         let group = u64::from(shape) << TARGET_BITS | target >> (u64::BITS - TARGET_BITS);
-        let mut whole = xxh3_128(labels.as_bytes()) >> (u128::BITS - LABELS_BITS);
+        let mut whole = sha256(labels) >> (u128::BITS - LABELS_BITS);
         if let Some(bound) = bound {
             let place = u128::from(bucket_place(labels, bound));
             whole = place << (LABELS_BITS - PLACE_BITS) | whole >> PLACE_BITS;
@@ -60,9 +62,15 @@ impl SeriesKey {
     }
 }
 
+/// The first half of the digest.
+fn sha256(labels: &Labels) -> u128 {
+    let digest = digest(&SHA256, labels.as_bytes());
+    digest.as_ref().first_chunk().map_or(0, |half| u128::from_be_bytes(*half))
+}
+
 fn bucket_place(labels: &Labels, bound: f64) -> u32 {
     let others = labels.iter().filter(|(name, _)| *name != BUCKET_LABEL);
-    let histogram = others.fold(0, |hash, (_, value)| xxh3_64_with_seed(value.as_bytes(), hash));
+    let histogram = sha256(&Labels::from_sorted(others)) >> (u128::BITS - u16::BITS);
     // The exponent and two more bits make four ranks for each doubling, from 2^32 down to 2^-32.
     let quarters = |bound: f64| bound.to_bits() as i64 >> (f64::MANTISSA_DIGITS - 3);
     let rank = (quarters(2f64.powi(32)) - quarters(bound)).clamp(0, u8::MAX.into());

@@ -13,7 +13,7 @@ mod key;
 use bytemuck::{Pod, Zeroable};
 use smallvec::SmallVec;
 
-pub use build::{Entry, Member, build, merge, merge_into};
+pub use build::{Entry, Member, build, merge, merge_into, upgrade};
 pub use column::Column;
 pub use dictionary::{Dictionary, DictionaryBuilder};
 pub use filter::Filter;
@@ -119,10 +119,12 @@ impl<'a> Index<'a> {
             firsts: Column::read(input, rows)?,
             lasts: Column::read(input, rows)?,
             labels: SmallVec::new(),
+            sizes: &[],
         };
         for _ in 0..input.count()? {
             table.labels.push((input.number()?, Column::read(input, rows)?));
         }
+        table.sizes = input.0;
         if rows > 0 { Ok(table) } else { Err(Malformed) }
     }
 
@@ -193,6 +195,27 @@ pub struct Table<'a> {
     lasts: Column<'a>,
     /// In the order of the labels' names.
     pub labels: SmallVec<[(u32, Column<'a>); 12]>,
+    /// Where its [`Sizes`] start, which queries do not need.
+    sizes: &'a [u8],
+}
+
+/// What each row of a block's table takes. In a head, these are zero.
+#[derive(Clone, Copy, Default)]
+pub struct Sizes<'a> {
+    samples: Column<'a>,
+    bytes: Column<'a>,
+}
+
+impl Sizes<'_> {
+    #[inline]
+    pub fn samples(&self, row: u32) -> u64 {
+        self.samples.get(row) as u64
+    }
+
+    #[inline]
+    pub fn bytes(&self, row: u32) -> u64 {
+        self.bytes.get(row) as u64
+    }
 }
 
 impl<'a> Table<'a> {
@@ -202,7 +225,8 @@ impl<'a> Table<'a> {
 
     #[inline]
     pub fn key(&self, row: u32) -> SeriesKey {
-        SeriesKey(u128::from_le_bytes(self.keys[row as usize]))
+        // A table that the disk has failed to read has no rows.
+        SeriesKey(self.keys.get(row as usize).map_or(0, |key| u128::from_le_bytes(*key)))
     }
 
     /// An offset in a block, or a slot in the head.
@@ -229,6 +253,12 @@ impl<'a> Table<'a> {
         latest_first < Millis::MAX.0
             && latest_first <= range.last.0
             && earliest_last >= range.first.0
+    }
+
+    pub fn sizes(&self) -> Sizes<'a> {
+        let mut input = Input(self.sizes);
+        let mut column = || Column::read(&mut input, self.rows()).unwrap_or_default();
+        Sizes { samples: column(), bytes: column() }
     }
 
     pub fn codes(&self, label: u32) -> Option<Column<'a>> {

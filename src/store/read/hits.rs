@@ -1,10 +1,10 @@
 //! The rows that a selector accepts in each part, before they are joined.
 
 use super::part::{Candidate, GO_ON};
-use super::{Part, Piece};
+use super::{Part, Piece, View};
 use crate::model::{Matcher, TimeRange};
 use crate::store::ReadError;
-use crate::store::index::{SeriesKey, Table};
+use crate::store::index::{Index, SeriesKey, Table};
 
 /// If so many of a head's rows, spread evenly, are nearly all present, all are taken to be.
 /// Looking at each would cost more than reading the few that turn out to be empty.
@@ -17,6 +17,8 @@ pub enum Precision {
     Exact,
     /// Some of the rows may have no samples in the range.
     Rough,
+    /// A head's series whose newest sample, wherever that lies, is in the range.
+    Active,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,10 +40,10 @@ pub(super) struct Hit {
 /// Of the tables that have any, part by part.
 pub(super) struct Hits<'a>(Vec<TableHits<'a>>);
 
-struct TableHits<'a> {
-    place: TableRef,
-    table: Table<'a>,
-    rows: Vec<u32>,
+pub(super) struct TableHits<'a> {
+    pub place: TableRef,
+    pub table: Table<'a>,
+    pub rows: Vec<u32>,
 }
 
 impl<'a> Hits<'a> {
@@ -101,8 +103,40 @@ impl<'a> Hits<'a> {
         })
     }
 
+    pub fn tables(&self) -> &[TableHits<'a>] {
+        &self.0
+    }
+
     pub fn into_tables(self) -> Vec<TableRef> {
         self.0.iter().map(|own| own.place).collect()
+    }
+}
+
+impl View {
+    /// Visits the tables of the active series that the selectors accept and whose newest sample is
+    /// in `range`, each with the position of its index, that index, and their rows.
+    pub(super) fn visit_active<'a>(
+        &'a self,
+        selectors: &[impl AsRef<[Matcher]>],
+        range: TimeRange,
+        mut visit: impl FnMut(usize, Index<'a>, &Table<'_>, &[u32]),
+    ) {
+        let (parts, indexes) =
+            ([Part::Head(self.active.clone())], Vec::from_iter(self.active.indexes()));
+        // Only a block can fail to be read.
+        let Ok(hits) = Hits::find(&parts, selectors, range, Precision::Active) else { return };
+        for TableHits { place, table, rows } in hits.tables() {
+            visit(place.segment as usize, indexes[place.segment as usize], table, rows);
+        }
+    }
+
+    /// The slots of the active series that the matchers accept, whose newest sample is in `range`.
+    pub fn slots_ending_within(&self, matchers: &[Matcher], range: TimeRange) -> Vec<u32> {
+        let mut slots = Vec::new();
+        self.visit_active(&[matchers], range, |_, _, table, rows| {
+            slots.extend(rows.iter().map(|&row| table.locator(row) as u32));
+        });
+        slots
     }
 }
 
@@ -132,6 +166,11 @@ fn present(
     range: TimeRange,
     precision: Precision,
 ) -> Result<Vec<u32>, ReadError> {
+    if let (Precision::Active, Part::Head(head)) = (precision, part) {
+        let newest = |row: u32| head.run(table.locator(row) as u32).lock().horizon;
+        let is_active = |row: &u32| range == TimeRange::ALL || range.contains(newest(*row));
+        return Ok(rows.iter().copied().filter(is_active).collect());
+    }
     let is_present = |&row: &u32| part.is_present(table, row, range);
     let seem_present = || {
         // A few restarts must not count as churn.

@@ -8,6 +8,8 @@ mod labels;
 mod part;
 mod selection;
 mod single;
+mod usage;
+mod watch;
 
 use std::sync::Arc;
 
@@ -17,6 +19,8 @@ pub use estimate::Estimate;
 pub use hits::Precision;
 pub use part::Part;
 pub use selection::{Reader, Selection};
+pub use usage::{Usage, UsageError};
+pub use watch::ReadWatch;
 
 use super::ReadError;
 use super::block::{Block, Wanted};

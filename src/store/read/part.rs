@@ -60,6 +60,12 @@ impl Part {
         }
     }
 
+    /// Fails if the disk has failed a read of its index.
+    pub fn verify_index(&self) -> Result<(), ReadError> {
+        let Self::Block(block) = self else { return Ok(()) };
+        block.file()?.verify_index()
+    }
+
     /// Visits the tables in which `matchers` may accept rows, in key order for each index.
     pub fn scan<'a>(
         &'a self,
@@ -75,7 +81,7 @@ impl Part {
                 }
             }
         }
-        GO_ON
+        self.verify_index().and(GO_ON)
     }
 
     /// From the row's first sample to its last, deleted ones included.

@@ -109,6 +109,27 @@ impl Selection {
         names.into_iter().map(str::to_owned).collect()
     }
 
+    /// At least the length of the text that [`column`](Self::column) copies.
+    pub fn text_bytes(&self, name: &str) -> usize {
+        /// Up to this much, a closer bound is not worth a look at each row.
+        const SLIGHT: usize = 1 << 20;
+        let values =
+            |index: &Index<'_>| index.names.code(name).map(|own| index.values(own).text_bytes());
+        let whole: usize = self.tables_by_index().filter_map(|(index, _)| values(&index)).sum();
+        if whole <= SLIGHT {
+            return whole;
+        }
+        let columns = Vec::from_iter(self.parsed_tables().map(|(index, table)| {
+            let label = index.names.code(name)?;
+            Some((index.values(label), table.codes(label)?))
+        }));
+        let lengths = self.rows.iter().filter_map(|own| {
+            let (values, codes) = columns[own.table as usize].as_ref()?;
+            values.bytes(codes.code(own.row)).map(<[u8]>::len)
+        });
+        whole.min(lengths.sum())
+    }
+
     pub fn column(&self, name: &str) -> LabelColumn {
         let (mut sources, mut columns) = (Vec::new(), Vec::new());
         for (index, tables) in self.tables_by_index() {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::bucket::ObjectId;
+use crate::model::Millis;
 use crate::store::block::Block;
 use crate::store::folder::{FileName, Manifest, Removal, Tenure};
 use crate::store::state::State;
@@ -13,6 +14,8 @@ pub struct Catalog {
     first_wal: u64,
     next_block: u64,
     unreported: Vec<Removal>,
+    hidden_before: Option<Millis>,
+    vouchers: u64,
     pub tenure: Option<Tenure>,
     /// [`MetadataTable::added`](crate::store::metadata::MetadataTable) of the table on disk.
     pub saved_metadata: u64,
@@ -20,8 +23,9 @@ pub struct Catalog {
 
 impl Catalog {
     pub fn new(manifest: &Manifest, saved_metadata: u64) -> Self {
-        let Manifest { first_wal, next_block, unreported, tenure, .. } = manifest.clone();
-        Self { first_wal, next_block, unreported, tenure, saved_metadata }
+        let Manifest { first_wal, next_block, unreported, hidden_before, vouchers, tenure, .. } =
+            manifest.clone();
+        Self { first_wal, next_block, unreported, hidden_before, vouchers, tenure, saved_metadata }
     }
 
     pub fn take_block_number(&mut self) -> u64 {
@@ -41,6 +45,8 @@ impl Catalog {
             blocks: blocks.iter().map(|block| block.entry.clone()).collect(),
             unreported: self.unreported.clone(),
             tenure: self.tenure.clone(),
+            hidden_before: self.hidden_before,
+            vouchers: self.vouchers,
         }
     }
 }
@@ -54,6 +60,8 @@ pub struct Edit {
     /// The number of the frozen head that `added` stands in for.
     pub flushed: Option<u64>,
     pub removals: Vec<Removal>,
+    /// The time from which samples are visible, if that changes.
+    pub floor: Option<Millis>,
 }
 
 impl State {
@@ -71,13 +79,22 @@ impl State {
         let mut manifest = catalog.manifest(&blocks);
         manifest.first_wal = edit.flushed.map_or(manifest.first_wal, |number| number + 1);
         manifest.unreported.extend(edit.removals);
-        if let Err(error) = manifest.write(&self.folder) {
+        if let Some(floor) = edit.floor {
+            manifest.hidden_before = Some(floor).filter(|&floor| floor > Millis::MIN);
+        }
+        let written = match edit.flushed {
+            Some(_) => self.write_vouched(&mut manifest),
+            None => manifest.write(&self.folder),
+        };
+        if let Err(error) = written {
             self.abandon(&edit.added);
             return Err(error);
         }
+        let floor = manifest.floor();
+        (catalog.hidden_before, catalog.vouchers) = (manifest.hidden_before, manifest.vouchers);
         (catalog.first_wal, catalog.unreported) = (manifest.first_wal, manifest.unreported);
         self.update_view(|view| {
-            view.blocks = blocks;
+            (view.blocks, view.floor) = (blocks, floor);
             view.frozen.retain(|head| head.number >= manifest.first_wal);
         });
         self.report_removals(&mut catalog);
@@ -99,21 +116,31 @@ impl State {
         }
     }
 
-    /// The manifest keeps removals until the listener has heard of them, so that a crash between
-    /// the two makes the next start report them.
+    /// Writes a manifest that forgets changes, once the vouchers know of those for good.
+    fn write_vouched(&self, manifest: &mut Manifest) -> Result<(), DiskError> {
+        manifest.vouchers = self.vouchers.save()?;
+        manifest.write(&self.folder)
+    }
+
+    /// The manifest keeps removals until the listener has heard of them and the vouchers are saved,
+    /// so that a crash before then makes the next start report them.
     pub fn report_removals(&self, catalog: &mut Catalog) {
-        let removals = std::mem::take(&mut catalog.unreported);
-        if removals.is_empty() {
+        if catalog.unreported.is_empty() {
             return;
         }
-        let changes = removals.iter().map(|Removal { metric, range }| Change {
-            metric,
-            range: *range,
-            added: 0,
-        });
-        self.listener.changed(&Vec::from_iter(changes));
-        if let Err(error) = catalog.manifest(&self.view().blocks).write(&self.folder) {
-            tracing::warn!(%error, "the next start may report these removals again");
+        let mut changes = Vec::new();
+        for &Removal { ref metric, range } in &catalog.unreported {
+            match metric {
+                Some(metric) => changes.push(Change { metric, range, added: 0 }),
+                None => self.listener.all_changed(range),
+            }
+        }
+        self.listener.changed(&changes);
+        let blocks = &self.view().blocks;
+        let mut manifest = Manifest { unreported: Vec::new(), ..catalog.manifest(blocks) };
+        match self.write_vouched(&mut manifest) {
+            Ok(()) => (catalog.unreported, catalog.vouchers) = (Vec::new(), manifest.vouchers),
+            Err(error) => tracing::warn!(%error, "these removals will be reported again"),
         }
     }
 }

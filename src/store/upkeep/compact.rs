@@ -8,7 +8,8 @@ use super::catalog::Edit;
 use super::plan::{Merge, Policy};
 use super::rewrite::{Rewrite, strictly};
 use crate::model::{Millis, TimeRange};
-use crate::store::folder::FileName;
+use crate::store::block::{Block, BlockFile};
+use crate::store::folder::{FileName, Removal};
 use crate::store::read::Part;
 use crate::store::state::State;
 use crate::store::{CommitError, ReadError};
@@ -17,8 +18,9 @@ impl State {
     /// The compactor's work. `damaged` has the blocks that it has found it must leave alone.
     pub(super) fn compact_while_due(&self, damaged: &mut BTreeSet<u64>) -> Result<(), CommitError> {
         loop {
-            self.expire()?;
-            let Some(merge) = self.next_merge(damaged) else { return Ok(()) };
+            self.remap_failed_blocks();
+            let trim = self.expire(damaged)?;
+            let Some(merge) = trim.or_else(|| self.next_merge(damaged)) else { return Ok(()) };
             match self.merge(&merge, || self.compactor.is_interrupted()) {
                 Ok(()) => {}
                 Err(CommitError::Closed) => {
@@ -43,11 +45,23 @@ impl State {
             view.blocks.iter().filter(|block| block.file().is_ok()).map(|block| &block.entry);
         let blocks = Vec::from_iter(sound.filter(|entry| !damaged.contains(&entry.number)));
         let written = view.heads().flat_map(|head| head.extent.lock().hours.clone()).collect();
-        Policy::new(&self.options).next(&blocks, Millis::now(), &written)
+        Policy::new(&self.options).next(&blocks, Millis::now(), &written).or_else(|| {
+            // Until it is rewritten, a block of format 1 needs memory for its index.
+            let is_due = |block: &&Arc<Block>| {
+                block.file().is_ok_and(BlockFile::is_outdated)
+                    && block.hollow_file().is_none()
+                    && !damaged.contains(&block.entry.number)
+            };
+            view.blocks.iter().rev().find(is_due).map(|block| Merge::of(&block.entry))
+        })
     }
 
     /// The caller has the compactor's turn. Fails with [`CommitError::Closed`] if it gives up.
-    fn merge(&self, merge: &Merge, give_up: impl Fn() -> bool) -> Result<(), CommitError> {
+    pub(super) fn merge(
+        &self,
+        merge: &Merge,
+        give_up: impl Fn() -> bool,
+    ) -> Result<(), CommitError> {
         let started = Instant::now();
         let mut inputs = self.view().blocks.clone();
         inputs.retain(|block| merge.blocks.contains(&block.entry.number));
@@ -56,8 +70,7 @@ impl State {
         }
         let parts = &Vec::from_iter(inputs.into_iter().map(Part::Block));
         let (folder, number) = (&self.folder, self.catalog.lock().take_block_number());
-        let rewrite =
-            Rewrite { folder, number, parts, range: TimeRange::ALL, packing: merge.packing };
+        let rewrite = Rewrite { folder, number, parts, range: merge.range, packing: merge.packing };
         let merged =
             rewrite.run(
                 |unreadable| {
@@ -65,21 +78,22 @@ impl State {
                 },
             )?;
         let added = merged.into_iter().map(Arc::new).collect();
-        self.publish(Edit { added, removed: merge.blocks.clone(), ..Edit::default() })?;
+        let mut edit = Edit { added, removed: merge.blocks.clone(), ..Edit::default() };
+        if merge.range.first > Millis::MIN {
+            let range = TimeRange::new(Millis::MIN, merge.range.first - Millis(1));
+            edit.removals.push(Removal { metric: None, range });
+        }
+        self.publish(edit)?;
         self.metrics.compaction_seconds.observe(started.elapsed().as_secs_f64());
         Ok(())
     }
 
     pub fn clean_tombstones(&self) -> Result<(), CommitError> {
         let _turn = self.compactor.take_over();
+        self.expire_without_grace()?;
         let mut entries =
             Vec::from_iter(self.view().blocks.iter().map(|block| block.entry.clone()));
         entries.retain(|entry| !entry.tombstones.is_empty());
-        entries.into_iter().try_for_each(|entry| {
-            self.merge(
-                &Merge { blocks: vec![entry.number], packing: entry.contents.packing },
-                || false,
-            )
-        })
+        entries.into_iter().try_for_each(|entry| self.merge(&Merge::of(&entry), || false))
     }
 }

@@ -21,7 +21,7 @@ impl State {
     /// The flusher's work.
     pub(super) fn flush_if_due(&self) -> Result<(), CommitError> {
         self.flush_frozen()?;
-        if self.writer.lock().wants_flush(&self.options) {
+        if self.writer.lock().wants_flush(self) {
             drop(self.freeze()?);
         }
         self.flush_frozen()

@@ -3,7 +3,9 @@
 mod catalog;
 mod chore;
 mod compact;
+mod expire;
 mod flush;
+mod grace;
 mod plan;
 mod remove;
 mod rewrite;
@@ -17,6 +19,7 @@ use parking_lot::Mutex;
 
 pub use catalog::Catalog;
 pub use chore::Chore;
+pub use expire::Retention;
 pub use rewrite::Rewrite;
 pub use ship::*;
 

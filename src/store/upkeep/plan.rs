@@ -33,6 +33,15 @@ pub struct Policy {
 pub struct Merge {
     pub blocks: Vec<u64>,
     pub packing: Packing,
+    /// Samples outside this are left out.
+    pub range: TimeRange,
+}
+
+impl Merge {
+    /// Writes one block anew.
+    pub fn of(block: &BlockEntry) -> Self {
+        merge(&[block], block.contents.packing)
+    }
 }
 
 impl Policy {
@@ -115,7 +124,11 @@ fn bytes(blocks: &[&BlockEntry]) -> u64 {
 }
 
 fn merge(blocks: &[&BlockEntry], packing: Packing) -> Merge {
-    Merge { blocks: blocks.iter().map(|block| block.number).collect(), packing }
+    Merge {
+        blocks: blocks.iter().map(|block| block.number).collect(),
+        packing,
+        range: TimeRange::ALL,
+    }
 }
 
 /// The window of this width that holds all of the block, if one does.

@@ -1,11 +1,10 @@
-//! Takes samples away: by selector, by age and by size.
+//! Takes samples away: by selector.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::catalog::Edit;
-use crate::model::{Matcher, Millis, TimeRange};
+use crate::model::{Matcher, TimeRange};
 use crate::store::block::Block;
 use crate::store::folder::{Removal, Tombstone};
 use crate::store::index::Filter;
@@ -14,11 +13,11 @@ use crate::store::{CommitError, ReadError};
 
 /// The times at which each metric loses samples.
 #[derive(Default)]
-struct Losses(BTreeMap<String, TimeRange>);
+pub(super) struct Losses(BTreeMap<String, TimeRange>);
 
 impl Losses {
     /// Returns whether the block has any such series.
-    fn note(
+    pub fn note(
         &mut self,
         block: &Block,
         matchers: &[Matcher],
@@ -38,20 +37,21 @@ impl Losses {
         Ok(any)
     }
 
-    fn into_removals(self) -> Vec<Removal> {
-        self.0.into_iter().map(|(metric, range)| Removal { metric, range }).collect()
+    pub fn into_removals(self) -> Vec<Removal> {
+        self.0.into_iter().map(|(metric, range)| Removal { metric: Some(metric), range }).collect()
     }
 }
 
 impl State {
     /// The head is flushed first, with writes held back, so that only blocks need tombstones and
-    /// no replay can bring a deleted sample back.
+    /// no replay can bring a deleted sample back. A series that loses its newest sample is no longer
+    /// active, which frees its place and keeps its labels out of the next WAL file.
     pub fn delete(&self, matchers: &[Matcher], range: TimeRange) -> Result<(), CommitError> {
         // Writes must not wait for the bucket.
         self.view().indexed_parts(range)?;
         let _turns = (self.compactor.take_over(), self.flusher.take_over());
         self.flush_frozen()?;
-        let writer = self.freeze()?;
+        let mut writer = self.freeze()?;
         if writer.closed {
             return Err(CommitError::Closed);
         }
@@ -70,35 +70,9 @@ impl State {
         if !added.is_empty() {
             self.publish(Edit { added, removals: losses.into_removals(), ..Edit::default() })?;
         }
-        Ok(())
-    }
-
-    /// Deletes the blocks that retention no longer covers. The caller has the compactor's turn.
-    pub(super) fn expire(&self) -> Result<(), CommitError> {
-        let view = self.view();
-        let oldest_kept =
-            self.options.retention_time.map_or(Millis::MIN, |time| Millis::now() - time);
-        let held = view.block_bytes() + self.wal_bytes.load(Relaxed);
-        let mut excess = held.saturating_sub(self.options.retention_bytes.unwrap_or(u64::MAX));
-        let mut by_age = Vec::from_iter(&view.blocks);
-        by_age.sort_by_key(|block| block.entry.contents.reach.last);
-
-        let (mut losses, mut removed) = (Losses::default(), Vec::new());
-        for block in by_age {
-            if excess == 0 && block.entry.contents.reach.last >= oldest_kept {
-                break;
-            }
-            // Without its index nobody can be told what goes, so it waits for a repair.
-            if losses.note(block, &[], TimeRange::ALL).is_ok() {
-                removed.push(block.entry.number);
-            }
-            excess = excess.saturating_sub(block.entry.bytes);
-        }
-        if !removed.is_empty() {
-            let count = removed.len();
-            self.publish(Edit { removed, removals: losses.into_removals(), ..Edit::default() })?;
-            self.metrics.expired_blocks.inc_by(count as u64);
-            tracing::info!(blocks = count, "retention has deleted the oldest blocks");
+        let ended = self.view().slots_ending_within(matchers, range);
+        if !ended.is_empty() {
+            writer.forget(self, &ended);
         }
         Ok(())
     }

@@ -51,6 +51,7 @@ impl Rewrite<'_> {
             }
         };
         index::merge_into(&indexes, place, |bytes| Ok(index.append(bytes)?))?;
+        parts.iter().try_for_each(Part::verify_index)?;
         Ok(writer.finish(&index)?)
     }
 }

@@ -1,82 +1,81 @@
 //! Gives slots to the series that a group of batches brings.
 
-use std::collections::hash_map::Entry as MapEntry;
+use parking_lot::Mutex;
 
 use super::batch::{NEWCOMER, Newcomer, Pending};
+use super::limits::Limits;
 use super::roster::Roster;
-use crate::model::Labels;
+use super::tenants::TenantId;
 use crate::store::head::Segment;
 use crate::store::index::{self, Entry, SeriesKey};
 use crate::store::{Committed, Offender, Refusal};
 
-/// How many new series each metric has asked for since the last flush.
-#[derive(Default)]
-pub struct Growth(foldhash::HashMap<String, u64>);
-
-impl Growth {
-    fn note(&mut self, metric: &str) {
-        /// Refused series cost no other memory, so metric names must not either.
-        const MOST_METRICS: usize = 10_000;
-        if let Some(count) = self.0.get_mut(metric) {
-            *count += 1;
-            return;
-        }
-        if self.0.len() >= MOST_METRICS {
-            // Misra and Gries's rule, under which a metric that stands out stays.
-            self.0.retain(|_, count| {
-                *count -= 1;
-                *count > 0
-            });
-        }
-        self.0.insert(metric.to_owned(), 1);
-    }
-
-    fn fastest(&self) -> Option<String> {
-        self.0
-            .iter()
-            .max_by_key(|(metric, count)| (**count, *metric))
-            .map(|(metric, _)| metric.clone())
-    }
+/// The series that a group of batches adds. They have the next free slots.
+pub struct Admitted {
+    pub segment: Segment,
+    /// In the order of the slots.
+    pub tenants: Vec<TenantId>,
 }
 
-/// Turns all that the batches say of series into slots, and returns an index of the series that
-/// are new. Those get the next free slots, but the roster is not changed.
-pub fn admit(
-    group: &mut [Pending],
-    roster: &Roster,
-    limit: usize,
-    growth: &mut Growth,
-) -> Option<Segment> {
-    let mut admitted = foldhash::HashMap::<SeriesKey, (u32, Labels)>::default();
-    for pending in group {
-        recall_retired_slots(pending);
-        let Pending { newcomers, records, verdicts, .. } = pending;
+/// A new series' slot, or why it gets none and which metric is to blame.
+type Verdict = Result<u32, (Refusal, String)>;
+
+/// Turns all that the batches say of series into slots, and returns the series that are new. The
+/// limits count those, but the roster is not changed.
+pub fn admit(group: &mut [Pending], roster: &Roster, limits: &Mutex<Limits>) -> Option<Admitted> {
+    group.iter_mut().for_each(recall_retired_slots);
+    let (mut positions, mut unknown) =
+        (foldhash::HashMap::<SeriesKey, usize>::default(), Vec::new());
+    for (batch, Pending { newcomers, records, .. }) in group.iter_mut().enumerate() {
         if newcomers.is_empty() {
             continue;
         }
         // A series is admitted for its first sample, so one that has none is not.
-        records.retain(|series, time| {
-            let Some(position) = series.checked_sub(NEWCOMER) else { return true };
-            let Newcomer { key, labels, slot, .. } = &mut newcomers[position as usize];
-            *slot = slot.or_else(|| roster.slot(*key)).or_else(|| {
-                let next = roster.len() + admitted.len();
-                match admitted.entry(*key) {
-                    MapEntry::Occupied(entry) => Some(entry.get().0),
-                    MapEntry::Vacant(entry) => {
-                        growth.note(labels.metric());
-                        (next < limit).then(|| entry.insert((next as u32, labels.clone())).0)
-                    }
-                }
-            });
-            match *slot {
-                Some(slot) => *series = slot,
-                None => verdicts.refuse(*series, time, Refusal::SeriesLimit),
+        let mut is_seen = vec![false; newcomers.len()];
+        for at in records.slots().filter_map(|series| series.checked_sub(NEWCOMER)) {
+            let Newcomer { key, slot, .. } = &mut newcomers[at as usize];
+            if std::mem::replace(&mut is_seen[at as usize], true) {
+                continue;
             }
-            slot.is_some()
-        });
+            *slot = roster.slot(*key);
+            if slot.is_none() {
+                positions.entry(*key).or_insert_with(|| {
+                    unknown.push((batch, at as usize));
+                    unknown.len() - 1
+                });
+            }
+        }
     }
-    let series = admitted.iter().map(|(key, (slot, labels))| (*key, labels, Entry::slot(*slot)));
-    (!admitted.is_empty()).then(|| index::build(series).into())
+    let unknown =
+        Vec::from_iter(unknown.into_iter().map(|(batch, at)| &group[batch].newcomers[at]));
+    let (verdicts, admitted) = judge(&unknown, roster.len() as u32, limits);
+    for pending in group.iter_mut().filter(|pending| !pending.newcomers.is_empty()) {
+        pending.place(|key| positions.get(&key).map(|&position| &verdicts[position]));
+    }
+    admitted
+}
+
+fn judge(
+    series: &[&Newcomer],
+    first_slot: u32,
+    limits: &Mutex<Limits>,
+) -> (Vec<Verdict>, Option<Admitted>) {
+    if series.is_empty() {
+        return (Vec::new(), None);
+    }
+    let (mut limits, mut tenants) = (limits.lock(), Vec::new());
+    let applicants = Vec::from_iter(series.iter().map(|own| limits.applicant(&own.labels)));
+    let verdicts = Vec::from_iter(applicants.iter().enumerate().map(|(at, applicant)| {
+        limits.admit(applicant, &applicants[at + 1..])?;
+        tenants.push(applicant.tenant);
+        Ok(first_slot + tenants.len() as u32 - 1)
+    }));
+    drop(limits);
+    let entries = series.iter().zip(&verdicts).filter_map(|(own, verdict): (_, &Verdict)| {
+        Some((own.key, &own.labels, Entry::slot(*verdict.as_ref().ok()?)))
+    });
+    let segment = (!tenants.is_empty()).then(|| index::build(entries).into());
+    (verdicts, segment.map(|segment| Admitted { segment, tenants }))
 }
 
 /// If slots were numbered anew while the batch was open, makes newcomers of its series.
@@ -101,8 +100,28 @@ fn recall_retired_slots(pending: &mut Pending) {
 }
 
 impl Pending {
+    /// Puts slots in the place of newcomers, and drops the records of those that are refused.
+    fn place<'a>(&mut self, verdict: impl Fn(SeriesKey) -> Option<&'a Verdict>) {
+        let Self { newcomers, records, verdicts, .. } = self;
+        records.retain(|series, time| {
+            let Some(position) = series.checked_sub(NEWCOMER) else { return true };
+            let Newcomer { key, slot, .. } = &mut newcomers[position as usize];
+            match slot.is_none().then(|| verdict(*key)).flatten() {
+                Some(Ok(given)) => *slot = Some(*given),
+                Some(Err((reason, culprit))) => {
+                    if verdicts.first_refused.is_none() {
+                        verdicts.culprit = Some(culprit.clone());
+                    }
+                    verdicts.refuse(*series, time, *reason);
+                }
+                None => {}
+            }
+            slot.map(|slot| *series = slot).is_some()
+        });
+    }
+
     /// The outcome, once the records have been applied.
-    pub fn conclude(self, roster: &Roster, growth: &Growth) -> Committed {
+    pub fn conclude(self, roster: &Roster) -> Committed {
         let first_offender = self.verdicts.first_refused.map(|(series, time, reason)| Offender {
             series: match series.checked_sub(NEWCOMER) {
                 Some(position) => self.newcomers[position as usize].labels.clone(),
@@ -110,7 +129,7 @@ impl Pending {
             },
             time,
             reason,
-            growing: if reason == Refusal::SeriesLimit { growth.fastest() } else { None },
+            growing: self.verdicts.culprit,
         });
         Committed { first_offender, ..self.verdicts.counts }
     }

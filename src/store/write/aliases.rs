@@ -4,8 +4,6 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, OnceLock};
 
-use xxhash_rust::xxh3::xxh3_128_with_secret;
-
 use super::roster::Retired;
 use crate::store::prefetch::prefetch;
 
@@ -17,23 +15,11 @@ pub struct Alias {
     high: u32,
 }
 
-/// Random for each process, so that nobody can choose labels that collide.
-pub struct Secret([u8; 192]);
-
-impl Secret {
-    pub fn random() -> Self {
-        Self(rand::random())
-    }
-
+impl Alias {
+    /// Of a keyed hash.
     #[inline]
-    pub fn digest(&self, bytes: &[u8]) -> u128 {
-        xxh3_128_with_secret(bytes, &self.0)
-    }
-
-    #[inline]
-    pub fn alias(&self, key: &[u8], salt: u128) -> Alias {
-        let hash = self.digest(key) ^ salt;
-        Alias { low: hash as u64 | 1, high: (hash >> 64) as u32 }
+    pub(super) fn of(hash: u128) -> Self {
+        Self { low: hash as u64 | 1, high: (hash >> 64) as u32 }
     }
 }
 

@@ -56,6 +56,8 @@ pub struct Pending {
 pub struct Verdicts {
     pub counts: Committed,
     pub first_refused: Option<(u32, Millis, Refusal)>,
+    /// The metric that is to blame, if a limit refused that one.
+    pub culprit: Option<String>,
 }
 
 impl Verdicts {
@@ -75,8 +77,7 @@ pub struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     pub(in crate::store) fn new(state: &'a State) -> Self {
-        let now = Millis::now();
-        let oldest = state.options.retention_time.map_or(Millis::MIN, |retention| now - retention);
+        let (now, oldest) = (state.options.clock.wall(), state.retention_cutoff());
         let floats = Vec::with_capacity(state.usual_batch.load(Relaxed));
         let pending = Pending {
             aliases: state.aliases.load_full(),
@@ -111,7 +112,7 @@ impl<'a> Batch<'a> {
     /// [`digest`](Self::digest).
     #[inline]
     pub fn hash_salted<'k>(&self, key: &'k [u8], salt: u128) -> HashedKey<'k> {
-        let alias = self.state.secret.alias(key, salt);
+        let alias = Alias::of(self.digest(key) ^ salt);
         self.pending.aliases.prefetch(alias);
         HashedKey { bytes: key, alias }
     }

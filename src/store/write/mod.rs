@@ -6,12 +6,15 @@ mod apply;
 mod batch;
 mod changes;
 mod history;
+mod limits;
 mod queue;
+mod quota;
 mod records;
 mod replay;
 mod roster;
 mod slots;
 mod succession;
+mod tenants;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -19,18 +22,20 @@ use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 
-pub use aliases::{Alias, Aliases, Secret};
+pub use aliases::{Alias, Aliases};
 pub use batch::{Batch, FURTHEST_AHEAD, HashedKey, Pending, SeriesRef};
+pub use limits::Limits;
 pub use queue::GroupQueue;
+pub use quota::Quota;
 pub use replay::Replay;
 pub use roster::Roster;
+pub use tenants::TenantLimit;
 
-use self::admit::{Growth, admit};
+use self::admit::{Admitted, admit};
 use self::apply::{Applier, announce};
-use self::batch::NEWCOMER;
 use self::changes::Changes;
 use self::succession::{Census, SILENCE, Successor};
-use super::head::{SMALL_SEGMENT, Segment};
+use super::head::{Head, SMALL_SEGMENT, Segment};
 use super::state::State;
 use super::wal::{Frame, Wal};
 use super::{CommitError, Committed, DiskError, StoreOptions, abort_on_panic};
@@ -57,7 +62,8 @@ pub struct Writer {
     wal: Wal,
     frame: Frame,
     changes: Changes,
-    growth: Growth,
+    /// The size of the index with which the WAL file starts.
+    opening_bytes: u64,
     /// When the head got its first write.
     begun: Instant,
     /// How many series there were when the ended ones were last counted.
@@ -69,9 +75,9 @@ pub struct Writer {
 
 impl Writer {
     pub fn new(roster: Roster, wal: Wal) -> Self {
-        let (frame, changes, growth, reviewed, is_crowded, closed) = Default::default();
-        let begun = Instant::now();
-        Self { roster, wal, frame, changes, growth, begun, reviewed, is_crowded, closed }
+        let (frame, changes, reviewed, is_crowded, closed) = Default::default();
+        let (begun, opening_bytes) = (Instant::now(), roster.head.index_bytes());
+        Self { roster, wal, frame, changes, opening_bytes, begun, reviewed, is_crowded, closed }
     }
 
     pub fn wal_bytes(&self) -> u64 {
@@ -85,9 +91,11 @@ impl Writer {
         if let Some(retained) = options.retention_bytes {
             wal_budget = wal_budget.min(retained / 8).max(1);
         }
+        // The next file starts with the index again, which pays only after as many other bytes.
+        let logged = self.wal.bytes().saturating_sub(self.opening_bytes);
         let head_bytes = self.roster.head.extent.lock().bytes;
         (head_bytes as f64 / head_budget.max(1) as f64)
-            .max(self.wal.bytes() as f64 / wal_budget as f64)
+            .max(logged as f64 / wal_budget.max(self.opening_bytes) as f64)
             .max(self.is_crowded.into())
     }
 
@@ -102,33 +110,31 @@ impl Writer {
         }
     }
 
-    fn is_at_limit(&self, options: &StoreOptions) -> bool {
-        options.max_active_series.is_some_and(|limit| self.roster.len() >= limit)
-    }
-
-    pub fn wants_flush(&self, options: &StoreOptions) -> bool {
+    pub fn wants_flush(&self, state: &State) -> bool {
         let can_shed = || {
-            let silent_since = Millis::now() - SILENCE;
-            (0..self.roster.len() as u32)
-                .any(|slot| self.roster.head.run(slot).lock().horizon < silent_since)
+            let (limits, silent_since) = (state.limits.lock(), Millis::now() - SILENCE);
+            let mut runs =
+                (0..self.roster.len() as u32).map(|slot| self.roster.head.run(slot).lock());
+            limits.is_any_reached()
+                && runs.any(|run| run.horizon < silent_since && limits.presses_on(run.tenant))
         };
         let age = self.begun.elapsed();
-        (self.wal.exists() && (self.fullness(options) >= 1.0 || age > OLDEST_HEAD))
-            || (self.is_at_limit(options) && age > SHEDDING_INTERVAL && can_shed())
+        (self.wal.exists() && (self.fullness(&state.options) >= 1.0 || age > OLDEST_HEAD))
+            || (age > SHEDDING_INTERVAL && can_shed())
     }
 
     /// None if the head is to stay as it is, or to have no successor.
-    fn census(&self, options: &StoreOptions) -> Option<Census> {
-        (self.can_freeze(options) && !self.closed)
-            .then(|| Census::of(&self.roster, self.is_crowded || self.is_at_limit(options)))
+    fn census(&self, state: &State) -> Option<Census> {
+        let is_pressed = self.is_crowded || state.limits.lock().is_any_reached();
+        (self.can_freeze(state) && !self.closed).then(|| Census::of(&self.roster, is_pressed))
     }
 
-    fn can_freeze(&self, options: &StoreOptions) -> bool {
-        self.wal.exists() || self.is_at_limit(options)
+    fn can_freeze(&self, state: &State) -> bool {
+        self.wal.exists() || state.limits.lock().is_any_reached()
     }
 
     fn freeze(&mut self, state: &State, successor: Option<Successor>) -> Result<(), DiskError> {
-        if !self.can_freeze(&state.options) {
+        if !self.can_freeze(state) {
             return Ok(());
         }
         // Only the newest file may have a torn tail.
@@ -140,16 +146,30 @@ impl Writer {
             None => self.roster.carry_over(),
         }
         self.wal = Wal::new(&state.folder, self.roster.head.number);
-        (self.changes, self.growth, self.begun) =
-            (Changes::default(), Growth::default(), Instant::now());
+        self.begin_head(state, Some(frozen));
+        Ok(())
+    }
+
+    /// Drops series from a head that has no WAL file yet, so that their labels reach none.
+    pub fn forget(&mut self, state: &State, slots: &[u32]) {
+        if let Some(successor) = Census::without(&self.roster, slots).successor() {
+            successor.succeed(&mut self.roster);
+            self.begin_head(state, None);
+        }
+    }
+
+    /// Puts the roster's new head to use.
+    fn begin_head(&mut self, state: &State, frozen: Option<Arc<Head>>) {
+        (self.changes, self.begun) = (Changes::default(), Instant::now());
         (self.reviewed, self.is_crowded) = (self.roster.len(), false);
+        self.opening_bytes = self.roster.head.index_bytes();
+        state.limits.lock().recount(&self.roster);
         state.aliases.store(self.roster.aliases.clone());
         state.update_view(|view| {
-            view.frozen.push(frozen);
+            view.frozen.extend(frozen);
             view.active = self.roster.head.clone();
         });
         state.note_head(self);
-        Ok(())
     }
 
     fn log(
@@ -188,12 +208,18 @@ impl Writer {
         if self.closed {
             return Err(CommitError::Closed);
         }
-        let limit = state.options.max_active_series.unwrap_or(usize::MAX).min(NEWCOMER as usize);
-        let segment = admit(&mut group, &self.roster, limit, &mut self.growth);
-        self.log(state, segment.as_ref(), &group)?;
+        let admitted = admit(&mut group, &self.roster, &state.limits);
+        if let Err(error) = self.log(state, admitted.as_ref().map(|own| &own.segment), &group) {
+            admitted.inspect(|_| state.limits.lock().recount(&self.roster));
+            return Err(error.into());
+        }
 
-        if let Some(segment) = segment {
+        if let Some(Admitted { segment, tenants }) = admitted {
+            let slots = self.roster.len() as u32..;
             self.roster.enrol(segment);
+            for (slot, tenant) in slots.zip(tenants) {
+                self.roster.head.run(slot).lock().tenant = tenant;
+            }
             state.update_view(|view| view.active = self.roster.head.clone());
             if self.roster.head.large_merge().is_some() {
                 state.indexer.wake();
@@ -215,12 +241,13 @@ impl Writer {
         announce(roster, changes, &*state.listener);
         self.review_series();
         state.note_head(self);
-        Ok(group.into_iter().map(|pending| pending.conclude(&self.roster, &self.growth)).collect())
+        Ok(group.into_iter().map(|pending| pending.conclude(&self.roster)).collect())
     }
 }
 
 impl State {
     pub fn commit(&self, pending: Pending) -> Result<Committed, CommitError> {
+        self.check_writer()?;
         self.wait_for_room()?;
         if pending.newcomers.len() > SMALL_SEGMENT
             && self.view().active.segments.len() > MOST_SEGMENTS
@@ -245,11 +272,16 @@ impl State {
     pub fn freeze(&self) -> Result<MutexGuard<'_, Writer>, DiskError> {
         // This holds a burst back too, which leaves the successor little to catch up on.
         let _turn = self.indexer.take_over();
-        let census = self.writer.lock().census(&self.options);
+        let census = self.writer.lock().census(self);
         let successor = census.and_then(Census::successor);
         let mut writer = self.writer.lock();
         writer.freeze(self, successor)?;
         Ok(writer)
+    }
+
+    /// Fails once another server has taken the bucket over.
+    pub fn check_writer(&self) -> Result<(), CommitError> {
+        Ok(self.folder.bucket.as_ref().map_or(Ok(()), |bucket| bucket.check_writer())?)
     }
 
     /// The indexer's work.

@@ -26,11 +26,14 @@ pub struct Records {
 pub enum Logged<'a> {
     /// An index of series, with their slots.
     Series(&'a [u8]),
+    /// The same in format 1.
+    OldSeries(&'a [u8]),
     Records(Records),
 }
 
-const SERIES: u8 = 1;
+const OLD_SERIES: u8 = 1;
 const RECORDS: u8 = 2;
+const SERIES: u8 = 3;
 
 /// The entry for an index, in pieces.
 pub fn encode_series(segment: &[u8]) -> [Cow<'_, [u8]>; 2] {
@@ -43,6 +46,7 @@ impl<'a> Logged<'a> {
     pub fn decode(input: &mut Input<'a>) -> Result<Self, Malformed> {
         match input.byte()? {
             SERIES => input.sized().map(Self::Series),
+            OLD_SERIES => input.sized().map(Self::OldSeries),
             RECORDS => Records::decode(input).map(Self::Records),
             _ => Err(Malformed),
         }
@@ -110,6 +114,13 @@ impl Previous {
 impl Records {
     pub fn is_empty(&self) -> bool {
         self.floats.len() + self.histograms.len() + self.exemplars.len() + self.metadata.len() == 0
+    }
+
+    /// The slot of each sample and exemplar.
+    pub fn slots(&self) -> impl Iterator<Item = u32> {
+        let floats = self.floats.iter().map(|record| record.slot);
+        let histograms = self.histograms.iter().map(|record| record.slot);
+        floats.chain(histograms).chain(self.exemplars.iter().map(|(slot, _)| *slot))
     }
 
     /// Lets `keep` change the slot of each sample and exemplar, or drop it.

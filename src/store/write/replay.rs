@@ -8,7 +8,7 @@ use super::changes::Changes;
 use super::records::Logged;
 use super::roster::Roster;
 use crate::codec::{Input, Malformed};
-use crate::store::index::{Index, SeriesKey};
+use crate::store::index::{self, Index, SeriesKey};
 use crate::store::metadata::MetadataTable;
 use crate::store::read::View;
 use crate::store::wal::WalReader;
@@ -60,12 +60,10 @@ impl Replay<'_> {
         let mut orphans = 0;
         while !input.is_empty() {
             match Logged::decode(&mut input)? {
-                Logged::Series(segment) => {
-                    check_segment(segment, roster.len() as u64..most_slots)?;
-                    roster.enrol(segment.to_vec().into());
-                    if let Some(merge) = roster.head.large_merge() {
-                        roster.adopt(merge.run());
-                    }
+                Logged::Series(segment) => enrol(segment.to_vec(), most_slots, roster)?,
+                Logged::OldSeries(segment) => {
+                    Index::validate(segment)?;
+                    enrol(index::upgrade(Index::of_valid(segment)), most_slots, roster)?;
                 }
                 Logged::Records(mut records) => {
                     let gapless = roster.head.series() == roster.len() as u64;
@@ -85,6 +83,15 @@ impl Replay<'_> {
         }
         Ok(orphans)
     }
+}
+
+fn enrol(segment: Vec<u8>, most_slots: u64, roster: &mut Roster) -> Result<(), Malformed> {
+    check_segment(&segment, roster.len() as u64..most_slots)?;
+    roster.enrol(segment.into());
+    if let Some(merge) = roster.head.large_merge() {
+        roster.adopt(merge.run());
+    }
+    Ok(())
 }
 
 /// Checks that it is an index that gives each series its own slot among `free`.

@@ -62,6 +62,11 @@ impl Roster {
         (slot as usize) < self.len() && self.head.run(slot).lock().metric != Run::NO_SERIES
     }
 
+    /// The name for a run's number. None for a slot that a repair has left without its series.
+    pub fn metric(&self, number: u32) -> Option<&str> {
+        (number != Run::NO_SERIES).then(|| self.metrics.get(number))
+    }
+
     pub fn labels(&self, slot: u32) -> Labels {
         self.head.labels(self.key(slot)).unwrap_or_default()
     }
@@ -104,8 +109,7 @@ impl Roster {
         let mut head = Head::new(self.head.number + 1);
         head.segments.clone_from(&self.head.segments);
         for slot in 0..self.len() as u32 {
-            let run = self.head.run(slot).lock();
-            head.set_run(slot, Run::new(run.metric, run.horizon));
+            head.set_run(slot, self.head.run(slot).lock().successor());
         }
         self.head = Arc::new(head);
     }

@@ -37,6 +37,8 @@ pub struct Census {
     aliases: Arc<Aliases>,
     slots: u32,
     ending: Ending,
+    /// The number of the successor's head.
+    next_number: u64,
 }
 
 /// The next roster, as of a census.
@@ -54,12 +56,20 @@ impl Census {
             aliases: roster.aliases.clone(),
             slots: roster.len() as u32,
             ending: Ending { silent_since: Millis::now() - SILENCE, pressed },
+            next_number: roster.head.number + 1,
         }
+    }
+
+    /// For a head with no samples, which is to lose just these series and keep its number.
+    pub fn without(roster: &Roster, slots: &[u32]) -> Self {
+        slots.iter().for_each(|&slot| roster.head.run(slot).lock().horizon = Run::UNKNOWN_HORIZON);
+        let ending = Ending { silent_since: Millis::MIN, pressed: false };
+        Self { ending, next_number: roster.head.number, ..Self::of(roster, false) }
     }
 
     /// None if the slots are fine as they are.
     pub fn successor(self) -> Option<Successor> {
-        let Self { head, aliases, slots, ending } = self;
+        let Self { head, aliases, slots, ending, next_number } = self;
         let stays = Vec::from_iter((0..slots).map(|slot| !ending.covers(&head.run(slot).lock())));
         let is_sorted = head.segments.len() <= 1 && head.indexes().all(is_in_slot_order);
         if is_sorted && stays.iter().all(|&stays| stays) {
@@ -73,7 +83,7 @@ impl Census {
                 Entry::slot(moved[slot])
             })
         });
-        let mut roster = Roster::with_room(head.number + 1, next as usize);
+        let mut roster = Roster::with_room(next_number, next as usize);
         if next > 0 {
             roster.enrol(segment.into());
         }
@@ -93,7 +103,8 @@ impl Successor {
         self.moved.resize(old.len(), NOT_MOVED);
         self.enrol_latecomers(&old.head);
         for (from, &to) in (0..).zip(&self.moved).filter(|(_, to)| **to != NOT_MOVED) {
-            self.roster.head.run(to).lock().horizon = old.head.run(from).lock().horizon;
+            let (from, mut to) = (old.head.run(from).lock(), self.roster.head.run(to).lock());
+            (to.horizon, to.tenant) = (from.horizon, from.tenant);
         }
         std::mem::replace(old, self.roster).retire();
     }

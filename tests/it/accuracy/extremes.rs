@@ -1,9 +1,9 @@
 //! The extremes of groups in windows that span segments, cut panes, or reach past the closed ones.
 
-use promgrid::model::{Millis, Steps};
+use promgrid::model::{Histogram, HistogramSample, Millis, Steps};
 
 use super::{ask, checked, every, minutes, steps};
-use crate::support::Fixture;
+use crate::support::{Fixture, labels};
 
 const LENGTH: Millis = Millis::hours(3);
 
@@ -65,5 +65,19 @@ fn a_function_drops_the_type_and_the_unit_of_series_that_cells_hold() {
     {
         let reply = checked(&fixture, text, steps(10, 170, 30), "0.01");
         assert!(reply.points.keys().map(ToString::to_string).eq([r#"{job="a"}"#]), "{text}");
+    }
+}
+
+#[test]
+fn a_histogram_after_the_closed_floats_of_its_series_gets_its_note() {
+    let (fixture, later) = (with_a_peak(), minutes(181));
+    let (mut batch, series) = (fixture.engine.store().batch(), labels(r#"m{job="a", pod="1"}"#));
+    let series = batch.register(series.as_bytes(), &series);
+    let value = Histogram::default();
+    batch.push_histogram(series, HistogramSample { time: later, start: Millis::ZERO, value });
+    batch.commit().unwrap();
+    for text in ["max(max_over_time(m[2h]))", "min by (job) (min_over_time(m[2h]))"] {
+        let reply = checked(&fixture, text, Steps::instant(later), "exact");
+        assert!(reply.notes.iter().any(|note| note.contains("ignored histograms")), "{text}");
     }
 }

@@ -8,6 +8,7 @@ mod fuzz;
 mod items;
 mod long_sums;
 mod promise;
+mod stale;
 mod upkeep;
 
 use promgrid::engine::Query;

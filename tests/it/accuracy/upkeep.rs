@@ -5,15 +5,16 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use promgrid::grid::{Origin, PinnedGrid};
-use promgrid::model::{Labels, Matcher, Millis, SummaryKind, TimeRange};
+use promgrid::model::{Labels, MatchOp, Matcher, Millis, SummaryKind, TimeRange};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::{ask, checked, every, minutes, steps};
+use crate::store::harness::exported;
 use crate::support::{Fixture, eventually, labels};
 
 /// Three hours of 1 in each of 8 series, two to a job.
-fn ones(fixture: Fixture) -> Fixture {
+pub fn ones(fixture: Fixture) -> Fixture {
     for pod in 0..8 {
         fixture.write(
             &format!(r#"m{{job="{}", pod="{pod}"}}"#, pod / 2),
@@ -25,7 +26,7 @@ fn ones(fixture: Fixture) -> Fixture {
 }
 
 /// `sum(m)` at minute 50, and how much of all three hours came from grids.
-fn sum_at_fifty(fixture: &Fixture) -> (f64, f64) {
+pub fn sum_at_fifty(fixture: &Fixture) -> (f64, f64) {
     let reply = checked(fixture, "sum(m)", steps(1, 180, 60), "exact");
     (reply.points[&Labels::default()][49].1, reply.report.summarised)
 }
@@ -49,23 +50,6 @@ fn a_late_sample_is_seen_at_once_and_its_panes_are_repaired() {
 }
 
 #[test]
-fn a_late_sample_is_not_hidden_by_a_grid_that_outlived_a_crash() {
-    let fixture = ones(Fixture::new());
-    fixture.engine.close().unwrap();
-    let mut saved = Vec::new();
-    let fixture = fixture.restart_after(|folder| {
-        saved.extend(files(folder).into_iter().map(|file| (fs::read(&file).unwrap(), file)));
-    });
-    fixture.write(r#"m{job="0", pod="late"}"#, [(minutes(49), 5.0)]);
-    // As if the crash had come between the write's sync and the grids hearing of it.
-    let fixture = fixture.restart_after(|folder| {
-        files(folder).iter().for_each(|file| fs::remove_file(file).unwrap());
-        saved.iter().for_each(|(bytes, file)| fs::write(file, bytes).unwrap());
-    });
-    assert_eq!(sum_at_fifty(&fixture).0, 13.0);
-}
-
-#[test]
 fn a_deletion_reaches_the_grids() {
     let fixture = ones(Fixture::new());
     let range = TimeRange::new(minutes(40), minutes(60));
@@ -79,15 +63,39 @@ fn a_deletion_reaches_the_grids() {
 }
 
 #[test]
-fn retention_reaches_the_grids() {
+fn retention_hides_samples_from_the_grids_and_brings_them_back() {
     let fixture = ones(Fixture::new());
+    let steps_with_sums = |fixture: &Fixture| {
+        [false, true].map(|is_settled| {
+            is_settled.then(|| fixture.engine.settle());
+            let reply = checked(fixture, "sum(m)", steps(1, 180, 60), "exact");
+            assert!(!is_settled || reply.report.summarised == 1.0);
+            reply.points[&Labels::default()].len()
+        })
+    };
+    let hour = Some(Millis::hours(1));
+    let fixture = fixture.restart_with(|options| options.store.retention_time = hour);
+    assert_eq!(steps_with_sums(&fixture), [61; 2]);
     fixture.engine.close().unwrap();
-    let fixture =
-        fixture.restart_with(|options| options.store.retention_time = Some(Millis::days(1)));
-    fixture.engine.store().wait_until_idle();
-    fixture.engine.settle();
-    assert!(ask(&fixture, "sum(m)", steps(1, 180, 60), "exact", "prefer").points.is_empty());
-    assert!(fixture.engine.grids().list().is_empty());
+    let fixture = fixture.restart_with(|options| options.store.retention_time = None);
+    assert_eq!(steps_with_sums(&fixture), [180; 2]);
+}
+
+#[test]
+fn names_with_few_samples_cost_the_grids_nothing() {
+    let fixture = ones(Fixture::new());
+    let names = Vec::from_iter((0..3000).map(|id| labels(&format!("name_{id}"))));
+    fixture.write_all(names.iter().map(|name| (name, minutes(1), 1.0)));
+    let tracked = |fixture: &Fixture| {
+        fixture.engine.settle();
+        exported(|registry| fixture.engine.register_metrics(registry), "promgrid_grid_metrics")
+    };
+    assert_eq!(tracked(&fixture), 1.0);
+    fixture.engine.close().unwrap();
+    let fixture = fixture.restart();
+    assert_eq!(tracked(&fixture), 1.0);
+    checked(&fixture, "sum(name_7) + sum(unknown)", steps(1, 180, 60), "exact");
+    assert!(tracked(&fixture) <= 2.0);
 }
 
 #[test]
@@ -148,26 +156,19 @@ fn grids_made_with_another_lookback_are_not_used() {
 
 #[test]
 fn the_short_segments_of_an_old_day_give_way_to_one_long_one() {
-    let mut fixture = ones(Fixture::new());
-    // As time leaves them, and as a crash in the midst of their replacement does.
-    for first_end in [120, 180] {
-        fixture.engine.close().unwrap();
-        fixture = fixture.restart_after(|folder| {
-            let long = files(folder).remove(0);
-            let named = |from, to| {
-                long.with_file_name(format!("{}_{}.grid", minutes(from).0, minutes(to).0))
-            };
-            fs::copy(&long, named(120, 180)).unwrap();
-            fs::rename(&long, named(0, first_end)).unwrap();
-        });
-        fixture.engine.settle();
-        assert_eq!(files(fixture.engine.store().folder()).len(), 1);
-        assert_eq!(sum_at_fifty(&fixture), (8.0, 1.0));
-    }
+    let fixture = a_day_of_short_lives();
+    assert_eq!(files(fixture.engine.store().folder()).len(), 2);
+    // The rest are too few to be kept in short segments.
+    let most = Matcher::new("pod", MatchOp::Regex, "9...|1[01]...").unwrap();
+    fixture.engine.store().delete(&[most], TimeRange::ALL).unwrap();
+    fixture.engine.store().clean_tombstones().unwrap();
+    fixture.write(r#"m{job="0", pod="1"}"#, [(minutes(1), 1.0)]);
+    fixture.engine.settle();
+    assert_eq!(files(fixture.engine.store().folder()).len(), 1);
+    assert_eq!(sum_at_fifty(&fixture), (315.0, 1.0));
 }
 
-#[test]
-fn a_day_of_short_lived_series_stays_in_short_segments_and_is_repaired_in_them() {
+fn a_day_of_short_lives() -> Fixture {
     let fixture = Fixture::new();
     // One pod is born each second, and is scraped twice.
     let pods =
@@ -177,6 +178,12 @@ fn a_day_of_short_lived_series_stays_in_short_segments_and_is_repaired_in_them()
     };
     fixture.write_all(pods.iter().zip(0..).flat_map(scrapes));
     fixture.engine.settle();
+    fixture
+}
+
+#[test]
+fn a_day_of_short_lived_series_stays_in_short_segments_and_is_repaired_in_them() {
+    let fixture = a_day_of_short_lives();
     assert_eq!(files(fixture.engine.store().folder()).len(), 2);
     assert_eq!(sum_at_fifty(&fixture), (315.0, 1.0));
     fixture.write(r#"m{job="0", pod="late"}"#, [(minutes(49), 5.0)]);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use promgrid::model::{Metadata, Millis, TimeRange};
@@ -76,10 +77,10 @@ fn a_newer_format_of_any_file_is_refused_untouched() {
     let named = ["manifest", "metadata"].map(|name| folder.path().join(name));
     for file in named.into_iter().chain([the(&folder, "block"), the(&folder, "wal")]) {
         let original = fs::read(&file).unwrap();
-        let mut header = [&original[..8], &2u32.to_le_bytes()].concat();
+        let mut header = [&original[..8], &3u32.to_le_bytes()].concat();
         header.extend(crc32fast::hash(&header).to_le_bytes());
         fs::write(&file, [&header, &original[16..]].concat()).unwrap();
-        assert!(matches!(refusal(folder.path()), OpenError::NewerFormat { version: 2, .. }));
+        assert!(matches!(refusal(folder.path()), OpenError::NewerFormat { version: 3, .. }));
         assert!(matches!(repair(folder.path()), Err(OpenError::NewerFormat { .. })));
         fs::write(&file, original).unwrap();
     }
@@ -219,4 +220,25 @@ fn a_check_finds_a_flipped_bit_anywhere_but_in_the_last_frame() {
             flip_bit(&file, |_| offset);
         }
     }
+}
+
+#[test]
+fn a_page_that_the_disk_cannot_read_fails_one_read_and_is_asked_for_again() {
+    let (folder, batches) = populated();
+    let (block, rig) = (the(&folder, "block"), Rig::open(folder, hasty()));
+    rig.store.wait_until_idle();
+    // Once its checksums have passed, nothing but the fault itself can tell.
+    assert_same(&rig.contents(), &union(&batches));
+    let (selection, watch) =
+        (rig.store.select(&[], TimeRange::ALL).unwrap(), rig.store.watch_reads());
+    let (bytes, file) =
+        (fs::read(&block).unwrap(), fs::File::options().write(true).open(&block).unwrap());
+
+    // The kernel treats a page past the end of a file as it does one that the disk fails to read.
+    file.set_len(4096).unwrap();
+    let failed = read_selection(&selection, TimeRange::ALL);
+    assert!(matches!(failed, Err(ReadError::Damaged(damage)) if damage.file == block));
+    assert!(watch.check().is_err(), "the labels were unreadable too");
+    file.write_all_at(&bytes, 0).unwrap();
+    assert_same(&rig.contents(), &union(&batches));
 }

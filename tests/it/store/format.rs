@@ -8,7 +8,9 @@ use promgrid::model::histogram::Bucket;
 use promgrid::model::*;
 use promgrid::store;
 
-use super::harness::{Contents, Sample, Value, assert_same, buckets, float, metric, read};
+use super::harness::{
+    Contents, Sample, Value, assert_same, buckets, files, fill, float, metric, read,
+};
 use crate::support::{Fixture, labels};
 
 const OLD: Millis = Millis::days(20_000);
@@ -79,4 +81,15 @@ fn a_folder_of_format_1_opens_whole() {
     let counts =
         [30, 90].map(|minutes| fixture.instant("count(queue)", OLD + Millis::minutes(minutes)));
     assert_eq!(counts.map(|count| count[&Labels::default()][0].1), [3.0, 4.0]);
+
+    // Its series are the ones that new writes reach, before and after its blocks are rewritten.
+    let new = || scrapes(NEW, 61).chain(buckets(OLD, 100));
+    expected.extend(new());
+    assert_eq!(fill(store, new()).commit().unwrap().duplicates, new().count() as u64 - 7);
+    store.wait_until_idle();
+    let version = |file: &Path| fs::read(file).unwrap()[8];
+    let mut rewritten = files(store.folder(), "block");
+    rewritten.push(store.folder().join("manifest"));
+    assert!(rewritten.iter().all(|file| version(file) == 2));
+    assert_same(&read(fixture.restart().engine.store(), &[], TimeRange::ALL).unwrap(), &expected);
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use prometheus_client::registry::Registry;
 use promgrid::model::*;
 use promgrid::store::*;
 use tempfile::TempDir;
@@ -86,16 +87,24 @@ impl Heard {
     }
 }
 
+const ANY_METRIC: &str = "*";
+
 impl ChangeListener for Heard {
     fn changed(&self, changes: &[Change<'_>]) {
         let changes =
             changes.iter().map(|change| (change.metric.into(), change.range, change.added));
         self.0.lock().unwrap().extend(changes);
     }
+
+    fn all_changed(&self, range: TimeRange) {
+        self.0.lock().unwrap().push((ANY_METRIC.into(), range, 0));
+    }
 }
 
 pub fn covers(changes: &[(String, TimeRange, u64)], (series, time): &(Labels, Millis)) -> bool {
-    changes.iter().any(|(metric, range, _)| metric == series.metric() && range.contains(*time))
+    changes.iter().any(|(metric, range, _)| {
+        [series.metric(), ANY_METRIC].contains(&&**metric) && range.contains(*time)
+    })
 }
 
 pub fn hasty() -> StoreOptions {
@@ -219,4 +228,27 @@ pub fn flip_bit(file: &Path, offset: impl FnOnce(usize) -> usize) {
     let offset = offset(bytes.len());
     bytes[offset] ^= 0x10;
     std::fs::write(file, bytes).unwrap();
+}
+
+/// Every file under a folder.
+pub fn all_files(folder: &Path) -> Vec<PathBuf> {
+    let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    paths.flat_map(|path| if path.is_dir() { all_files(&path) } else { vec![path] }).collect()
+}
+
+/// The value of a series that `register` exports, named as in `m{a="b"}`.
+pub fn exported(register: impl FnOnce(&mut Registry), series: &str) -> f64 {
+    let (mut registry, mut text) = (Registry::default(), String::new());
+    register(&mut registry);
+    prometheus_client::encoding::text::encode(&mut text, &registry).unwrap();
+    let value = text.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
+    value.unwrap_or_else(|| panic!("no {series} in {text}")).parse().unwrap()
+}
+
+/// What this thread logs during `work`.
+pub fn logged<T>(work: impl FnOnce() -> T) -> (T, String) {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let subscriber = tracing_subscriber::fmt().with_ansi(false).with_writer(log.reopen().unwrap());
+    let result = tracing::subscriber::with_default(subscriber.finish(), work);
+    (result, std::fs::read_to_string(log.path()).unwrap())
 }

@@ -3,11 +3,17 @@
 mod backup;
 mod crashes;
 mod damage;
+mod deletion;
 mod disk;
 mod format;
 pub mod harness;
+mod keys;
 mod kill;
+mod limits;
 mod lookups;
 mod model;
+mod panics;
+mod retention;
 mod upkeep;
+mod usage;
 mod writes;

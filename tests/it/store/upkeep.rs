@@ -92,40 +92,6 @@ fn old_buckets_take_a_fraction_of_the_bytes_and_can_be_read_in_any_selection() {
     }
 }
 
-/// Ten days with a block each, opened with `options`. Returns the first day that is left.
-fn first_day_left(options: impl FnOnce(u64) -> StoreOptions) -> i64 {
-    let today = Millis::now().floor(Millis::days(1));
-    let day = |day| noise("m", today + Millis::days(day - 10), 200);
-    let rig = Rig::new();
-    rig.write((0..10).flat_map(day));
-    rig.store.close().unwrap();
-    let options = options(rig.store.bytes());
-    let rig = Rig::open(rig.stop(), options);
-    let first = 10 - blocks(&rig) as i64;
-    let heard = rig.heard.take();
-    assert!((0..first).flat_map(day).all(|(key, _)| covers(&heard, &key)));
-    assert_same(&rig.restart().contents(), &(first..10).flat_map(day).collect());
-    first
-}
-
-#[test]
-fn retention_by_time_deletes_only_blocks_that_are_wholly_too_old() {
-    // It ends among the samples of the seventh day.
-    let edge = Millis::now().floor(Millis::days(1)) - Millis::days(4) + Millis::minutes(20);
-    assert_eq!(
-        first_day_left(|_| StoreOptions { retention_time: Some(Millis::now() - edge), ..hasty() }),
-        6
-    );
-}
-
-#[test]
-fn retention_by_size_deletes_the_oldest_blocks() {
-    assert_eq!(
-        first_day_left(|bytes| StoreOptions { retention_bytes: Some(bytes * 3 / 4), ..hasty() }),
-        3
-    );
-}
-
 #[test]
 fn a_backfill_is_flushed_as_it_goes() {
     let rig = Rig::with(StoreOptions { head_bytes: 10_000, ..hasty() });
@@ -194,4 +160,21 @@ fn a_metric_of_more_series_than_a_table_holds_is_merged_and_found_again() {
     let rig = rig.restart();
     assert_eq!(rig.write(flush(1)).duplicates, 40_000);
     assert_same(&rig.contents(), &(0..4).flat_map(flush).collect());
+}
+
+#[test]
+fn an_index_that_outgrows_the_budget_of_the_wal_is_not_rewritten_for_each_write() {
+    let rig = Rig::with(StoreOptions { retention_bytes: Some(800_000), ..hasty() });
+    let (now, padding) = (Millis::now(), "x".repeat(1000));
+    // Twice the eighth of the size that the WAL may take.
+    rig.write((0..200).map(|id| float(&format!("m{{id={id}{padding}}}"), now, 1.0)));
+    rig.store.wait_until_idle();
+    let wal_after_write = |later| {
+        rig.write([float(&format!("m{{id=0{padding}}}"), now + Millis(later), 1.0)]);
+        rig.store.wait_until_idle();
+        files(rig.folder.path(), "wal")
+    };
+    let first = wal_after_write(1);
+    assert_eq!(first.len(), 1);
+    (2..10).for_each(|later| assert_eq!(wal_after_write(later), first));
 }

@@ -78,24 +78,6 @@ fn times_of_any_age_come_back_from_a_bounded_number_of_blocks() {
 }
 
 #[test]
-fn the_series_limit_names_the_metric_that_grows_and_frees_the_slots_of_ended_series() {
-    let rig = Rig::with(StoreOptions { max_active_series: Some(4), ..hasty() });
-    let now = Millis::now();
-    rig.write([float("steady", now, 1.0), float("ended", yesterday(), 1.0)]);
-    let flood = |count| (0..count).map(move |id| float(&format!("flood{{id=\"{id}\"}}"), now, 1.0));
-    let committed = rig.write(
-        flood(2).chain([float("bystander", now, 1.0), float("steady", now + Millis(1), 1.0)]),
-    );
-    assert_eq!((committed.floats, committed.refused[Refusal::SeriesLimit as usize]), (3, 1));
-    let offender = committed.first_offender.unwrap();
-    assert_eq!((offender.series, offender.growing), (labels("bystander"), Some("flood".into())));
-
-    rig.store.flush().unwrap();
-    assert_eq!(rig.write(flood(5)).refused_total(), 2);
-    assert_eq!(rig.contents().len(), 6);
-}
-
-#[test]
 fn a_batch_that_is_open_across_flushes_reaches_its_own_series() {
     let (rig, start) = (Rig::new(), yesterday());
     let scrape =

@@ -151,7 +151,10 @@ impl SeriesCellBuilder {
             for column in [bytemuck::cast_slice(&timing.times), &timing.weights[..]] {
                 self.encoder.frames.encode(column, Packing::Fast, &mut self.records);
             }
-            let offset = *self.timings.entry(xxh3_128(&self.records[start..])).or_insert(start);
+            let written = &self.records[start..];
+            let known = *self.timings.entry(xxh3_128(written)).or_insert(start);
+            // Senders choose timestamps, and so can choose a hash.
+            let offset = if self.records[known..].starts_with(written) { known } else { start };
             if offset < start {
                 self.records.truncate(start);
             }
