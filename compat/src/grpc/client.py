@@ -84,7 +84,7 @@ MESSAGES = {
     "Point": "time:3:fixed64 value:4:double",
 }
 EQUAL, NOT_EQUAL, REGEX = range(3)
-XOR, FLOAT_HISTOGRAM = 0, 2
+XOR, HISTOGRAM = range(2)
 PENDING, FIRING = 2, 3
 END = 1_800_000
 
@@ -243,7 +243,7 @@ def check_series() -> None:
     shards = [series(shard={"index": index, **by_job}, **usual) for index in range(5)]
     expect([n for n in sorted(map(len, shards)) if n] in ([1, 2], [3]), True)
     [own] = series(end=END, matchers=[matcher("__name__", EQUAL, "latency")])
-    expect([chunk.raw.type for chunk in own.series.chunks], [FLOAT_HISTOGRAM])
+    expect([chunk.raw.type for chunk in own.series.chunks], [HISTOGRAM])
     expect(series(end=END, matchers=[*work, matcher("replica", NOT_EQUAL, "a")]), [])
 
 

@@ -31,7 +31,7 @@ pub fn info(call: &Call) -> Reply {
             // The distributed engine sends nothing to a server without one.
             tsdb_infos: vec![TsdbInfo { labels, min_time, max_time }],
         }),
-        rules: None,
+        rules: Some(()),
         metadata: Some(()),
         exemplars: Some(ExemplarsInfo { min_time, max_time }),
         query: Some(()),

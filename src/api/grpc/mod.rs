@@ -10,6 +10,7 @@ mod lookup;
 pub mod messages;
 mod otlp;
 mod query;
+mod rules;
 mod status;
 mod store;
 mod stream;
@@ -58,7 +59,7 @@ enum Handler {
 /// Every method, with who may call it and where it runs.
 pub fn methods() -> impl Iterator<Item = Method> {
     use Handler::{Immediate, Query, Queued};
-    use Lane::{Heavy, Lookup, Write};
+    use Lane::{Heavy, Lookup, Status, Write};
 
     let method = |access| move |path, handler| Method { path, access, handler };
     let open = method(Access::Open);
@@ -74,6 +75,7 @@ pub fn methods() -> impl Iterator<Item = Method> {
         read("/thanos.Store/LabelValues", Queued(Lookup, lookup::label_values)),
         read("/thanos.Exemplars/Exemplars", Queued(Lookup, lookup::exemplars)),
         read("/thanos.Metadata/MetricMetadata", Queued(Lookup, lookup::metadata)),
+        read("/thanos.Rules/Rules", Queued(Status, rules::rules)),
         write(otlp::EXPORT, Queued(Write, otlp::export)),
     ]
     .into_iter()

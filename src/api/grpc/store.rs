@@ -13,8 +13,8 @@ use crate::api::error::ApiError;
 use crate::api::handlers::read::{Found, matchers};
 use crate::api::reply::{Reply, Rows};
 use crate::engine::Lane;
-use crate::ingest::messages::read;
 use crate::model::{Cancel, ExternalLabels, Labels, Millis, TimeRange};
+use crate::tsdb::chunk::Encoded;
 
 /// Each adds an operator to a query.
 const MOST_REPLICA_LABELS: usize = 32;
@@ -94,9 +94,9 @@ impl Rows for Chunked {
             return Ok(());
         }
         push_labels(self.found.labels(row).iter(), out);
-        for read::Chunk { first, last, encoding, data } in chunks {
-            let raw = Chunk { encoding: encoding - 1, data };
-            message::encode(2, &AggrChunk { first, last, raw }, out);
+        for Encoded { first, last, encoding, data } in chunks {
+            let raw = Chunk { encoding: i32::from(encoding) - 1, data };
+            message::encode(2, &AggrChunk { first: first.0, last: last.0, raw }, out);
         }
         Ok(())
     }

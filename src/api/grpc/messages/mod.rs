@@ -4,6 +4,7 @@
 //! optional fields, which are the same on the wire.
 
 pub mod query;
+pub mod rules;
 pub mod store;
 
 use std::collections::BTreeMap;

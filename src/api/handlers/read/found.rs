@@ -2,10 +2,11 @@
 
 use crate::api::error::ApiError;
 use crate::engine::View;
-use crate::ingest::messages::read::{Chunk, LabelMatcher, MATCH_OPS};
+use crate::ingest::messages::read::{LabelMatcher, MATCH_OPS};
 use crate::model::{Cancel, ExternalLabels, Labels, MAX_REGEX_WEIGHT, Matcher};
 use crate::model::{Reservation, Samples, TimeRange};
 use crate::store::Selection;
+use crate::tsdb::chunk::{self, Counts, Encoded};
 
 /// What a float takes while it is decoded, in a chunk and in its frame.
 const SAMPLE_BYTES: usize = 24;
@@ -111,10 +112,10 @@ impl Found {
         self.sample_bytes
     }
 
-    pub fn chunks(&self, position: usize) -> Result<Vec<Chunk>, ApiError> {
+    pub fn chunks(&self, position: usize) -> Result<Vec<Encoded>, ApiError> {
         let mut reader = self.selection.reader();
-        super::chunks::encode(reader.read(self.series[position].1, self.range)?)
-            .map_err(ApiError::internal)
+        let samples = reader.read(self.series[position].1, self.range)?;
+        chunk::encode(samples, Counts::AsSent).map_err(ApiError::internal)
     }
 
     /// Visits each series that has samples in the range.

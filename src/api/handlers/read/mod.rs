@@ -1,6 +1,5 @@
 //! Remote read: raw samples for a Prometheus or a Thanos sidecar, as one message or as a stream.
 
-mod chunks;
 mod found;
 
 use axum::body::Body;
@@ -18,6 +17,7 @@ use crate::engine::{Held, Lane, View};
 use crate::ingest::messages::read::{self, ChunkedResponse, ChunkedSeries, ReadRequest};
 use crate::ingest::messages::{Sample, v1};
 use crate::model::{Cancel, ExternalLabels, Labels, Millis, Samples, TimeRange};
+use crate::tsdb::chunk::Encoded;
 
 /// Prometheus sends one query in a request.
 const MOST_QUERIES: usize = 64;
@@ -142,7 +142,13 @@ impl Rows for Frames {
     fn write(&self, row: usize, out: &mut Vec<u8>) -> Result<(), ApiError> {
         let (query, position) = self.locate(row);
         let found = &self.0[query];
-        let mut chunks = found.chunks(position)?.into_iter().peekable();
+        let sent = |Encoded { first, last, encoding, data }| read::Chunk {
+            first: first.0,
+            last: last.0,
+            encoding: encoding.into(),
+            data,
+        };
+        let mut chunks = found.chunks(position)?.into_iter().map(sent).peekable();
         while chunks.peek().is_some() {
             let labels = found.labels(position).iter().map(Into::into).collect();
             let (mut series, mut bytes) = (ChunkedSeries { labels, chunks: Vec::new() }, 0);
