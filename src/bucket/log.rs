@@ -50,8 +50,7 @@ pub struct LogWriter {
     /// The newest file and its length, as this run found them. If earlier runs have uploaded more
     /// than that, it has been lost here, and the file has gone on differently.
     found: (u64, u64),
-    /// The newest file so far. It is kept open, so that its end can be read after it is removed.
-    newest: Option<(u64, File)>,
+    pinned: BTreeMap<u64, File>,
     /// The object that may be given more parts, with how many it has. A part that failed may still
     /// arrive, so its number is never used again.
     open: Option<(ObjectId, u64)>,
@@ -100,25 +99,35 @@ impl Growth {
 
 impl LogWriter {
     pub fn new(found: (u64, u64)) -> Self {
-        Self { found, newest: None, open: None }
+        Self { found, pinned: BTreeMap::new(), open: None }
     }
 
-    /// Uploads what the bucket's `log` lacks of `files`, whose numbers rise.
+    /// Keeps these open until the next upload, which then finds them even if they are removed.
+    pub fn pin(&mut self, files: Vec<GrowingFile>) {
+        self.pinned.extend(files.into_iter().map(|own| (own.number, own.file)));
+    }
+
+    /// Uploads what the bucket's `log` lacks of the pinned files and of the `present` ones, whose
+    /// numbers rise.
     pub fn upload(
         &mut self,
         lease: &Lease,
         log: &Log,
-        mut files: Vec<GrowingFile>,
+        present: Vec<GrowingFile>,
     ) -> Result<Growth, BucketError> {
-        let is_removed = |number: u64| files.first().is_none_or(|oldest| number < oldest.number);
-        if let Some((number, file)) = self.newest.take().filter(|(number, _)| is_removed(*number)) {
-            let length = file.metadata().map_err(unreadable)?.len();
-            files.insert(0, GrowingFile { number, file, length });
+        let (mut files, oldest) = (Vec::new(), present.first().map_or(u64::MAX, |own| own.number));
+        for (number, file) in std::mem::take(&mut self.pinned) {
+            if number < oldest {
+                let length = file.metadata().map_err(unreadable)?.len();
+                files.push(GrowingFile { number, file, length });
+            }
         }
+        files.extend(present);
         files.retain(|file| file.number >= log.first_file);
         let grown = files.iter().filter_map(|file| self.extend(lease, log, file).transpose());
         let grown = grown.collect::<Result<_, _>>();
-        self.newest = files.pop().map(|newest| (newest.number, newest.file));
+        // Only the newest can still grow. Holding on to more through an outage would fill the disk.
+        self.pin(Vec::from_iter(files.pop()));
         grown.map(Growth)
     }
 

@@ -29,6 +29,8 @@ const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 /// Finding that nothing has changed takes at most a hundredth of a core, however long the history.
 const PAUSE_PER_LISTING: u32 = 100;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
+/// Under a heavy load a WAL file comes and goes between two uploads, while its blocks may lag.
+const PINS_PER_UPLOAD: u32 = 10;
 /// How many times a stop tries its last upload, if each fails at once.
 const LAST_ATTEMPTS: u32 = 20;
 
@@ -77,6 +79,8 @@ struct Shared {
 
 struct WalProgress {
     writer: LogWriter,
+    /// Whether the bucket has had a catalog to go on from.
+    has_begun: bool,
     /// The version of the side files that this run has committed.
     side_files: Option<Option<u64>>,
 }
@@ -97,7 +101,12 @@ impl Shipper {
         grids: Arc<Grids>,
     ) -> std::io::Result<Self> {
         let (committed, committing, gauges) = Default::default();
-        let wal = WalProgress { writer: LogWriter::new(store.wal_end()), side_files: None }.into();
+        let wal = WalProgress {
+            writer: LogWriter::new(store.wal_end()),
+            has_begun: false,
+            side_files: None,
+        }
+        .into();
         let shared =
             Arc::new(Shared { bucket, lease, store, grids, committed, wal, committing, gauges });
         shared.measure();
@@ -109,7 +118,8 @@ impl Shipper {
             }
             SHORTEST_PAUSE
         })?;
-        let wal = Worker::start("bucket-wal", move |_| for_wal.tend_wal())?;
+        let mut due = Instant::now();
+        let wal = Worker::start("bucket-wal", move |_| for_wal.tend_wal(&mut due))?;
         Ok(Self {
             block_shipper: Some(blocks).into(),
             wal_shipper_and_renewer: vec![wal, renewer].into(),
@@ -187,14 +197,27 @@ impl Shared {
         shipped.ok().map(|()| listing.elapsed().min(SHORTEST_PAUSE / 2) * PAUSE_PER_LISTING)
     }
 
-    /// Says how long to pause.
-    fn tend_wal(&self) -> Duration {
-        let (started, interval) = (Instant::now(), self.bucket.options.timing.log_interval);
-        if let Some(Err(error)) = self.lease.is_held().then(|| self.ship_wal()) {
+    /// Uploads the WAL if that is `due`, and says how long to pause.
+    fn tend_wal(&self, due: &mut Instant) -> Duration {
+        let (now, interval) = (Instant::now(), self.bucket.options.timing.log_interval);
+        let is_due = now >= *due;
+        let tend = || if is_due { self.ship_wal() } else { self.pin_wal() };
+        if let Some(Err(error)) = self.lease.is_held().then(tend) {
             tracing::error!(%error, "uploading the WAL failed, and will be tried again");
         }
-        self.measure();
-        interval.saturating_sub(started.elapsed())
+        if is_due {
+            *due = now + interval;
+            self.measure();
+        }
+        due.saturating_duration_since(Instant::now()).min(interval / PINS_PER_UPLOAD)
+    }
+
+    fn pin_wal(&self) -> Result<(), OpenError> {
+        let mut progress = self.wal.lock();
+        if progress.has_begun {
+            progress.writer.pin(self.store.wal_files()?);
+        }
+        Ok(())
     }
 
     fn measure(&self) {
@@ -241,7 +264,8 @@ impl Shared {
         let (mut progress, now) = (self.wal.lock(), Millis::now());
         let held = lease.held()?;
         // A WAL is of no use without the blocks before it.
-        if held.catalog.is_none() {
+        progress.has_begun = held.catalog.is_some();
+        if !progress.has_begun {
             return Ok(());
         }
         let growth = progress.writer.upload(lease, &held.log, store.wal_files()?)?;

@@ -1,5 +1,8 @@
 //! The WAL in the bucket: what a lost disk costs.
 
+use std::os::unix::fs::FileExt;
+
+use promgrid::bucket::{Amendment, Bucket, GrowingFile, Lease, Log, LogWriter};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
@@ -66,6 +69,29 @@ fn while_blocks_cannot_be_uploaded_the_wal_covers_them() {
     log(&fixture, 2..3);
     eventually("the next file's upload", is_shipped);
     assert_eq!(total(&successor(&link)).unwrap(), written(0..3, 0..PODS));
+}
+
+#[test]
+fn files_that_were_pinned_are_uploaded_whole_after_they_are_gone() {
+    let bucket = Bucket::new(Link::to_new_bucket().options(NO_CACHE, LONG_LEASE).unwrap()).unwrap();
+    let lease = Lease::take_over(bucket.clone(), true).unwrap();
+    let (mut writer, texts) = (LogWriter::new((0, 0)), ["first", "second"]);
+    for (number, text) in (0..).zip(texts) {
+        let file = tempfile::tempfile().unwrap();
+        writer.pin(vec![GrowingFile { number, file: file.try_clone().unwrap(), length: 0 }]);
+        file.write_all_at(text.as_bytes(), 0).unwrap();
+    }
+    let growth = writer.upload(&lease, &Log::default(), Vec::new()).unwrap();
+    lease.commit(1, &Amendment::Log { growth: &growth, side_files: None }).unwrap();
+    for (number, text) in (0..).zip(texts) {
+        let mut found = Vec::new();
+        let take = |bytes: &[u8]| {
+            found.extend_from_slice(bytes);
+            Ok::<_, BucketError>(())
+        };
+        lease.held().unwrap().log.download(&bucket, number, take).unwrap();
+        assert_eq!(found, text.as_bytes());
+    }
 }
 
 #[test]
