@@ -288,7 +288,7 @@ impl Shared {
 
     fn commit(&self, amendment: &Amendment<'_>) -> Result<(), OpenError> {
         let _turn = self.committing.lock();
-        let generation = self.store.tenure().map_or(0, |(_, generation)| generation) + 1;
+        let generation = self.store.tenure().map_or(1, |(_, last)| last.saturating_add(1));
         self.store.set_tenure(self.lease.writer(), generation)?;
         Ok(self.lease.commit(generation, amendment)?)
     }

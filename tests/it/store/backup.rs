@@ -193,3 +193,13 @@ fn backups_and_snapshots_carry_ledgers_and_the_state_of_alerts() {
         assert_eq!(fs::read(rules.join("a.state")).unwrap(), b"a.state");
     }
 }
+
+#[test]
+fn a_backup_by_the_first_release_which_is_a_data_folder_is_restored() {
+    let saved = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/store/format-1"));
+    let folder = TempDir::new().unwrap();
+    restore(&Archive::folder(saved), None, folder.path()).unwrap();
+    let [before, after] = [saved, folder.path()].map(|own| promgrid::store::check(own).unwrap());
+    assert!(after.faults.is_empty() && after.samples > 0);
+    assert_eq!((after.files, after.samples), (before.files, before.samples));
+}
