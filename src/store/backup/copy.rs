@@ -57,6 +57,7 @@ pub(super) fn copy(source: &Folder, target: &Folder, link: bool) -> Result<(), O
         let may_link = link && manifest.object(block.entry.number).is_none();
         if !(may_link && fs::hard_link(from, &to).is_ok()) {
             target.disk.replace(&to, block.file()?.read_all()?)?;
+            block.file()?.verify()?;
         }
     }
     for (number, reader) in wal {

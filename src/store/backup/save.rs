@@ -169,6 +169,7 @@ impl Saver<'_> {
                 self.save_range(0..file.size(), |range| self.read_block(file, object, range))?
             }
         };
+        file.verify()?;
         self.blocks.insert(identity, pieces.clone());
         Ok(SavedBlock { identity, pieces })
     }

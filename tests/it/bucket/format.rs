@@ -1,7 +1,11 @@
-//! `format-1` is a bucket as the first release leaves it after a clean stop, and the data folder that
-//! wrote it. Every later release must open both. They have two blocks, a tombstone, metadata and grids.
+//! What earlier releases have stored, which every later one must open.
+//!
+//! `format-1` is a bucket as the first release leaves it after a clean stop, and the data folder
+//! that wrote it. They have two blocks, a tombstone, metadata and grids. `format-2` is a bucket
+//! whose writer has crashed, with a block, a WAL and a side file, and two backups of that writer.
 
 use promgrid::model::{Metadata, MetricKind};
+use promgrid::store::backup::Archive;
 
 use super::*;
 
@@ -53,6 +57,21 @@ fn a_bucket_of_format_1_opens_whole_with_its_folder_and_without() {
         assert_whole(&successor);
         let added = ask(&successor, "sum(sum_over_time(m[10d]))", 1100, Summaries::Off);
         assert_eq!(added.unwrap().0, written(1000..1001, 0..PODS));
+    }
+}
+
+#[test]
+fn a_bucket_of_format_2_and_its_backups_open_whole() {
+    let (link, archive) = (bucket_of(&saved("format-2/bucket")), saved("format-2/backups"));
+    let restored = |number| {
+        Fixture::with(|options| {
+            store::restore(&Archive::folder(&archive), Some(number), &options.folder).unwrap();
+        })
+    };
+    for (fixture, hours) in [(successor(&link), 3), (restored(1), 2), (restored(2), 3)] {
+        assert_eq!(total(&fixture).unwrap(), written(0..hours, 0..PODS));
+        let state = fixture.engine.store().folder().join("rules/a.state");
+        assert_eq!(fs::read(state).unwrap(), b"firing");
     }
 }
 

@@ -4,6 +4,7 @@ mod backup;
 mod commands;
 mod faulty;
 mod format;
+mod lease;
 mod wal;
 
 use std::fs;
@@ -251,9 +252,8 @@ fn deletion_and_retention_reach_the_bucket() {
     let left = fixture.engine.store().bytes();
     assert!(left < whole * 2 / 3 && has_object_of(left) && !has_object_of(whole));
 
-    let fixture =
-        fixture.restart_with(|options| options.store.retention_time = Some(Millis::days(1)));
-    fixture.engine.store().wait_until_idle();
+    let fixture = fixture.restart_with(|options| options.store.retention_bytes = Some(1));
+    fixture.engine.store().clean_tombstones().unwrap();
     fixture.engine.close().unwrap();
     assert_eq!(link.objects().len(), 1);
 }

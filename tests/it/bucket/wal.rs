@@ -213,3 +213,30 @@ fn whatever_requests_fail_a_successor_has_all_that_was_known_to_be_shipped() {
         assert_eq!(total(&successor(&link)).unwrap(), f64::from((1 << 20) - 1));
     }
 }
+
+fn holds_text(link: &Link, text: &str) -> bool {
+    link.objects().iter().any(|(path, _)| {
+        let bytes = link.get(path);
+        let plain = zstd::decode_all(&bytes[..]).unwrap_or(bytes);
+        memchr::memmem::find(&plain, text.as_bytes()).is_some()
+    })
+}
+
+#[test]
+fn a_deleted_series_leaves_no_trace_in_the_bucket() {
+    let link = Link::to_new_bucket();
+    let (fixture, doomed) = (serve(&link, NO_CACHE), "ann@example.org");
+    log(&fixture, 0..1);
+    fixture.write(&format!(r#"logins{{user="{doomed}"}}"#), [(Millis::now(), 1.0)]);
+    fixture.engine.ship().unwrap();
+    assert!(holds_text(&link, doomed));
+    let store = fixture.engine.store();
+    store.delete(&[Matcher::equal("user", doomed)], TimeRange::ALL).unwrap();
+    log(&fixture, 1..2);
+    fixture.engine.ship().unwrap();
+    store.clean_tombstones().unwrap();
+    log(&fixture, 2..3);
+    fixture.engine.ship().unwrap();
+    assert!(!holds_text(&link, doomed));
+    assert_eq!(total(&successor(&link)).unwrap(), written(0..3, 0..PODS));
+}

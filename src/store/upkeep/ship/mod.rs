@@ -53,6 +53,7 @@ impl Shipment {
             let (file, number) = (block.file()?, block.entry.number);
             if file.mirror().is_none() && go_on() {
                 let object = lease.upload(file.read_all()?)?;
+                file.verify()?;
                 // A block that has been compacted away is still part of this moment.
                 objects.insert(number, object.id());
                 match file.attach(object) {
@@ -167,7 +168,10 @@ impl Store {
             self.state.catalog.lock().object(block)?;
             let (file, block) = (block.file().ok()?, block.clone());
             let evict = move || {
-                let read = |range| Ok(block.file()?.read_again(range).to_vec());
+                let read = |range| {
+                    let bytes = block.file()?.read_again(range).to_vec();
+                    Ok(block.file()?.verify().map(|()| bytes)?)
+                };
                 self.state.hollow_out(&block, read).map_err(std::io::Error::other)
             };
             let last_use = file.mirror()?.last_use();
