@@ -36,32 +36,54 @@ pub enum Fault {
     SpanLengths,
     #[error("has a native histogram whose buckets overlap or lie out of range")]
     BucketIndex,
-    #[error(
-        "has delta or unspecified temporality, and only cumulative is stored; \
-         set OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE=cumulative"
-    )]
-    NotCumulative,
+    #[error("is not one that this request's tenant, token or extra_label allows")]
+    Forbidden,
+    #[error("has neither cumulative nor delta temporality")]
+    NoTemporality,
+    #[error("has a point with no time")]
+    NoTime,
+    #[error("has a point that is more than 10 minutes ahead of the server's clock")]
+    TooFarAhead,
+    #[error("has a point that is older than the retention time")]
+    TooOld,
+    #[error("has a delta point that is over an hour late")]
+    LateDelta,
+    #[error("has a delta point that is NaN, infinite or, for a counter, negative")]
+    BadDelta,
+    #[error("has another value for a delta point that is counted already")]
+    DeltaConflict,
 }
 
 impl Fault {
-    pub const REASONS: [&str; 6] = [
+    /// The store refuses samples for the last three too.
+    pub(super) const REASONS: [&str; 11] = [
         "no_name",
         "invalid_labels",
         "label_limit",
         "invalid_exemplar",
         "invalid_histogram",
-        "not_cumulative",
+        "forbidden",
+        "invalid_point",
+        "late_delta",
+        "too_far_ahead",
+        "too_old",
+        "conflict",
     ];
 
     /// Its place in [`Self::REASONS`].
-    pub fn reason(&self) -> usize {
+    fn reason(&self) -> usize {
         match self {
             Self::NoName => 0,
             Self::EmptyLabelName | Self::DuplicateLabel(_) | Self::NotUtf8(_) => 1,
             Self::TooManyLabels { .. } | Self::NameTooLong { .. } | Self::ValueTooLong { .. } => 2,
             Self::ExemplarTooLong { .. } | Self::Exemplar(_) => 3,
             Self::Histogram(_) | Self::SpanLengths | Self::BucketIndex => 4,
-            Self::NotCumulative => 5,
+            Self::Forbidden => 5,
+            Self::NoTemporality | Self::NoTime | Self::BadDelta => 6,
+            Self::LateDelta => 7,
+            Self::TooFarAhead => 8,
+            Self::TooOld => 9,
+            Self::DeltaConflict => 10,
         }
     }
 }

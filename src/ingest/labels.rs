@@ -32,9 +32,10 @@ pub fn gather<'a>(
     Ok(kept)
 }
 
-pub fn of_series(pairs: &[Pair<'_>], limits: &Limits) -> Result<Labels, Fault> {
-    let labels = normalise(pairs, limits)?;
-    if labels.metric().is_empty() { Err(Fault::NoName) } else { Ok(labels) }
+/// Holds labels that were changed on their way to the limits of those that are sent.
+pub fn check_all(labels: &Labels, limits: &Limits) -> Result<(), Fault> {
+    let pairs = labels.iter().map(|(name, value)| (name.as_bytes(), value.as_bytes()));
+    normalise(&Vec::from_iter(pairs), limits).map(drop)
 }
 
 pub fn of_exemplar(pairs: &[Pair<'_>], limits: &Limits) -> Result<Labels, Fault> {
@@ -44,7 +45,7 @@ pub fn of_exemplar(pairs: &[Pair<'_>], limits: &Limits) -> Result<Labels, Fault>
     if chars.sum::<usize>() > limit { Err(Fault::ExemplarTooLong { limit }) } else { Ok(labels) }
 }
 
-fn normalise(pairs: &[Pair<'_>], limits: &Limits) -> Result<Labels, Fault> {
+pub fn normalise(pairs: &[Pair<'_>], limits: &Limits) -> Result<Labels, Fault> {
     if pairs.len() > limits.labels_per_series {
         return Err(Fault::TooManyLabels { limit: limits.labels_per_series });
     }

@@ -15,7 +15,7 @@ pub struct Metrics {
     samples: CounterBy,
     rejected_samples: CounterBy,
     failed_requests: CounterBy,
-    pub standby_samples: Counter,
+    pub dropped_samples: Counter,
 }
 
 impl Metrics {
@@ -70,9 +70,9 @@ impl Metrics {
             self.failed_requests.clone(),
         );
         registry.register(
-            "promgrid_ingest_standby_samples",
-            "Samples acknowledged but not stored, because another HA replica is elected",
-            self.standby_samples.clone(),
+            "promgrid_ingest_dropped_samples",
+            "Samples that write_relabel_configs has dropped",
+            self.dropped_samples.clone(),
         );
     }
 }

@@ -2,26 +2,33 @@
 //!
 //! A request is decompressed (`body`) and walked in place (`protobuf`) by its protocol's decoder
 //! (`remote`, `otlp`), which hands series after series to an `intake`. That finds a known series by
-//! its raw bytes, checks the `labels` of a new one, asks `ha` whose samples count, and fills one
-//! batch of the store.
+//! its raw bytes, works out the labels of a new one (`labelling`), asks `replicas` whose samples
+//! count, and fills one batch of the store. What must be remembered of senders lies in a `register`,
+//! and durably in a ledger of the store.
 
 mod body;
+mod clock;
 mod fault;
-mod ha;
 mod intake;
+mod labelling;
 mod labels;
 mod metrics;
 mod options;
 mod otlp;
 mod outcome;
 mod protobuf;
+mod register;
 mod remote;
+mod replicas;
+mod upkeep;
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use arc_swap::ArcSwap;
+use parking_lot::{Mutex, RwLock};
 use prometheus_client::registry::Registry;
 
+pub use clock::Clock;
 pub use fault::Fault;
 pub use intake::{FloatSample, Points};
 pub use options::*;
@@ -29,10 +36,15 @@ pub use outcome::*;
 pub use remote::{Encoded, Encoder, Version, messages, spans};
 
 use self::body::{Compression, Inflater};
-use self::ha::{Elections, Router};
+use self::clock::Uptime;
 use self::intake::{Intake, Tally};
+use self::labelling::Labelling;
 use self::metrics::Metrics;
-use crate::store::{Committed, Store};
+use self::otlp::Streams;
+use self::register::AliasTable;
+use self::replicas::Replicas;
+use crate::model::{Labels, Metadata, Restriction};
+use crate::store::{Committed, OpenError, Refusal, Store};
 
 const PROTOBUF: &str = "application/x-protobuf";
 
@@ -55,55 +67,61 @@ enum Protocol {
     RemoteWrite2,
     OtlpProtobuf,
     OtlpJson,
+    /// From inside the process.
+    Local,
 }
 
 impl Protocol {
-    const NAMES: [&str; 4] = ["remote_write_1", "remote_write_2", "otlp_protobuf", "otlp_json"];
+    const NAMES: [&str; 5] =
+        ["remote_write_1", "remote_write_2", "otlp_protobuf", "otlp_json", "local"];
 
     fn name(self) -> &'static str {
         Self::NAMES[self as usize]
     }
 }
 
-/// The first byte of a series' key, which keeps the kinds apart. Neither packed labels, which are
-/// UTF-8, nor a 1.0 series, which is protobuf, can start with one of these. A 2.0 series' key is
-/// a secret hash, which nothing else can be made to equal.
-#[repr(u8)]
-enum KeyKind {
-    Otlp = 0xfe,
-    Replica = 0xf7,
+/// The settings in force, and a digest that changes when they do.
+struct Configured {
+    settings: WriteSettings,
+    digest: u128,
 }
 
-/// A request whose headers have been understood.
-#[derive(Clone, Copy)]
-struct Request<'a> {
-    protocol: Protocol,
-    compression: Compression,
-    body: &'a [u8],
+impl Configured {
+    fn new(settings: WriteSettings, store: &Store) -> Self {
+        Self { digest: store.batch().digest(format!("{settings:?}").as_bytes()), settings }
+    }
 }
 
-/// Takes writes, from any number of threads.
+/// Takes writes, from any number of threads. Each blocks until its samples are synced and visible.
 pub struct Ingester {
     store: Arc<Store>,
     limits: Limits,
-    elections: Elections,
+    configured: ArcSwap<Configured>,
+    /// The series that relabelling is known to drop.
+    dropped: RwLock<AliasTable>,
+    replicas: Replicas,
+    streams: Streams,
+    clock: Clock,
+    swept: Mutex<Uptime>,
     inflaters: Mutex<Vec<Inflater>>,
     metrics: Metrics,
 }
 
 impl Ingester {
-    pub fn new(store: Arc<Store>, options: IngestOptions) -> Self {
-        let elections = Elections::open(store.folder(), options.ha);
-        let (limits, inflaters, metrics) = (options.limits, Mutex::default(), Metrics::new());
-        Self { store, limits, elections, inflaters, metrics }
-    }
-
-    pub fn open(
-        store: Arc<Store>,
-        options: IngestOptions,
-    ) -> Result<Self, crate::store::OpenError> {
-        let ha = options.settings.ha.clone();
-        Ok(Self::new(store, IngestOptions { ha, ..options }))
+    pub fn open(store: Arc<Store>, options: IngestOptions) -> Result<Self, OpenError> {
+        let IngestOptions { limits, settings, clock } = options;
+        Ok(Self {
+            limits,
+            configured: ArcSwap::from_pointee(Configured::new(settings, &store)),
+            dropped: RwLock::default(),
+            replicas: Replicas::open(store.clone(), clock.clone())?,
+            streams: Streams::open(store.clone(), clock.clone())?,
+            swept: Mutex::new(clock.now()),
+            inflaters: Mutex::default(),
+            metrics: Metrics::new(),
+            clock,
+            store,
+        })
     }
 
     pub fn limits(&self) -> &Limits {
@@ -111,120 +129,113 @@ impl Ingester {
     }
 
     /// Applies to the requests that start from now on.
-    pub fn set_ha(&self, options: HaOptions) {
-        self.elections.configure(options);
-    }
-
-    /// Applies to the requests that start from now on.
     pub fn configure(&self, settings: WriteSettings) {
-        self.set_ha(settings.ha);
+        self.configured.store(Configured::new(settings, &self.store).into());
     }
 
-    /// What is due at no request's call. Returns how long to pause until the next time.
-    pub fn tend(&self) -> std::time::Duration {
-        std::time::Duration::from_secs(5)
-    }
-
-    /// Deletes samples, and what is held or remembered of them.
-    pub fn delete(
-        &self,
-        matchers: &[crate::model::Matcher],
-        range: crate::model::TimeRange,
-    ) -> Result<(), crate::store::CommitError> {
-        self.store.delete(matchers, range)
-    }
-
-    /// Blocks until the samples are synced and visible.
     pub fn remote_write(&self, payload: Payload<'_>) -> Result<Written, WriteError> {
-        let Payload { content_type, content_encoding, body } = payload;
-        let write = |inflater: &mut Inflater| {
+        self.remote_write_within(payload, &Restriction::default())
+    }
+
+    pub fn remote_write_within(
+        &self,
+        Payload { content_type, content_encoding, body }: Payload<'_>,
+        restriction: &Restriction,
+    ) -> Result<Written, WriteError> {
+        self.with_inflater(|inflater| {
             let declared = Version::declared(content_type)?;
             let compression = Compression::of_remote_write(content_encoding, body)?;
             let message = inflater.inflate(compression, body, self.limits.request_bytes)?;
-            let protocol = match declared.unwrap_or_else(|| Version::of_message(message)) {
-                Version::V1 => Protocol::RemoteWrite1,
-                Version::V2 => Protocol::RemoteWrite2,
-            };
-            self.write(Request { protocol, compression, body }, message)
-        };
-        self.with_inflater(write).inspect_err(|error| self.metrics.failed(error))
+            match declared.unwrap_or_else(|| Version::of_message(message)) {
+                Version::V1 => self.write(Protocol::RemoteWrite1, restriction, |mut intake| {
+                    remote::v1::decode(message, &mut intake)?;
+                    intake.commit()
+                }),
+                Version::V2 => self.write(Protocol::RemoteWrite2, restriction, |mut intake| {
+                    remote::v2::decode(message, &mut intake)?;
+                    intake.commit()
+                }),
+            }
+        })
     }
 
-    /// Blocks until the samples are synced and visible.
     pub fn otlp(&self, payload: Payload<'_>) -> OtlpReply {
-        let Payload { content_type, content_encoding, body } = payload;
-        let protocol = otlp::protocol(content_type);
-        let json = matches!(protocol, Ok(Protocol::OtlpJson));
-        let write = |inflater: &mut Inflater| {
-            let (protocol, compression) = (protocol?, Compression::of_otlp(content_encoding)?);
+        self.otlp_within(payload, &Restriction::default())
+    }
+
+    pub fn otlp_within(
+        &self,
+        Payload { content_type, content_encoding, body }: Payload<'_>,
+        restriction: &Restriction,
+    ) -> OtlpReply {
+        let outcome = self.with_inflater(|inflater| {
+            let protocol = otlp::protocol(content_type)?;
+            let compression = Compression::of_otlp(content_encoding)?;
             let message = inflater.inflate(compression, body, self.limits.request_bytes)?;
-            self.write(Request { protocol, compression, body }, message)
-        };
-        otlp::reply(self.with_inflater(write).inspect_err(|error| self.metrics.failed(error)), json)
+            let converted = (protocol == Protocol::OtlpJson).then(|| otlp::from_json(message));
+            let converted = converted.transpose().map_err(Malformed::from)?;
+            let message = converted.as_deref().unwrap_or(message);
+            self.write(protocol, restriction, |intake| otlp::write(message, intake, &self.streams))
+        });
+        OtlpReply::of(outcome, content_type)
+    }
+
+    /// Writes from inside the process, in one commit, with the checks and relabelling of any write.
+    pub fn write_series<'a>(
+        &self,
+        series: impl IntoIterator<Item = (&'a Labels, &'a Points)>,
+    ) -> Result<Written, WriteError> {
+        self.write(Protocol::Local, &Restriction::default(), |mut intake| {
+            series.into_iter().try_for_each(|(labels, points)| intake.series(labels, points))?;
+            intake.commit()
+        })
+    }
+
+    pub fn write_metadata(&self, families: &[(String, Metadata)]) -> Result<Written, WriteError> {
+        self.write(Protocol::Local, &Restriction::default(), |mut intake| {
+            families.iter().try_for_each(|(name, said)| intake.metadata(name, said.clone()))?;
+            intake.commit()
+        })
     }
 
     pub fn register_metrics(&self, registry: &mut Registry) {
         self.metrics.register(registry);
-        self.elections.register_metrics(registry);
+        self.replicas.register_metrics(registry);
+        self.streams.register_metrics(registry);
     }
 
-    fn with_inflater<T>(&self, work: impl FnOnce(&mut Inflater) -> T) -> T {
+    /// Lends a buffer to one request, and counts the request if it fails.
+    fn with_inflater(
+        &self,
+        work: impl FnOnce(&mut Inflater) -> Result<Written, WriteError>,
+    ) -> Result<Written, WriteError> {
         let mut inflater = self.inflaters.lock().pop().unwrap_or_default();
-        let result = work(&mut inflater);
+        let outcome = work(&mut inflater).inspect_err(|error| self.metrics.failed(error));
         let mut spare = self.inflaters.lock();
         if spare.len() < SPARE_INFLATERS && inflater.footprint() <= SPARE_INFLATER_BYTES {
             spare.push(inflater);
         }
-        result
+        outcome
     }
 
-    fn write(&self, request: Request<'_>, message: &[u8]) -> Result<Written, WriteError> {
-        let decode = || self.decode(request.protocol, message, self.elections.router(message));
-        let mut intake = decode()?;
-        // A takeover changes whose samples count, so the request is read again after one.
-        let unsettled = intake.router.as_ref().map(Router::unsettled).unwrap_or_default();
-        if !unsettled.is_empty() {
-            drop(intake);
-            for claim in unsettled {
-                self.elections
-                    .settle(&claim, &self.store, |held, router| self.replay(held, router))?;
-            }
-            intake = decode()?;
-        }
-        let standby = match &intake.router {
-            Some(router) => router.record(request)?,
-            None => Written::default(),
-        };
-        let (committed, tally) = intake.commit().map_err(WriteError::unavailable)?;
-        self.conclude(request.protocol, committed, tally, standby)
-    }
-
-    /// Stores what a standby sent before it was elected. Its sender has long had its answer.
-    fn replay(&self, request: Request<'_>, router: Router<'_>) -> Result<(), WriteError> {
-        let Request { protocol, compression, body } = request;
-        self.with_inflater(|inflater| {
-            let message = inflater.inflate(compression, body, self.limits.request_bytes)?;
-            let intake = self.decode(protocol, message, Some(router))?;
-            let (committed, tally) = intake.commit().map_err(WriteError::unavailable)?;
-            self.metrics.rejected(&tally.faults, &committed);
-            Ok(())
-        })
-    }
-
-    fn decode<'a>(
-        &'a self,
+    fn write(
+        &self,
         protocol: Protocol,
-        message: &[u8],
-        router: Option<Router<'a>>,
-    ) -> Result<Intake<'a>, Malformed> {
-        let mut intake = Intake::new(self.store.batch(), &self.limits, router);
-        match protocol {
-            Protocol::RemoteWrite1 => remote::v1::decode(message, &mut intake)?,
-            Protocol::RemoteWrite2 => remote::v2::decode(message, &mut intake)?,
-            Protocol::OtlpProtobuf => otlp::decode(message, &mut intake)?,
-            Protocol::OtlpJson => otlp::decode(&otlp::from_json(message)?, &mut intake)?,
+        restriction: &Restriction,
+        fill: impl FnOnce(Intake<'_>) -> Result<(Committed, Tally), WriteError>,
+    ) -> Result<Written, WriteError> {
+        let configured = self.configured.load_full();
+        let labelling =
+            Labelling { limits: &self.limits, settings: &configured.settings, restriction };
+        // The same bytes stand for other labels in another protocol, or under other rules.
+        let context = format!("{protocol:?} {:x} {restriction:?}", configured.digest);
+        let (mut committed, tally) = fill(Intake::new(self, labelling, context.as_bytes()))?;
+        if let Some(offender) = committed.first_offender.as_mut().filter(|_| !restriction.is_none())
+        {
+            // That metric may be another tenant's.
+            offender.growing = None;
         }
-        Ok(intake)
+        self.conclude(protocol, committed, tally)
     }
 
     /// Counts a committed request, and words its answer.
@@ -233,25 +244,26 @@ impl Ingester {
         protocol: Protocol,
         committed: Committed,
         tally: Tally,
-        standby: Written,
     ) -> Result<Written, WriteError> {
         self.metrics.accepted(protocol, committed.floats + committed.histograms);
-        self.metrics.standby_samples.inc_by(standby.samples + standby.histograms);
-        let floats = committed.floats + standby.samples;
+        self.metrics.dropped_samples.inc_by(tally.dropped);
+        let floats = committed.floats.saturating_add_signed(tally.withheld.floats);
+        let histograms = committed.histograms.saturating_add_signed(tally.withheld.histograms);
         let stale_histograms = tally.stale_histograms.min(floats);
         let written = Written {
             samples: floats - stale_histograms,
-            histograms: committed.histograms + standby.histograms + stale_histograms,
-            exemplars: committed.exemplars + standby.exemplars,
+            histograms: histograms + stale_histograms,
+            exemplars: committed.exemplars.saturating_add_signed(tally.withheld.exemplars),
             reported: protocol == Protocol::RemoteWrite2,
         };
-        let count = tally.faults.total() + committed.refused_total();
+        let count = tally.faults.total() + tally.in_points(committed.refused_total());
         if count == 0 {
             return Ok(written);
         }
         self.metrics.rejected(&tally.faults, &committed);
+        let conflicts = tally.in_points(committed.refused[Refusal::Conflict as usize]);
         let refused_by_store = committed.first_offender.map(|offender| offender.to_string());
         let first = Vec::from_iter(tally.faults.first.into_iter().chain(refused_by_store));
-        Err(WriteError::Rejected { first: first.join("; "), count, written })
+        Err(WriteError::Rejected { first: first.join("; "), count, conflicts, written })
     }
 }

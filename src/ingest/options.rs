@@ -5,14 +5,15 @@ use std::fmt;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::Clock;
 use crate::model::relabel::RelabelRule;
 use crate::model::{Labels, METRIC_NAME};
 
 #[derive(Clone, Debug, Default)]
 pub struct IngestOptions {
     pub limits: Limits,
-    pub ha: HaOptions,
     pub settings: WriteSettings,
+    pub clock: Clock,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,25 +60,17 @@ pub struct OtlpOptions {
 pub struct HaOptions {
     /// None if replicas are stored as series of their own.
     pub replica_labels: Vec<String>,
-    pub enabled: bool,
-    pub cluster_label: String,
-    pub replica_label: String,
 }
 
 impl Default for HaOptions {
     fn default() -> Self {
-        Self {
-            replica_labels: vec!["__replica__".into(), "prometheus_replica".into()],
-            enabled: true,
-            cluster_label: "cluster".into(),
-            replica_label: "__replica__".into(),
-        }
+        Self { replica_labels: vec!["__replica__".into(), "prometheus_replica".into()] }
     }
 }
 
 impl HaOptions {
     /// The labels of a replica's series as it is stored; none if the series is no replica's.
-    pub fn without_replica(&self, labels: &Labels) -> Option<Labels> {
+    pub(super) fn without_replica(&self, labels: &Labels) -> Option<Labels> {
         self.replica_of(labels).next()?;
         let shard = self.replica_of(labels).find_map(|(_, value)| shard_of(value));
         let kept = labels.iter().filter(|(name, _)| !self.names_replica(name));
@@ -92,7 +85,7 @@ impl HaOptions {
         labels.iter().filter(|(name, _)| self.names_replica(name))
     }
 
-    fn names_replica(&self, label: &str) -> bool {
+    pub(super) fn names_replica(&self, label: &str) -> bool {
         self.replica_labels.iter().any(|name| name == label)
     }
 }
@@ -147,12 +140,6 @@ impl TryFrom<HaSection> for HaOptions {
         if section.enabled == Some(false) {
             replica_labels.clear();
         }
-        let replica_label = replica_labels.first().cloned().unwrap_or_default();
-        Ok(Self {
-            enabled: !replica_labels.is_empty(),
-            replica_label,
-            replica_labels,
-            ..Self::default()
-        })
+        Ok(Self { replica_labels })
     }
 }

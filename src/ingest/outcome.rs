@@ -8,7 +8,8 @@ use super::protobuf::BadProtobuf;
 /// Long enough for a flush to get somewhere, and well within what senders can queue.
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 
-/// How much of a request is safely held. Repeats and a standby replica's copies count too.
+/// How much of a request is safely held. Repeats, a replica's copies and what relabelling drops
+/// count too.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Written {
     pub samples: u64,
@@ -34,7 +35,13 @@ impl Written {
 pub enum WriteError {
     /// The sender must not retry; the valid rest of the batch is stored.
     #[error("{first}; samples refused: {count}; the rest is stored")]
-    Rejected { first: String, count: u64, written: Written },
+    Rejected {
+        first: String,
+        count: u64,
+        /// How many of them were other values for a time that is taken.
+        conflicts: u64,
+        written: Written,
+    },
     /// The sender must not retry; nothing is stored.
     #[error("nothing stored: {0}")]
     Malformed(#[from] Malformed),
@@ -114,4 +121,6 @@ pub struct OtlpReply {
     pub content_type: &'static str,
     pub body: Vec<u8>,
     pub retry_after: Option<Duration>,
+    /// What the body says, unless the status is 200.
+    pub error: Option<String>,
 }

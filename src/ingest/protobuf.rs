@@ -113,6 +113,11 @@ impl<'a> Fields<'a> {
         })
     }
 
+    /// The message or string in a field that is not repeated; empty if there is none.
+    pub fn last_of(self, number: u32) -> Result<&'a [u8], BadProtobuf> {
+        self.repeated(number).try_fold(&[][..], |_, entry| entry)
+    }
+
     /// Skips the run of short messages in field `number` that comes next, which is quicker than
     /// reading them one by one. `number` must be below 16.
     #[inline(always)]

@@ -23,7 +23,7 @@ impl<'a> Exemplar<'a> {
         let mut exemplar = Self { message, ..Self::default() };
         for field in Fields::new(message) {
             match field? {
-                (2, time) => exemplar.time = millis(time)?,
+                (2, time) => exemplar.time = millis(time.fixed64()?),
                 (3, value) => exemplar.value = value.double()?,
                 (4, id) => exemplar.span = id.bytes()?,
                 (5, id) => exemplar.trace = id.bytes()?,

@@ -1,28 +1,38 @@
 //! OpenTelemetry's metrics, as the series that Prometheus makes of them by default.
+//!
+//! Where that would lose data we differ: `streams` that would share a series are kept apart, and
+//! deltas are added up.
 
 mod attributes;
 mod exemplar;
+mod figures;
 mod json;
 mod names;
 mod point;
 mod reply;
 mod resource;
 mod series;
+mod source;
+mod streams;
 
 pub use json::from_json;
-pub use reply::reply;
+pub use streams::Streams;
 
 use self::point::Point;
 use self::resource::Resource;
 use self::series::SeriesWriter;
+use self::source::Source;
 use super::body::media_type;
 use super::fault::{Fault, quote};
-use super::intake::Intake;
+use super::intake::{Intake, Tally};
 use super::protobuf::{BadProtobuf, Fields};
 use super::{Malformed, PROTOBUF, Protocol, WriteError};
 use crate::model::{Metadata, MetricKind};
+use crate::store::Committed;
 
 const JSON: &str = "application/json";
+/// The numbers of `AggregationTemporality`.
+const DELTA: u64 = 1;
 const CUMULATIVE: u64 = 2;
 
 pub fn protocol(content_type: Option<&str>) -> Result<Protocol, WriteError> {
@@ -37,17 +47,39 @@ pub fn protocol(content_type: Option<&str>) -> Result<Protocol, WriteError> {
     }
 }
 
-/// Reads an `ExportMetricsServiceRequest`.
-pub fn decode(message: &[u8], intake: &mut Intake<'_>) -> Result<(), Malformed> {
+/// Stores an `ExportMetricsServiceRequest`.
+pub fn write(
+    message: &[u8],
+    mut intake: Intake<'_>,
+    streams: &Streams,
+) -> Result<(Committed, Tally), WriteError> {
+    let mut turn = streams.turn().map_err(WriteError::unavailable)?;
+    decode(message, &mut intake, &mut turn)?;
+    let created = turn.end();
+    let (committed, tally) =
+        intake.commit_after(|| streams.sync().map_err(WriteError::unavailable))?;
+    if committed.refused_total() > 0 {
+        streams.withdraw_refused(created);
+    }
+    Ok((committed, tally))
+}
+
+fn decode(
+    message: &[u8],
+    intake: &mut Intake<'_>,
+    turn: &mut streams::Turn<'_>,
+) -> Result<(), Malformed> {
     let mut point = Point::default();
     for resource_metrics in Fields::new(message).repeated(1) {
         let fields = Fields::new(resource_metrics?);
-        let resource = fields.clone().repeated(1).last().transpose()?.unwrap_or_default();
-        let resource = Resource::read(resource)?;
-        let mut writer = SeriesWriter::new(intake, &resource);
+        let resource = Resource::read(fields.clone().last_of(1)?, intake.labelling())?;
+        let mut writer = SeriesWriter::new(intake, turn, &resource);
         for scope_metrics in fields.repeated(2) {
-            for metric in Fields::new(scope_metrics?).repeated(2) {
-                Metric::read(metric?)?.write(&mut point, &mut writer)?;
+            let fields = Fields::new(scope_metrics?);
+            let (scope, schema) = (fields.clone().last_of(1)?, fields.clone().last_of(3)?);
+            let source = Source::new(&resource, scope, schema, writer.intake)?;
+            for metric in fields.repeated(2) {
+                Metric::read(metric?)?.write(&source, &mut point, &mut writer)?;
             }
         }
         writer.target_info()?;
@@ -73,7 +105,7 @@ struct Metric<'a> {
     description: &'a [u8],
     unit: &'a [u8],
     shape: Shape,
-    cumulative: bool,
+    temporality: u64,
     /// The message that holds the points.
     data: &'a [u8],
 }
@@ -95,11 +127,11 @@ impl<'a> Metric<'a> {
             }
         }
         if matches!(metric.shape, Shape::Gauge | Shape::Summary) {
-            return Ok(Self { cumulative: true, ..metric });
+            return Ok(Self { temporality: CUMULATIVE, ..metric });
         }
         for field in Fields::new(metric.data) {
             match field? {
-                (2, temporality) => metric.cumulative = temporality.varint()? == CUMULATIVE,
+                (2, temporality) => metric.temporality = temporality.varint()?,
                 (3, monotonic) if metric.shape == Shape::UpDown && monotonic.varint()? != 0 => {
                     metric.shape = Shape::Counter;
                 }
@@ -111,18 +143,19 @@ impl<'a> Metric<'a> {
 
     fn write(
         &self,
+        source: &Source<'_>,
         point: &mut Point<'a>,
-        writer: &mut SeriesWriter<'_, '_>,
+        writer: &mut SeriesWriter<'_, '_, '_>,
     ) -> Result<(), Malformed> {
         let unit = names::Unit::new(&String::from_utf8_lossy(self.unit));
         let name = match names::metric(&String::from_utf8_lossy(self.name), &unit, self.shape) {
-            Some(name) if self.cumulative => name,
-            Some(_) => return self.refuse(&Fault::NotCumulative, writer.intake),
+            Some(name) if matches!(self.temporality, DELTA | CUMULATIVE) => name,
+            Some(_) => return self.refuse(&Fault::NoTemporality, writer.intake),
             None => return self.refuse(&Fault::NoName, writer.intake),
         };
         for message in Fields::new(self.data).repeated(1) {
             point.read(message?, self.shape, writer.intake)?;
-            writer.write(&name, self.shape, point)?;
+            writer.write(source, &name, point, self.temporality == DELTA)?;
         }
         let kind = match self.shape {
             Shape::Gauge | Shape::UpDown => MetricKind::Gauge,

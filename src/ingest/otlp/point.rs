@@ -1,20 +1,21 @@
 //! Data points of every shape.
 
 use super::Shape;
+use crate::ingest::Malformed;
 use crate::ingest::intake::Intake;
 use crate::ingest::protobuf::{BadProtobuf, Fields, Value};
-use crate::ingest::{FloatSample, Malformed};
+use crate::model::Millis;
 use crate::model::histogram::Bucket;
-use crate::model::{Millis, STALE_MARKER};
 
 const NO_RECORDED_VALUE: u64 = 1;
 
 /// The fields of any shape of point. One is filled again and again, to keep its buffers.
 #[derive(Default)]
 pub struct Point<'a> {
-    pub time: Millis,
-    pub start: Millis,
-    stale: bool,
+    pub shape: Shape,
+    /// From its start to its time, in nanoseconds.
+    pub interval: [u64; 2],
+    pub stale: bool,
     pub attributes: Vec<&'a [u8]>,
     pub exemplars: Vec<&'a [u8]>,
     /// A number's value, or a distribution's sum.
@@ -45,6 +46,7 @@ impl<'a> Point<'a> {
     ) -> Result<(), Malformed> {
         use Shape::*;
         self.clear();
+        self.shape = shape;
         let mut keep = |list: &mut Vec<&'a [u8]>, message: Value<'a>| {
             list.push(message.bytes()?);
             intake.spend(size_of::<&[u8]>())
@@ -52,8 +54,8 @@ impl<'a> Point<'a> {
         for field in Fields::new(message) {
             let (number, value) = field?;
             match (shape, number) {
-                (_, 2) => self.start = millis(value)?,
-                (_, 3) => self.time = millis(value)?,
+                (_, 2) => self.interval[0] = value.fixed64()?,
+                (_, 3) => self.interval[1] = value.fixed64()?,
                 (Gauge | UpDown | Counter | Summary, 7) | (Histogram, 9) | (Exponential, 1) => {
                     keep(&mut self.attributes, value)?;
                 }
@@ -83,7 +85,7 @@ impl<'a> Point<'a> {
     }
 
     fn clear(&mut self) {
-        (self.time, self.start, self.stale, self.value, self.count) = Default::default();
+        (self.interval, self.stale, self.value, self.count) = Default::default();
         self.exponential = Exponential::default();
         for list in [&mut self.attributes, &mut self.exemplars, &mut self.quantiles] {
             list.clear();
@@ -92,14 +94,17 @@ impl<'a> Point<'a> {
         self.bounds.clear();
     }
 
-    pub fn sample(&self, value: f64) -> FloatSample {
-        let value = if self.stale { STALE_MARKER } else { value };
-        FloatSample { time: self.time, start: self.start, value }
+    pub fn start(&self) -> Millis {
+        millis(self.interval[0])
+    }
+
+    pub fn time(&self) -> Millis {
+        millis(self.interval[1])
     }
 }
 
-pub fn millis(nanoseconds: Value<'_>) -> Result<Millis, BadProtobuf> {
-    Ok(Millis((nanoseconds.fixed64()? / 1_000_000) as i64))
+pub fn millis(nanoseconds: u64) -> Millis {
+    Millis((nanoseconds / 1_000_000) as i64)
 }
 
 /// A summary's quantile, and its value.

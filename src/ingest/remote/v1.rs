@@ -31,10 +31,10 @@ pub fn decode(message: &[u8], intake: &mut Intake<'_>) -> Result<(), Malformed> 
 type Begun<'a> = (&'a [u8], HashedKey<'a>);
 
 #[inline]
-fn begin_series<'a>(message: &'a [u8], intake: &Intake<'_>) -> Begun<'a> {
+fn begin_series<'a>(message: &'a [u8], intake: &mut Intake<'_>) -> Begun<'a> {
     let mut fields = Fields::new(message);
     fields.skip_run(1);
-    (message, intake.hash(&message[..message.len() - fields.rest().len()]))
+    (message, intake.hash_ahead(&message[..message.len() - fields.rest().len()]))
 }
 
 #[inline(always)]

@@ -9,7 +9,7 @@ use crate::ingest::Malformed;
 use crate::ingest::intake::Intake;
 use crate::ingest::labels::Pairs;
 use crate::ingest::protobuf::{Fields, Value};
-use crate::model::{METRIC_NAME, Metadata, MetricKind};
+use crate::model::{METRIC_NAME, Metadata, MetricKind, Millis};
 
 pub fn decode(message: &[u8], intake: &mut Intake<'_>) -> Result<(), Malformed> {
     let (symbols, from_first_series) = Symbols::read(message, intake)?;
@@ -146,12 +146,16 @@ struct Decoder<'a> {
 
 impl<'a> Decoder<'a> {
     #[inline(always)]
-    fn begin_series(&self, message: &'a [u8], intake: &Intake<'_>) -> Result<Begun<'a>, Malformed> {
+    fn begin_series(
+        &self,
+        message: &'a [u8],
+        intake: &mut Intake<'_>,
+    ) -> Result<Begun<'a>, Malformed> {
         let (mut unread, mut identity) = (Fields::new(message), Identity::default());
         let mut fields = unread.clone();
         if let Some(Ok((1, references))) = fields.next() {
             identity.extend(references, &self.symbols)?;
-            intake.hash(&identity.key());
+            intake.hash_ahead(&identity.key());
             unread = fields;
         }
         Ok(Begun { message, unread, identity })
@@ -163,7 +167,7 @@ impl<'a> Decoder<'a> {
         Begun { message, unread, mut identity }: Begun<'a>,
         intake: &mut Intake<'_>,
     ) -> Result<(), Malformed> {
-        let (mut description, mut native) = (&[][..], false);
+        let (mut description, mut native, mut start) = (&[][..], false, Millis::ZERO);
         for field in unread {
             match field? {
                 (1, references) => identity.extend(references, &self.symbols)?,
@@ -174,8 +178,13 @@ impl<'a> Decoder<'a> {
                 }
                 (4, exemplar) => self.exemplar(exemplar.bytes()?, intake)?,
                 (5, metadata) => description = metadata.bytes()?,
+                // Up to Prometheus 3.7 the start timestamp was the series', not each sample's.
+                (6, created) => start = Millis(created.int64()?),
                 _ => {}
             }
+        }
+        if start != Millis::ZERO {
+            intake.start_points_at(start);
         }
         identity.check(intake)?;
         if let Some(metric) = identity.metric.filter(|_| !description.is_empty()) {
@@ -221,7 +230,7 @@ impl<'a> Decoder<'a> {
         let said =
             [metric.digest, help.digest, unit.digest, u128::from(kind) << 1 | u128::from(native)];
         let digest = intake.batch().digest(bytemuck::bytes_of(&said));
-        if intake.batch().holds_metadata(digest) || !self.described.insert(digest) {
+        if intake.holds_metadata(digest) || !self.described.insert(digest) {
             return Ok(());
         }
         let metric = String::from_utf8_lossy(metric.text);
@@ -230,8 +239,7 @@ impl<'a> Decoder<'a> {
         if metadata == Metadata::default() {
             return Ok(());
         }
-        intake.batch().remember_metadata(digest, family, &metadata);
-        intake.metadata(family, metadata)
+        intake.repeated_metadata(digest, family, metadata)
     }
 }
 

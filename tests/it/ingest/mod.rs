@@ -1,20 +1,81 @@
 //! From a sender's bytes to what the store holds, and `import` and `export`.
 
 mod fuzz;
-mod ha;
+mod labelling;
 mod otlp;
 mod remote_write;
+mod replicas;
 mod round_trip;
 mod transfer;
 
 use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use promgrid::ingest::{Encoded, Encoder, Version, WriteError, Written};
+use promgrid::ingest::{Clock, Encoded, Encoder, Version, WriteError, Written};
 use promgrid::model::{Labels, METRIC_NAME, MatchOp, Matcher, Millis, Samples, TimeRange};
+use promgrid::store::{DiskProxy, DiskStep};
 
 use crate::support::{Fixture, labels};
 
 const VERSIONS: [Version; 2] = [Version::V1, Version::V2];
+
+/// A disk that is quick, as it never syncs, and that refuses the writes it is told to.
+#[derive(Debug, Default)]
+struct Disk(AtomicU8);
+
+#[derive(Clone, Copy)]
+enum Refuses {
+    Nothing,
+    /// Those to the store's own files, which is like a crash between the ledger and the WAL.
+    Samples,
+    Everything,
+}
+
+impl Disk {
+    fn set(&self, refuses: Refuses) {
+        self.0.store(refuses as u8, Relaxed);
+    }
+}
+
+impl DiskProxy for Disk {
+    fn step(
+        &self,
+        step: DiskStep<'_>,
+        perform: &mut dyn FnMut() -> io::Result<()>,
+    ) -> io::Result<()> {
+        let is_refused = |path: &std::path::Path| {
+            let is_ledger = path.iter().any(|part| part == "ingest");
+            self.0.load(Relaxed)
+                >= if is_ledger { Refuses::Everything } else { Refuses::Samples } as u8
+        };
+        match step {
+            DiskStep::Sync(_) | DiskStep::SyncFolder(_) => Ok(()),
+            DiskStep::Write(path) if is_refused(path) => Err(io::ErrorKind::StorageFull.into()),
+            _ => perform(),
+        }
+    }
+}
+
+/// An engine whose disk and clock the test controls, and which does nothing by itself.
+fn controlled() -> (Fixture, Arc<Disk>, Clock) {
+    let (disk, clock) = (Arc::<Disk>::default(), Clock::default());
+    let db = Fixture::with(|options| {
+        options.store.disk = Some(disk.clone());
+        options.ingest.clock = clock.clone();
+        options.offline = true;
+    });
+    (db, disk, clock)
+}
+
+/// Lets time pass in which nobody sends.
+fn wait(db: &Fixture, clock: &Clock, seconds: u64) {
+    clock.skip(Duration::from_secs(seconds));
+    db.engine.ingester().tend();
+}
 
 fn everything() -> Vec<Matcher> {
     vec![Matcher::new(METRIC_NAME, MatchOp::NotEqual, "").unwrap()]

@@ -1,5 +1,8 @@
 //! OTLP. `compat senders otlp` checks the same payload against a real Prometheus.
 
+mod deltas;
+mod identity;
+
 use std::io::Read;
 
 use opentelemetry_proto::tonic::collector::metrics::v1::{
@@ -32,6 +35,30 @@ fn with_metrics(metrics: Value) -> String {
 fn sum(name: &str, temporality: u8) -> Value {
     let point = json!({"timeUnixNano": "5000000", "asDouble": 1.0});
     json!({"name": name, "sum": {"aggregationTemporality": temporality, "dataPoints": [point]}})
+}
+
+/// Attributes written as `a=1 b=2`.
+fn attributes(text: &str) -> Value {
+    let pairs = text.split_whitespace().map(|pair| pair.split_once('=').unwrap());
+    pairs.map(|(key, value)| json!({"key": key, "value": {"stringValue": value}})).collect()
+}
+
+/// The metrics of one resource and one scope.
+fn source(resource: &str, scope: &str, metrics: Value) -> Value {
+    let (name, version) = scope.split_once('@').unwrap_or((scope, ""));
+    let scope = json!({"scope": {"name": name, "version": version}, "metrics": metrics});
+    json!({"resource": {"attributes": attributes(resource)}, "scopeMetrics": [scope]})
+}
+
+/// The status, and the body.
+fn export_all(db: &Fixture, sources: impl IntoIterator<Item = Value>) -> (u16, Value) {
+    let request = json!({"resourceMetrics": Vec::from_iter(sources)});
+    let reply = export(db, JSON, request.to_string().as_bytes());
+    (reply.status, serde_json::from_slice(&reply.body).unwrap())
+}
+
+fn nanoseconds(time: Millis) -> i64 {
+    time.0 * 1_000_000
 }
 
 fn assert_holds_every_type(db: &Fixture) {
@@ -115,16 +142,16 @@ fn json_may_spell_names_and_numbers_in_any_way_that_protobuf_allows() {
 }
 
 #[test]
-fn delta_temporality_is_a_partial_success_or_alone_a_failure() {
+fn unspecified_temporality_is_a_partial_success_or_alone_a_failure() {
     let db = Fixture::new();
     let reply =
-        export(&db, PROTOBUF, &as_protobuf(&with_metrics(json!([sum("d", 1), sum("c", 2)]))));
+        export(&db, PROTOBUF, &as_protobuf(&with_metrics(json!([sum("d", 0), sum("c", 2)]))));
     let partial =
         ExportMetricsServiceResponse::decode(&*reply.body).unwrap().partial_success.unwrap();
     assert_eq!((reply.status, partial.rejected_data_points), (200, 1));
-    assert!(partial.error_message.starts_with(r#"metric "d" has delta"#), "{partial:?}");
+    assert!(partial.error_message.starts_with(r#"metric "d" has neither"#), "{partial:?}");
 
-    let reply = export(&db, JSON, with_metrics(json!([sum("d", 1)])).as_bytes());
+    let reply = export(&db, JSON, with_metrics(json!([sum("d", 0)])).as_bytes());
     let status: Value = serde_json::from_slice(&reply.body).unwrap();
     assert_eq!((reply.status, &status["code"]), (400, &json!(3)));
     assert_eq!(lines(&db), ["c{} 1 @5"]);
@@ -149,10 +176,10 @@ fn an_unreadable_export_stores_nothing_and_names_the_cause() {
 
 #[test]
 fn target_info_covers_the_time_between_points_unless_they_are_strays() {
-    for (last, expected) in [(400, vec![0, 150, 300, 400]), (1_700_000_000, vec![0, 1_700_000_000])]
+    for (last, expected) in [(400, vec![1, 151, 301, 400]), (1_700_000_000, vec![1, 1_700_000_000])]
     {
         let db = Fixture::new();
-        let points = [0, last].map(|seconds: i64| json!({"timeUnixNano": seconds * 1_000_000_000}));
+        let points = [1, last].map(|seconds: i64| json!({"timeUnixNano": seconds * 1_000_000_000}));
         let attributes =
             ["service.name", "os"].map(|key| json!({"key": key, "value": {"stringValue": "x"}}));
         let metrics = json!([{"name": "m", "gauge": {"dataPoints": points}}]);
@@ -171,4 +198,43 @@ fn an_exponential_histogram_keeps_its_zero_threshold() {
     assert_eq!(export(&db, JSON, payload.as_bytes()).status, 200);
     let histograms = stored(&db).into_values().flat_map(|samples| samples.histograms);
     assert_eq!(Vec::from_iter(histograms.map(|sample| sample.value.zero_threshold)), [0.02]);
+}
+
+#[test]
+fn a_refused_point_counts_once_whatever_its_series() {
+    let (now, ahead) = (Millis::now(), Millis::now() + Millis::hours(3));
+    for (bad, cause) in [(nanoseconds(ahead), "ahead"), (0, "no time")] {
+        let db = Fixture::new();
+        let point = |time| json!({"timeUnixNano": time, "count": 1, "bucketCounts": [1, 0], "explicitBounds": [1]});
+        let data = json!({"aggregationTemporality": 2, "dataPoints": [point(nanoseconds(now)), point(bad)]});
+        let metrics = json!([{"name": "h", "histogram": data}]);
+        let (status, body) = export_all(&db, [source("service.name=s os=x", "", metrics)]);
+        let partial = &body["partialSuccess"];
+        assert_eq!((status, &partial["rejectedDataPoints"]), (200, &json!("1")));
+        assert!(partial["errorMessage"].as_str().unwrap().contains(cause), "{partial}");
+        assert!(stored(&db).len() == 4 && stored(&db).values().all(|it| it.times == [now]));
+    }
+}
+
+#[test]
+fn a_point_that_the_store_refuses_counts_once_too() {
+    let db = Fixture::new();
+    let export = |counts: [u8; 2]| {
+        let point = |at: usize| {
+            json!({"timeUnixNano": 1e9, "attributes": attributes(&format!("n={at}")),
+            "count": counts[at], "bucketCounts": [counts[at], 0], "explicitBounds": [1]})
+        };
+        let data = json!({"aggregationTemporality": 2, "dataPoints": [point(0), point(1)]});
+        export_all(&db, [source("", "", json!([{"name": "h", "histogram": data}]))]).1
+    };
+    assert_eq!(export([1, 1]), json!({}));
+    assert_eq!(export([1, 2])["partialSuccess"]["rejectedDataPoints"], "1");
+}
+
+#[test]
+fn a_message_past_the_limit_is_too_large_in_the_format_of_the_request() {
+    let db = Fixture::with(|options| options.ingest.limits.request_bytes = 100);
+    let reply = export(&db, JSON, EVERY_TYPE.as_bytes());
+    let status: Value = serde_json::from_slice(&reply.body).unwrap();
+    assert_eq!((reply.status, &status["code"], reply.retry_after), (413, &json!(8), None));
 }

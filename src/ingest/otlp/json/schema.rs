@@ -28,8 +28,12 @@ const SUM: Field = ("sum", 5, Double);
 pub static REQUEST: [Field; 1] = [("resourceMetrics", 1, Message(&RESOURCE_METRICS))];
 static RESOURCE_METRICS: [Field; 2] = [
     ("resource", 1, Message(&[("attributes", 1, Message(&KEY_VALUE))])),
-    ("scopeMetrics", 2, Message(&[("metrics", 2, Message(&METRIC))])),
+    ("scopeMetrics", 2, Message(&SCOPE_METRICS)),
 ];
+static SCOPE_METRICS: [Field; 3] =
+    [("scope", 1, Message(&SCOPE)), ("metrics", 2, Message(&METRIC)), ("schemaUrl", 3, Text)];
+static SCOPE: [Field; 3] =
+    [("name", 1, Text), ("version", 2, Text), ("attributes", 3, Message(&KEY_VALUE))];
 static METRIC: [Field; 8] = [
     ("name", 1, Text),
     ("description", 2, Text),
