@@ -24,7 +24,6 @@ use std::fmt::Display;
 
 pub use block::Block;
 pub use catalog::{Catalog, Downsampled, Listed};
-pub(crate) use fields::push_histogram;
 pub use place::Place;
 pub use wal::{Logged, Wal};
 pub use write::BlockWriter;

@@ -81,7 +81,7 @@ pub fn check_written() -> Result<()> {
         .start()?;
     let end = START + Millis::hours(HOURS);
     fill(&source, |time| {
-        write_late(&source, time - Millis::minutes(7))?;
+        write_late(&source, "1", time - Millis::minutes(7))?;
         wait_for("a compaction", Duration::from_secs(120), || {
             let oldest = source.own_metric("prometheus_tsdb_head_min_time ")?;
             Ok((time.0 - oldest as i64 <= 3 * BLOCK_WIDTH.0 / 2).then_some(()))
@@ -90,7 +90,9 @@ pub fn check_written() -> Result<()> {
     // A start waits for what compaction still has to do, and so the next samples stay in the log.
     source.stop()?;
     source.restart()?;
-    [5, 200].iter().try_for_each(|&age| write_late(&source, end - Millis::minutes(age)))?;
+    for (id, age) in [("1", 5), ("7", 5), ("7", 200)] {
+        write_late(&source, id, end - Millis::minutes(age))?;
+    }
     let [from, to] = [end - Millis::hours(2), end - Millis::minutes(3)].map(seconds);
     let deletion = [("match[]", r#"{id=~"7|8"}"#), ("start", &from), ("end", &to)];
     source.client().post_form("/api/v1/admin/tsdb/delete_series", &deletion)?.success()?;
@@ -113,12 +115,9 @@ pub fn check_written() -> Result<()> {
     Ok(())
 }
 
-/// To a series that is partly deleted afterwards, and to one that is not.
-fn write_late(source: &Server, time: Millis) -> Result<()> {
+fn write_late(source: &Server, id: &str, time: Millis) -> Result<()> {
     let mut encoder = Encoder::new(Version::V1);
-    for id in ["1", "7"] {
-        let labels = Labels::from([(METRIC_NAME, "job:jobs_total"), ("id", id), ("kind", "float")]);
-        encoder.floats(&labels, [(time + Millis(1234), -1.0)]);
-    }
-    source.client().remote_write(&encoder.finish().body)?.success().map(drop)
+    let labels = Labels::from([(METRIC_NAME, "job:jobs_total"), ("id", id), ("kind", "float")]);
+    encoder.floats(&labels, [(time + Millis(1234), -1.0)]);
+    source.client().write(&encoder.finish())?.success().map(drop)
 }

@@ -67,7 +67,7 @@ pub fn run(Args { data, checks }: Args) -> Result<()> {
 }
 
 fn check_servers() -> Result<()> {
-    let source = prometheus().arg("--storage.remote.read-sample-limit=20000").start()?;
+    let source = prometheus().arg("--storage.remote.read-max-bytes-in-frame=2000").start()?;
     fill(&source, |_| Ok(()))?;
     let mut ours = Launch::new(Program::Promgrid).start()?;
     for _ in 0..2 {

@@ -17,8 +17,7 @@ pub fn export(database: &Database, scope: &Scope, output: &Path) -> Result<usize
     fs::create_dir_all(output).with_context(|| format!("cannot create {}", output.display()))?;
     let is_empty = output.read_dir()?.next().is_none();
     ensure!(is_empty, "{} is not empty; blocks go into a new folder", output.display());
-    let (range, mut count, mut reader) =
-        (range(database, scope), 0, remote_read::Reader::default());
+    let (range, mut count) = (range(database, scope), 0);
     let metrics = |range| match database {
         Database::Server(client) => scope.metrics(client, range),
         Database::Folder(engine) => folder::metrics(engine.store(), scope, range),
@@ -30,16 +29,15 @@ pub fn export(database: &Database, scope: &Scope, output: &Path) -> Result<usize
             Ok(block.add(labels, samples)?)
         };
         for metric in metrics {
+            let matchers = scope.of_metric(&metric);
             match database {
                 Database::Server(client) => {
-                    reader.read(client, scope, &metric, day, |labels, points| {
-                        add(&labels, &columns(points))
-                    })?;
+                    remote_read::read(client, &matchers, day, |labels, own| {
+                        add(&labels, &columns(own))
+                    })
                 }
-                Database::Folder(engine) => {
-                    folder::read(engine.store(), &scope.of_metric(&metric), day, &mut add)?;
-                }
-            }
+                Database::Folder(engine) => folder::read(engine.store(), &matchers, day, &mut add),
+            }?;
         }
         block.finish().with_context(|| format!("cannot write a block in {}", output.display()))
     })?;
@@ -53,7 +51,7 @@ fn range(database: &Database, scope: &Scope) -> TimeRange {
     }
 }
 
-fn columns(Points { floats, histograms, .. }: Points) -> Samples {
+fn columns(Points { floats, histograms, .. }: &Points) -> Samples {
     let (times, values) = floats.iter().map(|sample| (sample.time, sample.value)).unzip();
-    Samples { times, values, histograms, ..Samples::default() }
+    Samples { times, values, histograms: histograms.clone(), ..Samples::default() }
 }

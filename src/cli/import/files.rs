@@ -60,6 +60,10 @@ pub fn read_lines(
             number > 1 || line.ends_with(b"\n") || !line.trim_ascii().contains(&b'\r'),
             "the lines of {name} end in CR alone; save it with LF or CRLF"
         );
+        ensure!(
+            filled > 0 || !(line.starts_with(b"[") || line.trim_ascii() == b"{"),
+            "{name} looks like JSON, but not with one object a line, as `jq -c` writes them"
+        );
         let outcome = match str::from_utf8(line.trim_ascii()).map(without_byte_order_mark) {
             Ok("") => continue,
             Ok(line) if json::is_object(line) => json::read(line, clock, batcher, &position)?,

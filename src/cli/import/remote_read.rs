@@ -1,120 +1,107 @@
-//! Copies from a running Prometheus: day by day, metric by metric, in slices of time that are
-//! fitted to each metric's size.
+//! Reads a running Prometheus, day by day and metric by metric. It asks for streamed chunks, which
+//! cost the server little, and which keep the bounds of custom buckets where plain samples do not.
 
-use anyhow::{Context, Result};
-use foldhash::HashMap;
+use std::io::{BufRead, BufReader, Read};
+use std::time::Instant;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use integer_encoding::VarIntReader;
 use prost::Message;
+use reqwest::header::CONTENT_TYPE;
 
 use super::batch::Batcher;
 use super::scope::{Scope, each_day, time_text};
-use crate::cli::client::Client;
-use crate::ingest::messages::read::{LabelMatcher, Query, ReadRequest, ReadResponse};
-use crate::ingest::messages::v1::{Label, TimeSeries};
-use crate::ingest::{FloatSample, Points};
-use crate::model::{Labels, Matcher, Millis, TimeRange};
-use crate::tsdb::push_histogram;
+use crate::cli::client::{Client, Response};
+use crate::ingest::Points;
+use crate::ingest::messages::read::{
+    ChunkedResponse, ChunkedSeries, LabelMatcher, Query, ReadRequest, STREAMED_CHUNKS,
+};
+use crate::ingest::messages::v1::Label;
+use crate::model::{Labels, Matcher, TimeRange};
+use crate::tsdb::chunk;
 
-const LONGEST_SLICE: Millis = Millis::days(1);
-const FIRST_SLICE: Millis = Millis::minutes(15);
-/// Slices grow and shrink towards this many samples, which take Prometheus some 30 MiB.
-const SLICE_SAMPLES: usize = 1_000_000;
+/// Prometheus ends a frame at 1 MiB by default.
+const MAX_FRAME_BYTES: u64 = 256 << 20;
 
 pub fn copy(source: &Client, scope: &Scope, batcher: &mut Batcher<'_>) -> Result<()> {
-    let mut reader = Reader::default();
     let metrics = |range| scope.metrics(source, range);
     each_day(scope.askable_range(), metrics, |day, metrics| {
         batcher.reach(time_text(day.first));
         metrics.iter().try_for_each(|metric| {
-            reader.read(source, scope, metric, day, |labels, points| {
+            read(source, &scope.of_metric(metric), day, |labels, points| {
                 let labels = batcher.naming.apply(labels, &Labels::default());
-                labels.map_or(Ok(()), |labels| batcher.series(&labels, &points))
+                labels.map_or(Ok(()), |labels| batcher.series(&labels, points))
             })
         })
     })
 }
 
-#[derive(Default)]
-pub struct Reader {
-    /// Of the slices of each metric.
-    widths: HashMap<String, Millis>,
-}
-
-impl Reader {
-    /// Visits the series of one of the scope's metrics, once for each slice of `rest`.
-    pub fn read(
-        &mut self,
-        source: &Client,
-        scope: &Scope,
-        metric: &str,
-        mut rest: TimeRange,
-        mut visit: impl FnMut(Labels, Points) -> Result<()>,
-    ) -> Result<()> {
-        let width = self.widths.entry(metric.into()).or_insert(FIRST_SLICE);
-        while !rest.is_empty() {
-            let slice = TimeRange::new(rest.first, rest.last.min(rest.first + *width - Millis(1)));
-            let Some(series) = read(source, &scope.of_metric(metric), slice)? else {
-                *width = Millis(((slice.last - slice.first).0 / 8).max(1));
-                continue;
-            };
-            let weight = |it: &TimeSeries| it.samples.len() + 20 * it.histograms.len();
-            let fit = SLICE_SAMPLES as f64 / series.iter().map(weight).sum::<usize>() as f64;
-            let fitted = (slice.last - slice.first + Millis(1)).0 as f64 * fit;
-            *width = Millis(fitted as i64).clamp(Millis(1), LONGEST_SLICE.min(*width * 4));
-            for series in series {
-                let unpacked = unpack(&series);
-                let (labels, points) = unpacked.with_context(|| format!("{metric} in {source}"))?;
-                visit(labels, points)?;
-            }
-            rest.first = slice.last + Millis(1);
-        }
-        Ok(())
-    }
-}
-
-/// `None` if the slice is past the source's limit on samples, and can be made shorter.
-fn read(
+/// A long series may be visited in several pieces, by rising time.
+pub fn read(
     source: &Client,
     matchers: &[Matcher],
-    slice: TimeRange,
-) -> Result<Option<Vec<TimeSeries>>> {
+    range: TimeRange,
+    mut visit: impl FnMut(Labels, &Points) -> Result<()>,
+) -> Result<()> {
+    let context = || format!("remote read from {source}");
+    let (mut stream, mut points) =
+        (ask(source, matchers, range).with_context(context)?, Points::default());
+    while let Some(frame) = next_frame(&mut stream).with_context(context)? {
+        for series in &frame.series {
+            visit(unpack(series, range, &mut points).with_context(context)?, &points)?;
+        }
+    }
+    Ok(())
+}
+
+fn ask(source: &Client, matchers: &[Matcher], range: TimeRange) -> Result<impl BufRead + use<>> {
     let matchers = matchers.iter().map(LabelMatcher::from).collect();
-    let queries = vec![Query { start: slice.first.0, end: slice.last.0, matchers }];
-    let request = ReadRequest { queries, response_types: Vec::new() };
+    let queries = vec![Query { start: range.first.0, end: range.last.0, matchers }];
+    let request = ReadRequest { queries, response_types: vec![STREAMED_CHUNKS] };
     let body = snap::raw::Encoder::new().compress_vec(&request.encode_to_vec())?;
     let headers = [
         ("content-type", "application/x-protobuf"),
         ("content-encoding", "snappy"),
         ("x-prometheus-remote-read-version", "0.1.0"),
     ];
-    let response = source.post("/api/v1/read", &headers, &body)?;
-    if response.status == 400
-        && slice.first < slice.last
-        && response.text().contains("sample limit")
-    {
-        return Ok(None);
+    let response = source.post_streaming("/api/v1/read", &headers, &body)?;
+    let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
+    let is_stream = kind.is_some_and(|kind| kind.starts_with("application/x-streamed-protobuf"));
+    if !is_stream || !response.status().is_success() {
+        Response::read(response, Instant::now())?.success()?;
+        bail!("it does not stream chunks, as Prometheus has since 2.13; import its data folder");
     }
-    let decode = || {
-        let message = snap::raw::Decoder::new().decompress_vec(&response.success()?.body)?;
-        anyhow::Ok(ReadResponse::decode(&*message)?.results)
-    };
-    let results = decode().with_context(|| format!("remote read from {source}"))?;
-    Ok(Some(results.into_iter().flat_map(|result| result.timeseries).collect()))
+    Ok(BufReader::new(response))
 }
 
-fn unpack(series: &TimeSeries) -> Result<(Labels, Points)> {
+/// A frame is its length, its checksum and a message.
+fn next_frame(stream: &mut impl BufRead) -> Result<Option<ChunkedResponse>> {
+    if stream.fill_buf()?.is_empty() {
+        return Ok(None);
+    }
+    let (length, mut sum, mut message) = (stream.read_varint::<u64>()?, [0; 4], Vec::new());
+    stream.read_exact(&mut sum)?;
+    stream.take(length.min(MAX_FRAME_BYTES)).read_to_end(&mut message)?;
+    // Prometheus ends the stream with plain text when it fails.
+    ensure!(
+        crc_fast::crc32_iscsi(&message) == u32::from_be_bytes(sum),
+        "the answer breaks off; the server's log may say why"
+    );
+    Ok(Some(ChunkedResponse::decode(&*message)?))
+}
+
+fn unpack(series: &ChunkedSeries, range: TimeRange, points: &mut Points) -> Result<Labels> {
     fn pair(label: &Label) -> Result<(&str, &str)> {
         Ok((str::from_utf8(&label.name)?, str::from_utf8(&label.value)?))
     }
-    let floats = series.samples.iter().map(|sample| FloatSample {
-        time: Millis(sample.timestamp),
-        start: Millis::ZERO,
-        value: sample.value,
-    });
-    let mut points = Points { floats: floats.collect(), ..Points::default() };
-    for histogram in &series.histograms {
-        push_histogram(histogram, &mut points).ok().context("a histogram is malformed")?;
+    let labels: Labels = series.labels.iter().map(pair).collect::<Result<_>>()?;
+    points.clear();
+    for own in &series.chunks {
+        let decoded = chunk::decode(own.encoding.try_into().unwrap_or(u8::MAX), &own.data, points);
+        decoded.map_err(|cause| anyhow!("a chunk of {labels} {cause}"))?;
     }
-    // Stale histograms have become floats.
-    points.floats.sort_by_key(|sample| sample.time);
-    Ok((series.labels.iter().map(pair).collect::<Result<_>>()?, points))
+    // A server may send whole chunks.
+    points.floats.retain(|sample| range.contains(sample.time));
+    points.histograms.retain(|sample| range.contains(sample.time));
+    Ok(labels)
 }

@@ -8,7 +8,7 @@ use anyhow::{Result, anyhow, bail};
 
 use super::progress::Progress;
 use super::scope::Database;
-use crate::ingest::{Encoded, Encoder, Points, Version, WriteError};
+use crate::ingest::{Encoded, Encoder, Ingester, Points, Version, WriteError, Written};
 use crate::model::{Labels, Metadata, Millis};
 
 /// Two minutes in all, which outlasts a restart of the server.
@@ -26,6 +26,13 @@ pub struct Parcel {
 impl Parcel {
     fn samples(&self) -> u64 {
         self.series.iter().map(|(_, own)| (own.floats.len() + own.histograms.len()) as u64).sum()
+    }
+
+    fn write(&self, ingester: &Ingester) -> Result<Written, WriteError> {
+        let described = ingester.write_metadata(&self.metadata);
+        ingester
+            .write_series(self.series.iter().map(|(labels, points)| (labels, points)))
+            .and(described)
     }
 
     /// Only 2.0 has start timestamps, and only 1.0 has metadata by the name of its family.
@@ -96,15 +103,13 @@ fn store(database: &Database, parcel: &Parcel, progress: &Progress) -> Result<()
 
 fn attempt(database: &Database, parcel: &Parcel) -> Result<Outcome> {
     Ok(match database {
-        Database::Folder(engine) => {
-            match engine.ingester().remote_write(parcel.request().payload()) {
-                Ok(_) => Outcome::Stored,
-                Err(error @ WriteError::Rejected { count, .. }) => {
-                    Outcome::Refused(count, error.to_string())
-                }
-                Err(error) => bail!(error),
+        Database::Folder(engine) => match parcel.write(engine.ingester()) {
+            Ok(_) => Outcome::Stored,
+            Err(error @ WriteError::Rejected { count, .. }) => {
+                Outcome::Refused(count, error.to_string())
             }
-        }
+            Err(error) => bail!(error),
+        },
         Database::Server(client) => match client.write(&parcel.request()) {
             Err(error) => Outcome::Later(format!("{error:#}")),
             Ok(response) => match (response.status, WriteError::refused_in(&response.text())) {

@@ -146,6 +146,12 @@ typed.by.hand{path="C:\temp"} 3 1700000000
 }
 
 #[test]
+fn json_that_is_not_in_lines_is_refused_with_that_cause() {
+    let (_, run) = run(Fixture::new(), &["import"], b"{\n  \"metric\": {}\n}\n");
+    assert!(!run.ok && run.stderr.contains("one object a line"), "{run:?}");
+}
+
+#[test]
 fn empty_input_is_no_success() {
     for input in [&b""[..], b"\r\n"] {
         let (_, run) = run(Fixture::new(), &["import", "-"], input);

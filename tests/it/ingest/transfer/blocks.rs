@@ -83,6 +83,29 @@ fn overlapping_blocks_of_many_days_give_each_sample_once_less_what_is_deleted() 
 }
 
 #[test]
+fn an_index_of_version_one_refers_to_symbols_and_series_by_their_offsets() {
+    let folder = TempDir::new().unwrap();
+    let path = block(folder.path(), &[("other", 4.0)], &[1], json!({}));
+    let mut index = vec![0xba, 0xaa, 0xd7, 0, 1];
+    let mut put = |length: &[u8], bytes: &[u8]| {
+        let offset = index.len() as u8;
+        index.extend([length, bytes, &crc_fast::crc32_iscsi(bytes).to_be_bytes()].concat());
+        offset
+    };
+    let symbols = put(&[0, 0, 0, 15], b"\0\0\0\x02\x08__name__\x01m");
+    // One label, and one chunk: at 1000 ms, no longer than that, and at byte 8 of its file.
+    let series = put(&[8], &[1, symbols + 8, symbols + 17, 1, 0xd0, 0x0f, 0, 8]);
+    let postings = put(&[0, 0, 0, 8], &[0, 0, 0, 1, 0, 0, 0, series]);
+    let table = put(&[0, 0, 0, 8], &[0, 0, 0, 1, 2, 0, 0, postings]);
+    put(
+        &[],
+        &[symbols, series, 0, 0, postings, table].map(|own| u64::from(own).to_be_bytes()).concat(),
+    );
+    fs::write(path.join("index"), index).unwrap();
+    assert_eq!(import(&path, &[]).0, ["m{} 4 @1000"]);
+}
+
+#[test]
 fn blocks_that_are_marked_superseded_or_unfinished_are_left_out() {
     let folder = TempDir::new().unwrap();
     let add = |name, meta| block(folder.path(), &[(name, 1.0)], &[1], meta);
@@ -114,6 +137,21 @@ fn series_get_their_blocks_external_labels_or_their_tenant() {
         [r#"mimir{tenant_id="shop"}"#, "single{}", r#"thanos{cluster="eu", zone="own"}"#];
     assert_eq!(import(folder.path(), &[]).0, expected.map(|own| format!("{own} 1 @1000")));
     assert_eq!(import(shop.parent().unwrap(), &[]).0, ["mimir{} 1 @1000"]);
+}
+
+#[test]
+fn a_second_replica_only_fills_the_first_ones_gaps() {
+    let folder = TempDir::new().unwrap();
+    let first = Vec::from_iter((0..60).filter(|own| !(20..30).contains(own)).map(|own| own * 10));
+    let second = Vec::from_iter((0..55).map(|own| own * 10 + 5));
+    for (replica, value, seconds) in [("a", 1.0, first), ("b", 2.0, second)] {
+        block(folder.path(), &[("m", value)], &seconds, thanos(json!({"replica": replica}), 0));
+    }
+    let (found, run) = import(folder.path(), &["--replica-label=replica"]);
+    let mut values = Vec::from_iter(found.iter().map(|line| line.split(" @").next().unwrap()));
+    let of_first = values.iter().filter(|own| **own == "m{} 1").count();
+    values.dedup();
+    assert_eq!((of_first, values), (50, vec!["m{} 1", "m{} 2", "m{} 1"]), "{run:?}");
 }
 
 #[test]
