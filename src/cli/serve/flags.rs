@@ -159,7 +159,7 @@ pub struct QueryFlags {
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Writes")]
 pub struct WriteFlags {
-    /// Refuse new series while this many are active [default: 40% of the memory, at 1 KiB each]
+    /// Refuse new series of the metrics that grow into this many, and all at 110% [default: 40% of the memory, at 1 KiB each]
     #[arg(long = "write.max-active-series", value_name = "COUNT")]
     pub max_active_series: Option<NonZero<usize>>,
     /// The largest request, once it is decompressed
