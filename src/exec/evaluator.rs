@@ -106,6 +106,10 @@ impl<'a> Evaluator<'a> {
             && matches!(summary, Some(Summary::Grid(own)) if !own.is_by_series && !own.is_of_panel())
     }
 
+    pub(super) fn is_shared(&self, node: NodeId) -> bool {
+        self.traits[node.index()].readers > 1
+    }
+
     /// Whether nothing is asked of the node's rows but whether there are any.
     pub(super) fn is_read_only_for_absence(&self, node: NodeId) -> bool {
         let is_absence =

@@ -204,6 +204,11 @@ impl Meter {
         self.used = self.used.saturating_sub(bytes);
     }
 
+    /// Lets later charges use all but these bytes again.
+    pub fn refund_beyond(&mut self, bytes: usize) {
+        self.used = self.used.min(bytes);
+    }
+
     /// Keeps what the other holds for as long as itself.
     pub fn absorb(&mut self, other: Self) {
         self.absorbed.push(other);

@@ -18,6 +18,13 @@ pub trait Accumulator<Item = f64>: Copy + Send + Sync {
         all
     }
 
+    #[inline(always)]
+    fn of_one(item: Item) -> Self {
+        let mut all = Self::EMPTY;
+        all.push(item);
+        all
+    }
+
     /// A quicker way than [`of`](Self::of) for dozens of items, if there is one for these.
     #[inline(always)]
     fn of_many(_: &[Item]) -> Option<Self> {

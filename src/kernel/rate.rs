@@ -137,6 +137,17 @@ fn ever_falls(values: &[f64]) -> bool {
     fell
 }
 
+/// Whether all are the same, and finite, so that no two differ by anything but zero.
+#[multiversion(targets = "simd")]
+fn is_one_number(values: &[f64]) -> bool {
+    let Some((first, last)) = values.first().zip(values.last()) else { return false };
+    let mut is_same = first.is_finite() && first.to_bits() == last.to_bits();
+    for value in if is_same { values } else { &[] } {
+        is_same &= value.to_bits() == first.to_bits();
+    }
+    is_same
+}
+
 /// Computes extrapolated changes, and keeps what depends only on the samples' times.
 #[derive(Debug, Default)]
 pub(super) struct Extrapolator {
@@ -165,6 +176,9 @@ impl Extrapolator {
         windows: &Windows,
         out: &mut [f64],
     ) {
+        if series.starts.is_empty() && is_one_number(series.values) {
+            return windows.finish(out, 2, |_, _| 0.0);
+        }
         let divisor = change.divisor(windows.width());
         if self.measured.replace(change) != Some(change) {
             measure(self, series.times, ranks, windows, divisor);

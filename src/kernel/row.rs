@@ -3,6 +3,8 @@
 //! Throughout the kernel these are `for` loops: an iterator's `fold` or `for_each` may stay out of
 //! line, and is then compiled without the vector instructions that were chosen at run time.
 
+use std::ops::Range;
+
 use multiversion::multiversion;
 
 use super::{Accumulator, BinaryOp, UnaryOp};
@@ -24,6 +26,28 @@ pub fn count_missing(row: &[f64]) -> usize {
         count += usize::from(is_missing(value));
     }
     count
+}
+
+/// The steps outside which the row has no floats. Under churn, those are a small part of it.
+#[multiversion(targets = "simd")]
+pub fn span_of(row: &[f64]) -> Range<usize> {
+    const BLOCK: usize = 32;
+    let is_blank = |block: &&[f64; BLOCK]| {
+        let mut is_blank = true;
+        for &value in *block {
+            is_blank &= is_missing(value);
+        }
+        is_blank
+    };
+    let (mut start, mut end) = (0, row.len());
+    while row[..end].last_chunk().filter(is_blank).is_some() {
+        end -= BLOCK;
+    }
+    end = row[..end].iter().rposition(|&value| !is_missing(value)).map_or(0, |last| last + 1);
+    while row[start..end].first_chunk().filter(is_blank).is_some() {
+        start += BLOCK;
+    }
+    start + row[start..end].iter().position(|&value| !is_missing(value)).unwrap_or(0)..end
 }
 
 /// Pushes each of the row's floats into the cell of its step.

@@ -37,18 +37,32 @@ impl<'a> Series<'a> {
         }
     }
 
-    /// Itself, or if it has stale markers, a copy in `buffer` without them.
+    /// Itself less its stale markers. It is copied to `buffer` if it goes on after one.
     pub fn without_stale_markers(self, buffer: &'a mut Samples) -> Self {
-        fn copy_kept<T: Copy>(from: &[T], values: &[f64], to: &mut Vec<T>) {
-            to.clear();
-            to.extend(from.iter().zip(values).filter(|(_, v)| !is_missing(**v)).map(|(x, _)| *x));
-        }
-        if count_missing(self.values) == 0 {
+        let (Self { times, values, starts, .. }, markers) = (self, count_missing(self.values));
+        let kept = values.len() - markers;
+        if markers == 0 {
             return self;
+        } else if count_missing(&values[kept..]) == markers {
+            let starts = starts.get(..kept).unwrap_or_default();
+            return Self {
+                times: &times[..kept],
+                values: &values[..kept],
+                starts,
+                times_version: 0,
+            };
         }
-        copy_kept(self.times, self.values, &mut buffer.times);
-        copy_kept(self.values, self.values, &mut buffer.values);
-        copy_kept(self.starts, self.values, &mut buffer.starts);
+        buffer.times.clear();
+        buffer.values.clear();
+        buffer.starts.clear();
+        let mut from = 0;
+        for stretch in values.split(|&value| is_missing(value)) {
+            let own = from..from + stretch.len();
+            buffer.times.extend_from_slice(&times[own.clone()]);
+            buffer.values.extend_from_slice(stretch);
+            buffer.starts.extend_from_slice(starts.get(own.clone()).unwrap_or_default());
+            from = own.end + 1;
+        }
         Self { starts: &buffer.starts, times_version: 0, ..Self::from(&*buffer) }
     }
 }

@@ -1,7 +1,7 @@
 //! Finding and fetching the samples at evenly spaced times.
 //!
-//! Scrapes are regular, so the index at each time is predicted and only checked. Where a step is
-//! one, two or four scrapes long, as on most dashboards, eight steps are taken at once.
+//! Scrapes are regular, so the index at each time is predicted, and only its neighbours are looked
+//! at. Where a step is one, two or four scrapes long, eight steps are taken at once.
 
 use multiversion::multiversion;
 
@@ -23,7 +23,7 @@ pub(super) fn count_samples(times: &[Millis], edges: Steps, counts: &mut [u32]) 
         32 if is_tame => count_in_blocks::<1>(cursor, counts),
         64 if is_tame => count_in_blocks::<2>(cursor, counts),
         128 if is_tame => count_in_blocks::<4>(cursor, counts),
-        _ => { cursor }.count(counts),
+        _ => count_singly(cursor, counts),
     }
 }
 
@@ -49,15 +49,23 @@ impl<'a> Cursor<'a> {
         Self { times, interval, per_milli, stride, edge: edges.start, predicted: 0, count: 0 }
     }
 
-    /// Takes two comparisons that the CPU foresees, however many samples lie between two edges.
+    /// Takes one vector comparison for each edge, however many samples lie between two. Times that
+    /// wander by a scrape or two, as cAdvisor's do, cost no more than steady ones.
     #[inline(always)]
     fn count(&mut self, counts: &mut [u32]) {
         for slot in counts {
             let (guess, edge) = ((self.predicted / ONE) as usize, self.edge);
-            match (self.times.get(guess.wrapping_sub(1)), self.times.get(guess)) {
-                (Some(&before), Some(&after)) if before <= edge && edge < after => {
-                    self.count = guess
+            let first = guess.saturating_sub(BLOCK / 2).min(self.times.len().saturating_sub(BLOCK));
+            let near = self.times[first..].first_chunk::<BLOCK>();
+            let passed = near.map(|near| {
+                let mut passed = 0_u8;
+                for (bit, time) in near.iter().enumerate() {
+                    passed |= u8::from(time.0 <= edge.0) << bit;
                 }
+                passed.count_ones() as usize
+            });
+            match passed {
+                Some(passed @ 1..BLOCK) => self.count = first + passed,
                 _ => {
                     self.count += gallop(&self.times[self.count..], edge);
                     let since =
@@ -71,6 +79,11 @@ impl<'a> Cursor<'a> {
             self.edge = edge + self.interval;
         }
     }
+}
+
+#[multiversion(targets = "simd")]
+fn count_singly(mut cursor: Cursor<'_>, counts: &mut [u32]) {
+    cursor.count(counts);
 }
 
 #[multiversion(targets = "simd")]
@@ -102,9 +115,14 @@ fn count_in_blocks<const STRIDE: usize>(mut cursor: Cursor<'_>, counts: &mut [u3
 
 /// The scrape interval in milliseconds. The mean gap is the best guess unless there was an outage.
 fn usual_gap(times: &[Millis]) -> f64 {
-    let [first, .., last] = *times else { return 1.0 };
-    let mean = (last - first).0 as f64 / (times.len() - 1) as f64;
-    let middle = (times[times.len() / 2] - times[times.len() / 2 - 1]).0 as f64;
+    /// Enough gaps for times that wander to average out.
+    const STRETCH: usize = 32;
+    let mean_gap = |times: &[Millis]| match *times {
+        [first, .., last] => (last - first).0 as f64 / (times.len() - 1) as f64,
+        _ => 1.0,
+    };
+    let from = times.len().saturating_sub(STRETCH) / 2;
+    let (mean, middle) = (mean_gap(times), mean_gap(&times[from..times.len().min(from + STRETCH)]));
     if mean > 1.02 * middle { middle } else { mean }
 }
 

@@ -5,13 +5,15 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::ignore_histograms;
+use crate::exec::labels::Members;
 use crate::exec::notes::Remark;
 use crate::exec::rows::Point;
 use crate::exec::{
-    Fold, Frame, Groups, LabelTable, Meter, Packed, Place, Result, Row, Rows, Scope,
+    Fold, Frame, Groups, LabelTable, Meter, Packed, Place, Reader, Result, Row, Rows, Scope, Source,
 };
 use crate::kernel::histogram::HistogramSum;
-use crate::kernel::{Accumulator, Count, accumulate, is_missing, merge_cells, read_cells};
+use crate::kernel::{Accumulator, Count, accumulate, is_missing, map_row};
+use crate::kernel::{merge_cells, read_cells, span_of};
 use crate::model::Histogram;
 
 /// What an aggregation does with histograms.
@@ -25,11 +27,11 @@ pub enum Histograms {
     Dropped,
 }
 
-pub struct Accumulated<'a, A, F> {
+pub struct Accumulated<A, F> {
     histograms: Histograms,
     value: F,
-    input: &'a LabelTable,
-    scope: &'a Scope,
+    input: LabelTable,
+    scope: Scope,
     accumulator: PhantomData<A>,
 }
 
@@ -46,8 +48,9 @@ struct HistogramCell {
     row: usize,
 }
 
-impl<'a, A: Accumulator, F: Fn(&A) -> f64 + Sync> Accumulated<'a, A, F> {
-    pub fn new(histograms: Histograms, value: F, input: &'a LabelTable, scope: &'a Scope) -> Self {
+impl<A: Accumulator, F: Fn(&A) -> f64 + Sync> Accumulated<A, F> {
+    pub fn new(histograms: Histograms, value: F, input: &LabelTable, scope: &Scope) -> Self {
+        let (input, scope) = (input.clone(), scope.clone());
         Self { histograms, value, input, scope, accumulator: PhantomData }
     }
 
@@ -72,13 +75,30 @@ impl<'a, A: Accumulator, F: Fn(&A) -> f64 + Sync> Accumulated<'a, A, F> {
         Ok(())
     }
 
+    /// Sets `row` to the group's values, and takes the histograms out of its cells.
+    fn conclude(&self, cells: &mut Cells<A>, row: &mut Row) {
+        row.histograms.clear();
+        read_cells(&mut row.floats, &cells.floats, &self.value);
+        for (step, cell) in std::mem::take(&mut cells.histograms) {
+            let is_mixed = !is_missing(row.floats[step]);
+            if is_mixed {
+                self.scope.note(Place::Input(0), Remark::MixedTypesInGroup);
+            }
+            let is_mean = self.histograms == Histograms::Averaged;
+            let sum = cell.sum.filter(|_| !is_mixed);
+            let value = sum
+                .and_then(|sum| conclude_histograms(&sum, is_mean, &self.scope, Place::Input(0)));
+            row.set(step, value.map(|value| Point::Histogram(Arc::new(value))));
+        }
+    }
+
     fn spoil(&self, cell: &mut HistogramCell, row: usize) {
         cell.sum = None;
         self.scope.note(Place::Input(0), Remark::MixedSchemas { metric: self.input.metric(row) });
     }
 }
 
-impl<A: Accumulator, F: Fn(&A) -> f64 + Sync> Fold for Accumulated<'_, A, F> {
+impl<A: Accumulator, F: Fn(&A) -> f64 + Sync> Fold for Accumulated<A, F> {
     type State = Cells<A>;
     type Output = Packed;
 
@@ -103,10 +123,11 @@ impl<A: Accumulator, F: Fn(&A) -> f64 + Sync> Fold for Accumulated<'_, A, F> {
                 self.add_histograms(cells, index, row, meter)?
             }
             Histograms::Counted => row.flatten(|_| 1.0),
-            Histograms::Ignored(name) => ignore_histograms(row, name, Place::Input(0), self.scope),
+            Histograms::Ignored(name) => ignore_histograms(row, name, Place::Input(0), &self.scope),
             Histograms::Dropped => {}
         }
-        accumulate(&mut cells.floats, &row.floats);
+        let span = span_of(&row.floats);
+        accumulate(&mut cells.floats[span.clone()], &row.floats[span]);
         Ok(())
     }
 
@@ -125,21 +146,45 @@ impl<A: Accumulator, F: Fn(&A) -> f64 + Sync> Fold for Accumulated<'_, A, F> {
         Ok(())
     }
 
-    fn finish(&self, cells: Cells<A>, row: &mut Row, meter: &mut Meter) -> Result<Packed> {
-        row.histograms.clear();
-        read_cells(&mut row.floats, &cells.floats, &self.value);
-        for (step, cell) in cells.histograms {
-            let is_mixed = !is_missing(row.floats[step]);
-            if is_mixed {
-                self.scope.note(Place::Input(0), Remark::MixedTypesInGroup);
-            }
-            let is_mean = self.histograms == Histograms::Averaged;
-            let sum = cell.sum.filter(|_| !is_mixed);
-            let value =
-                sum.and_then(|sum| conclude_histograms(&sum, is_mean, self.scope, Place::Input(0)));
-            row.set(step, value.map(|value| Point::Histogram(Arc::new(value))));
-        }
+    fn finish(&self, mut cells: Cells<A>, row: &mut Row, meter: &mut Meter) -> Result<Packed> {
+        self.conclude(&mut cells, row);
         row.pack(meter)
+    }
+}
+
+/// Groups of a few rows each, which are reduced only when they are read. So a group that a join
+/// drops costs nothing, and none is ever held in memory.
+pub struct SmallGroups<A, F> {
+    pub input: Rows,
+    pub members: Members,
+    pub fold: Accumulated<A, F>,
+}
+
+impl<A: Accumulator + 'static, F: Fn(&A) -> f64 + Send + Sync + 'static> Source
+    for SmallGroups<A, F>
+{
+    fn reader(&self) -> Result<Reader<'_>> {
+        let Self { input, members, fold } = self;
+        let (mut read, mut meter) = (input.reader()?, fold.scope.meter()?);
+        meter.charge(fold.bytes(0))?;
+        let mut cells = fold.open(0);
+        Ok(Box::new(move |group, row: &mut Row| {
+            let (cells, members) = (&mut cells, members.of(group));
+            read(members[0] as usize, row)?;
+            if members.len() == 1 && row.histograms.is_empty() {
+                map_row(&mut row.floats, |value, _| (fold.value)(&A::of_one(value)));
+                return Ok(());
+            }
+            cells.floats.fill(A::EMPTY);
+            fold.add(cells, members[0] as usize, row, &mut meter)?;
+            for &member in &members[1..] {
+                read(member as usize, row)?;
+                fold.add(cells, member as usize, row, &mut meter)?;
+            }
+            fold.conclude(cells, row);
+            meter.refund_beyond(fold.bytes(0));
+            row.reserve_histograms()
+        }))
     }
 }
 

@@ -29,15 +29,38 @@ pub fn row_limits(parameter: &[f64]) -> Result<Vec<usize>> {
 
 impl Grouped<'_> {
     pub(super) fn extremes<const GREATEST: bool>(self, k: &[f64]) -> Result<Rows> {
-        let (limits, labels, scope) = (row_limits(k)?, &self.rows.labels, self.scope);
+        let (limits, scope) = (row_limits(k)?, self.scope);
         let most = limits.iter().copied().max().unwrap_or(0);
         if most == 0 {
             return Ok(Rows::empty());
         }
+        // A group that fits within the limit has nothing to choose from, which is the usual case
+        // where `topk(1, …)` guards a join. Only an instant query must still put its rows in order.
+        let fits = limits.iter().copied().min().unwrap_or(0);
+        let fits = if limits.len() == 1 { fits.min(1) } else { fits };
+        let sizes = self.groups.sizes();
+        let is_whole =
+            |row: &u32| sizes[self.groups.of_row[*row as usize] as usize] as usize <= fits;
+        let (mut kept, contested): (Vec<u32>, Vec<u32>) =
+            (0..self.rows.len() as u32).partition(is_whole);
+        let own_scope = scope.clone();
+        let whole = self.rows.select(kept.clone()).map(0, move |_, row| {
+            ignore_histograms(row, name::<GREATEST>(), Place::Whole, &own_scope);
+            row.histograms.clear();
+            Ok(())
+        });
+        if contested.is_empty() {
+            return Ok(whole);
+        }
+        let (rows, groups) =
+            self.rows.in_groups(&self.groups, |group| sizes[group] as usize > fits);
+        let labels = &rows.labels;
         let fold = Extremes::<GREATEST> { limits, most, labels, ranks: OnceLock::new(), scope };
-        let (chosen, working) = self.rows.fold(&self.groups, &fold, scope)?;
-        let derived = chosen.into_iter().flatten().collect();
-        Frame::of_derived(labels, None, (derived, working), scope).map(Rows::from)
+        let (chosen, working) = rows.fold(&groups, &fold, scope)?;
+        let derived = Vec::from_iter(chosen.into_iter().flatten());
+        kept.extend(derived.iter().map(|own| contested[own.origin as usize]));
+        let chosen = Frame::of_derived(labels, None, (derived, working), scope)?;
+        Ok(whole.chain_as(chosen.into(), self.rows.labels.select(&kept)))
     }
 
     /// Reads each group's rows only until it has enough at every step.
@@ -67,6 +90,10 @@ impl Grouped<'_> {
         })?;
         Frame::of_derived(&rows.labels, None, derived, scope).map(Rows::from)
     }
+}
+
+fn name<const GREATEST: bool>() -> &'static str {
+    if GREATEST { "topk" } else { "bottomk" }
 }
 
 struct Extremes<'a, const GREATEST: bool> {
@@ -104,7 +131,7 @@ impl<const GREATEST: bool> Fold for Extremes<'_, GREATEST> {
     }
 
     fn add(&self, leaders: &mut Leaders, index: usize, row: &mut Row, _: &mut Meter) -> Result<()> {
-        ignore_histograms(row, if GREATEST { "topk" } else { "bottomk" }, Place::Whole, self.scope);
+        ignore_histograms(row, name::<GREATEST>(), Place::Whole, self.scope);
         leaders.offer(
             index as u32,
             &row.floats,

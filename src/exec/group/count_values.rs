@@ -22,7 +22,7 @@ pub(super) fn count_values(
     if let Reduction::Without(names) = reduction
         && (label == METRIC_NAME || names.iter().any(|name| name == label))
     {
-        let input = Grouped { rows, groups, labels, scope };
+        let input = Grouped { rows, groups, labels, is_read_once: true, scope };
         return input.accumulate(Histograms::Counted, |count: &Count| count.0);
     }
     let (tallies, working) = rows.fold(&groups, &Tally, scope)?;

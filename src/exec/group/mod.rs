@@ -10,7 +10,7 @@ pub(super) use accumulate::{conclude_histograms, presence};
 pub(super) use choose::row_limits;
 pub(super) use scatter::Scatter;
 
-use accumulate::{Accumulated, Histograms};
+use accumulate::{Accumulated, Histograms, SmallGroups};
 
 use super::notes::Remark;
 use super::{
@@ -21,6 +21,11 @@ use crate::kernel::{
     Accumulator, Count, Entropy, MISSING, Max, Mean, Min, Moments, Norm, Sum, is_missing,
 };
 use crate::model::Labels;
+
+/// Groups of up to so many rows are read one by one at little loss of locality.
+const SMALL_GROUP: usize = 4;
+/// One group is read by one thread, so none of them may be much larger.
+const LARGEST_SMALL_GROUP: u32 = 32;
 
 pub(super) fn reduce(
     evaluator: &Evaluator<'_>,
@@ -43,7 +48,8 @@ pub(super) fn reduce_rows(
         return count_values::count_values(rows, reduction, label, scope);
     }
     let (groups, labels) = rows.labels.reduced(reduction).grouped();
-    let input = Grouped { rows, groups, labels, scope };
+    let is_read_once = !evaluator.is_shared(scope.node);
+    let input = Grouped { rows, groups, labels, is_read_once, scope };
     let scalar = |id: &NodeId| evaluator.scalar(*id, scope);
     match intent {
         Intent::Sum => input.accumulate(Summed, Sum::value),
@@ -74,18 +80,29 @@ struct Grouped<'a> {
     groups: Groups,
     /// Of each group.
     labels: LabelTable,
+    /// Whether only one operator reads the result.
+    is_read_once: bool,
     scope: &'a Scope,
 }
 
 impl Grouped<'_> {
-    fn accumulate<A: Accumulator>(
+    fn accumulate<A: Accumulator + 'static>(
         self,
         histograms: Histograms,
-        value: impl Fn(&A) -> f64 + Sync,
+        value: impl Fn(&A) -> f64 + Send + Sync + 'static,
     ) -> Result<Rows> {
-        let fold = Accumulated::new(histograms, value, &self.rows.labels, self.scope);
-        let (rows, working) = self.rows.fold(&self.groups, &fold, self.scope)?;
-        Frame::new(self.labels, rows, working, self.scope).map(Rows::from)
+        let Self { rows: input, groups, labels, is_read_once, scope } = self;
+        let fold = Accumulated::new(histograms, value, &input.labels, scope);
+        if is_read_once
+            && input.len() <= SMALL_GROUP * groups.count
+            && groups.sizes().iter().all(|&size| size <= LARGEST_SMALL_GROUP)
+        {
+            let cost = (input.cost() + scope.steps.count) * input.len() / groups.count.max(1);
+            let source = SmallGroups { input: input.clone(), members: groups.members(), fold };
+            return Ok(Rows::new(labels, cost, source).after(&input));
+        }
+        let (rows, working) = input.fold(&groups, &fold, scope)?;
+        Frame::new(labels, rows, working, scope).map(Rows::from)
     }
 
     /// Fails on reading a value that cannot be a count.

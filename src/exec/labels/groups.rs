@@ -1,7 +1,9 @@
 //! Sorting rows into groups with equal labels.
 
+use foldhash::HashMapExt;
+
 use super::LabelTable;
-use crate::model::LabelColumn;
+use crate::model::{ABSENT, LabelColumn};
 
 /// A partition of rows. A group may be empty.
 #[derive(Clone, Debug)]
@@ -62,17 +64,17 @@ impl Groups {
         Members { rows, bounds }
     }
 
-    /// Splits each group by the column's codes. Groups are numbered by their first rows.
-    fn refine(&mut self, column: &LabelColumn) {
-        let (width, mut count) = (column.dictionary.size(), 0);
+    /// Splits each group by codes below `width`. Groups are numbered by their first rows.
+    fn refine(&mut self, codes: &[u32], width: usize) {
+        let mut count = 0;
         let mut number = |slot: &mut u32| {
             if *slot == UNSEEN {
                 (*slot, count) = (count, count + 1);
             }
             *slot
         };
-        let pairs = self.of_row.iter_mut().zip(&column.codes);
-        if self.count.saturating_mul(width) <= 8 * column.codes.len() {
+        let pairs = self.of_row.iter_mut().zip(codes);
+        if self.count.saturating_mul(width) <= 8 * codes.len() {
             let mut numbers = vec![UNSEEN; self.count * width];
             for (group, &code) in pairs {
                 *group = number(&mut numbers[*group as usize * width + code as usize]);
@@ -115,7 +117,7 @@ impl LabelTable {
         while groups.has_repeats()
             && let Some((_, column)) = columns.next()
         {
-            groups.refine(column);
+            groups.refine(&column.codes, column.dictionary.size());
         }
         groups
     }
@@ -134,8 +136,35 @@ impl LabelTable {
 
     /// Groups the rows of two tables under one numbering.
     pub fn joint_groups(&self, other: &Self) -> (Groups, Groups) {
-        let mut own = self.chain(other).groups();
+        let rows = self.len + other.len;
+        let mut own = Groups { of_row: vec![0; rows], count: rows.min(1) };
+        let only_theirs = other.names().filter(|name| self.names().all(|own| own != *name));
+        for name in self.names().chain(only_theirs) {
+            if own.has_repeats() {
+                let (codes, width) = joint_codes([self, other].map(|it| (it.column(name), it.len)));
+                own.refine(&codes, width);
+            }
+        }
         let others = Groups { of_row: own.of_row.split_off(self.len), count: own.count };
         (own, others)
     }
+}
+
+/// The codes of two columns, each with its length, end to end and equal where the values are. Also
+/// gives how many codes there may be.
+fn joint_codes(parts: [(Option<&LabelColumn>, usize); 2]) -> (Vec<u32>, usize) {
+    let [own, other] = parts.map(|(column, _)| column);
+    let mut codes = own.map_or_else(|| vec![ABSENT; parts[0].1], |own| own.codes.clone());
+    let width = own.map_or(1, |own| own.dictionary.size());
+    let Some(other) = other else {
+        codes.resize(codes.len() + parts[1].1, ABSENT);
+        return (codes, width);
+    };
+    let mut known = foldhash::HashMap::with_capacity(width);
+    known.insert("", ABSENT);
+    known.extend(own.into_iter().flat_map(|own| own.dictionary.values().zip(0..)));
+    let values = other.dictionary.values().zip(width as u32..);
+    let recoded = Vec::from_iter(values.map(|(value, new)| *known.get(value).unwrap_or(&new)));
+    codes.extend(other.codes.iter().map(|&code| recoded[code as usize]));
+    (codes, width + recoded.len())
 }

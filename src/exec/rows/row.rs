@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use crate::exec::{Meter, Result, Scope};
-use crate::kernel::{MISSING, count_missing, is_missing};
+use crate::kernel::{MISSING, count_missing, is_missing, span_of};
 use crate::model::{Histogram, Reservation};
 
 /// A float or a histogram or neither at each step.
@@ -123,9 +123,8 @@ pub struct Packed {
 
 impl Packed {
     pub fn of_floats(floats: &[f64], meter: &mut Meter) -> Result<Self> {
-        let end = floats.iter().rposition(|&value| !is_missing(value)).map_or(0, |last| last + 1);
-        let first_step = floats[..end].iter().position(|&value| !is_missing(value)).unwrap_or(0);
-        let floats = &floats[first_step..end];
+        let span = span_of(floats);
+        let (first_step, floats) = (span.start, &floats[span]);
         meter.charge(size_of::<Self>() + size_of_val(floats))?;
         Ok(Self { first_step, floats: SmallVec::from_slice(floats), histograms: Box::default() })
     }

@@ -60,10 +60,16 @@ impl Rows {
 
     /// These rows, then the other's. Labels may then repeat.
     pub fn chain(self, other: Self) -> Self {
+        let labels = self.labels.chain(&other.labels);
+        self.chain_as(other, labels)
+    }
+
+    /// [`chain`](Self::chain), for a caller that has the labels of both in one table already.
+    pub fn chain_as(self, other: Self, labels: LabelTable) -> Self {
         if self.is_empty() || other.is_empty() {
             return if other.is_empty() { self } else { other };
         }
-        let (labels, cost) = (self.labels.chain(&other.labels), self.cost.max(other.cost));
+        let cost = self.cost.max(other.cost);
         Self::new(labels, cost, Chained([self.clone(), other.clone()])).after(&self).after(&other)
     }
 
