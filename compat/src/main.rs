@@ -9,6 +9,7 @@ mod cluster;
 mod corpus;
 mod diff;
 mod e2e;
+mod grpc;
 mod page;
 pub mod peers;
 mod promqltest;
@@ -49,6 +50,8 @@ enum Command {
     E2e(e2e::Args),
     /// Test the built-in page in Chromium
     Page(page::Args),
+    /// Call every gRPC method with Python's client, over TLS
+    Grpc(grpc::Args),
     /// Shard writes with vmagent, and read them back through Prometheus
     Shards(shards::Args),
     /// Keep 14 days in SeaweedFS, and recover them with an empty disk
@@ -69,6 +72,7 @@ fn main() -> anyhow::Result<()> {
         Command::Cluster(args) => cluster::run(args),
         Command::Scaling(args) => bench::scaling::run(args),
         Command::E2e(args) => e2e::run(args),
+        Command::Grpc(args) => grpc::run(args),
         Command::Page(args) => page::run(args),
         Command::Shards(args) => shards::run(args),
         Command::Bucket(args) => bucket::run(args),
