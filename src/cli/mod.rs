@@ -7,6 +7,7 @@ mod config;
 pub mod demo;
 mod export;
 mod import;
+mod query;
 mod rules;
 pub mod serve;
 pub mod units;
@@ -24,6 +25,7 @@ Examples:
   promgrid demo                   try it on a generated fleet
   promgrid                        serve 127.0.0.1:9490 from the folder ./data
   promgrid --storage.tsdb.path=/var/lib/promgrid --storage.tsdb.retention.time=1y
+  promgrid query --range 1h up    ask it from the shell
 
 Send samples to /api/v1/write, and add the server to Grafana as a Prometheus datasource.";
 
@@ -42,6 +44,8 @@ struct Cli {
 enum Command {
     /// Serve a generated fleet from a temporary folder
     Demo(Box<demo::Args>),
+    /// Ask a server in PromQL, for a table, a graph, JSON or CSV
+    Query(Box<query::Args>),
     /// Bring history in, from a running Prometheus or from files
     Import(Box<import::Args>),
     /// Write samples out as OpenMetrics text
@@ -80,6 +84,7 @@ fn run() -> anyhow::Result<()> {
     match cli.command {
         None => serve::run(cli.serve.showing(&matches)),
         Some(Command::Demo(args)) => demo::run(*args),
+        Some(Command::Query(args)) => query::run(*args),
         Some(Command::Import(args)) => import::run(*args),
         Some(Command::Export(args)) => export::run(*args),
         Some(Command::Verify(args)) => verify::run(*args),
