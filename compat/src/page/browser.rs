@@ -18,6 +18,7 @@ const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
 pub mod key {
     pub const TAB: &str = "\u{e004}";
     pub const ENTER: &str = "\u{e007}";
+    pub const CONTROL: &str = "\u{e009}";
     pub const LEFT: &str = "\u{e012}";
     pub const RIGHT: &str = "\u{e014}";
     pub const DOWN: &str = "\u{e015}";
@@ -65,6 +66,11 @@ impl Browser {
         self.settle()
     }
 
+    /// Opens the current link anew, as whoever gets it would.
+    pub fn share(&self) -> Result<()> {
+        self.open(self.evaluate("location.href")?.as_str().context("no link")?)
+    }
+
     pub fn back(&self) -> Result<()> {
         self.command("back", json!({})).map(drop)
     }
@@ -88,19 +94,46 @@ impl Browser {
         self.act(json!({ "type": "key", "id": "keyboard", "actions": actions }))
     }
 
+    /// Presses a key while another is held.
+    pub fn press_with(&self, held: &str, key: &str) -> Result<()> {
+        let actions = [("keyDown", held), ("keyDown", key), ("keyUp", key), ("keyUp", held)]
+            .map(|(kind, key)| json!({ "type": kind, "value": key }));
+        self.act(json!({ "type": "key", "id": "keyboard", "actions": actions }))
+    }
+
     pub fn click(&self, selector: &str) -> Result<()> {
         self.drag(selector, 0, 0)
     }
 
+    /// Clicks the first of the elements that shows just this text.
+    pub fn click_text(&self, selector: &str, text: &str) -> Result<()> {
+        self.expect_text(selector, text)?;
+        let script = format!("{}.find(e => e.innerText === {})", all(selector), json!(text));
+        let id = self.evaluate(&script)?[ELEMENT].take();
+        let id = id.as_str().with_context(|| format!("no {selector} shows just {text}"))?;
+        self.command(&format!("element/{id}/click"), json!({})).map(drop)
+    }
+
     /// Between two points that lie this many pixels right of the element's centre.
     pub fn drag(&self, selector: &str, from: i32, to: i32) -> Result<()> {
+        self.stroke("mouse", selector, from, to)
+    }
+
+    pub fn tap(&self, selector: &str) -> Result<()> {
+        self.stroke("touch", selector, 0, 0)
+    }
+
+    fn stroke(&self, pointer: &str, selector: &str, from: i32, to: i32) -> Result<()> {
         let found =
             self.command("element", json!({ "using": "css selector", "value": selector }))?;
         let origin = json!({ ELEMENT: found[ELEMENT] });
         let to_x = |x| json!({ "type": "pointerMove", "origin": origin, "x": x, "y": 0 });
         let button = |kind| json!({ "type": kind, "button": 0 });
         let actions = [to_x(from), button("pointerDown"), to_x(to), button("pointerUp")];
-        self.act(json!({ "type": "pointer", "id": "mouse", "actions": actions }))
+        let kind = json!({ "pointerType": pointer });
+        self.act(
+            json!({ "type": "pointer", "id": pointer, "parameters": kind, "actions": actions }),
+        )
     }
 
     pub fn evaluate(&self, expression: &str) -> Result<Value> {
@@ -125,6 +158,11 @@ impl Browser {
         self.expect(&format!(
             "{all}.some(e => e.checkVisibility() && (e.value || e.innerText).includes({text}))"
         ))
+    }
+
+    /// Waits until the box that has the focus holds just this.
+    pub fn expect_typed(&self, text: &str) -> Result<()> {
+        self.expect(&format!("document.activeElement.value === {}", json!(text)))
     }
 
     pub fn expect_count(&self, selector: &str, count: usize) -> Result<()> {

@@ -1,93 +1,146 @@
-//! `compat page`: uses the built-in page in Chromium, by keyboard and by mouse.
+//! `compat page`: uses the built-in page in Chromium, by keyboard, mouse and finger. Every scene
+//! is played twice: straight at promgrid, and through nginx.
 
 mod browser;
+mod data;
+mod proxy;
 mod scenes;
 
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
-use promgrid::cli::demo;
-use promgrid::ingest::{Encoder, Version};
-use promgrid::model::{Labels, Millis};
+use anyhow::{Result, ensure};
+use promgrid::cli::demo::{self, fleet::Sender};
+use promgrid::model::Millis;
 
 use crate::peers::{Launch, Program, Server};
 use browser::Browser;
+use proxy::Proxy;
+use scenes::Scene;
 
 const HISTORY: Millis = Millis::minutes(80);
-const WINDOW: (u32, u32) = (1200, 760);
-
-/// It would show as text only if it were escaped, and would set `window.owned` if it ran.
-const HOSTILE: &str = r#"<script>owned=1</script><img src=x onerror="owned=1">"#;
+const PODS: usize = 60;
+const WIDE: (u32, u32) = (1200, 760);
+const NARROW: (u32, u32) = (390, 760);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Save a picture of every view here, in light and in dark
+    /// Save pictures of every view here: in light, in dark and at a phone's width
     #[arg(long, value_name = "FOLDER")]
     screenshots: Option<PathBuf>,
-    /// The size of the generated fleet
-    #[arg(long, default_value_t = 60)]
-    pods: usize,
+    /// Play only the scenes whose names hold one of these
+    #[arg(value_name = "TEXT")]
+    only: Vec<String>,
 }
 
 /// A browser, and the server whose page it shows.
 struct Stage {
     browser: Browser,
     server: Server,
-    screenshots: Option<PathBuf>,
+    proxy: Proxy,
+    is_proxied: bool,
+    /// Of the demo's fleet, once it has begun.
+    senders: Vec<Sender>,
+    args: Args,
 }
 
 pub fn run(args: Args) -> Result<()> {
     args.screenshots.iter().try_for_each(fs::create_dir_all)?;
-    let server = Launch::new(Program::Promgrid).start()?;
-    let mut stage = Stage { browser: Browser::start()?, server, screenshots: args.screenshots };
-    stage.browser.resize(WINDOW.0, WINDOW.1)?;
+    let launch = Launch::new(Program::Promgrid).arg("--web.enable-admin-api");
+    let server = launch.config("").start()?;
+    let (browser, proxy) = (Browser::start()?, Proxy::before(&server)?);
+    let anonymous = promgrid::cli::client::Client::anonymous(&proxy.url())?.get("/", &[])?;
+    ensure!(anonymous.status == 401, "the proxy asks for no password");
+    browser.open(&format!("{}/", proxy.url_with_password()))?;
+    let mut stage = Stage { browser, server, proxy, is_proxied: false, senders: Vec::new(), args };
 
-    stage.play("an empty server", scenes::empty_server)?;
-    load(&stage.server, args.pods)?;
-    for (name, scene) in scenes::WITH_DATA {
-        stage.play(name, *scene)?;
-    }
-    stage.open(&[("q", "up")])?;
-    stage.server.kill();
-    stage.play("a server that is gone", scenes::server_gone)
-}
-
-fn load(server: &Server, pods: usize) -> Result<()> {
-    let now = Millis::now();
-    let send = |body: &[u8]| server.client().remote_write(body)?.success().map(drop);
-    for mut sender in demo::fleet(pods, now - HISTORY).senders(1) {
-        sender.send_until(now, send)?;
-    }
-    let mut encoder = Encoder::new(Version::V1);
-    let times = || (0..40).rev().map(|age| (now - Millis::seconds(15) * age, 1.0));
-    encoder.floats(&Labels::from([("__name__", "hostile"), ("text", HOSTILE)]), times());
-    encoder.floats(&Labels::from([("__name__", HOSTILE), (HOSTILE, "name")]), times());
-    send(&encoder.finish().body)
+    let mut failures = stage.play_all(scenes::WITHOUT_DATA);
+    stage.senders = demo::fleet(PODS, Millis::now() - HISTORY).senders(1);
+    stage.feed()?;
+    stage.write(&data::oddities(Millis::now()))?;
+    failures += stage.play_all(scenes::WITH_DATA);
+    ensure!(failures == 0, "{failures} scenes failed");
+    Ok(())
 }
 
 impl Stage {
-    fn play(&self, name: &str, scene: scenes::Scene) -> Result<()> {
-        scene(self).with_context(|| format!("in the scene with {name}"))?;
+    /// Counts those that fail.
+    fn play_all(&mut self, scenes: &[(&str, Scene)]) -> usize {
+        let mut failures = 0;
+        for (name, scene) in scenes {
+            let only = &self.args.only;
+            if !only.is_empty() && !only.iter().any(|text| name.contains(text)) {
+                continue;
+            }
+            let outcome = [false, true].into_iter().try_for_each(|is_proxied| {
+                self.is_proxied = is_proxied;
+                self.play(*scene)
+            });
+            match outcome {
+                Ok(()) => println!("ok      {name}"),
+                Err(error) => {
+                    println!("FAILED  {name}, at {}: {error:#}", self.url());
+                    failures += 1;
+                }
+            }
+        }
+        failures
+    }
+
+    fn play(&mut self, scene: Scene) -> Result<()> {
+        self.feed()?;
+        self.browser.resize(WIDE.0, WIDE.1)?;
+        scene(self)?;
         // The console also notes each request that is refused, which some scenes are about.
         let mut errors = self.browser.errors()?;
         errors.retain(|error| !(error.contains("/api/v1/") && error.contains("Failed to load")));
-        ensure!(errors.is_empty(), "the console has errors in the scene with {name}: {errors:#?}");
-        println!("ok  {name}");
+        ensure!(errors.is_empty(), "the console has errors: {errors:#?}");
         Ok(())
+    }
+
+    /// Brings the fleet up to now.
+    fn feed(&mut self) -> Result<()> {
+        let mut senders = std::mem::take(&mut self.senders);
+        for sender in &mut senders {
+            sender.send_until(Millis::now(), |body| self.write(body))?;
+        }
+        self.senders = senders;
+        Ok(())
+    }
+
+    fn write(&self, body: &[u8]) -> Result<()> {
+        self.server.client().remote_write(body)?.success().map(drop)
+    }
+
+    fn url(&self) -> String {
+        if self.is_proxied { self.proxy.url() } else { self.server.url() }
     }
 
     /// Follows a link to this state.
     fn open(&self, state: &[(&str, &str)]) -> Result<()> {
         let fragment = form_urlencoded::Serializer::new(String::new()).extend_pairs(state).finish();
-        self.browser.open(&format!("{}/#{fragment}", self.server.url()))
+        self.browser.open(&format!("{}/#{fragment}", self.url()))
     }
 
-    fn picture(&self, name: &str) -> Result<()> {
-        let Some(folder) = &self.screenshots else { return Ok(()) };
-        ["dark", "light"].into_iter().try_for_each(|scheme| {
-            self.browser.prefer(scheme)?;
-            self.browser.screenshot(&folder.join(format!("{name}-{scheme}.png")))
-        })
+    /// Checks that nothing is cut off, in a wide window or on a phone, and saves pictures.
+    fn look(&self, name: &str) -> Result<()> {
+        const FITS: &str = "[document.documentElement, ...document.querySelectorAll('.card')]
+            .every(e => e.scrollWidth <= e.clientWidth)";
+        self.browser.expect(FITS)?;
+        for scheme in ["dark", "light"] {
+            self.picture(name, scheme)?;
+        }
+        self.browser.resize(NARROW.0, NARROW.1)?;
+        self.picture(&format!("{name}-phone"), "light")?;
+        self.browser.expect(FITS)?;
+        self.browser.resize(WIDE.0, WIDE.1)
+    }
+
+    fn picture(&self, name: &str, scheme: &str) -> Result<()> {
+        let Some(folder) = self.args.screenshots.as_ref().filter(|_| !self.is_proxied) else {
+            return Ok(());
+        };
+        self.browser.prefer(scheme)?;
+        self.browser.screenshot(&folder.join(format!("{name}-{scheme}.png")))
     }
 }

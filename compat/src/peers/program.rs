@@ -22,6 +22,7 @@ pub enum Program {
     Chromium,
     Chromedriver,
     SeaweedFs,
+    Nginx,
 }
 
 impl Program {
@@ -39,6 +40,7 @@ impl Program {
             Self::Chromium => &["chromium", "chromium-browser", "google-chrome"],
             Self::Chromedriver => &["chromedriver"],
             Self::SeaweedFs => &["weed"],
+            Self::Nginx => &["nginx"],
         }
     }
 
@@ -98,7 +100,7 @@ impl Program {
                 }
                 flags
             }
-            Self::Promtool | Self::Chromium => Vec::new(),
+            Self::Promtool | Self::Chromium | Self::Nginx => Vec::new(),
         })
     }
 

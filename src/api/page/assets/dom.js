@@ -4,6 +4,8 @@
 /** @typedef {Record<string, string>} Labels */
 /** @typedef {Record<string, string | number>} Attributes */
 
+const LONGEST_VALUE = 120;
+
 /**
  * @template {Element} E
  * @param {E} element
@@ -60,14 +62,25 @@ export const titled = (title, ...children) => card(html("h2", {}, title), ...chi
 export const empty = (title, hint, more) =>
   html("div", { class: "empty" }, html("h2", {}, title), html("p", {}, hint), more);
 
-/** @type {(tone: "bad" | "warn" | "info", title: string, text: string) => HTMLElement} */
-export const notice = (tone, title, text) =>
+/** @type {(tone: "bad" | "warn" | "info", title: string, ...children: Child[]) => HTMLElement} */
+export const notice = (tone, title, ...children) =>
   html(
     "div",
     { class: `notice ${tone}`, role: tone === "bad" ? "alert" : "note" },
     html("strong", {}, title),
-    text,
+    ...children,
   );
+
+/**
+ * Has the box underline that part of its text, for as long as the element is shown.
+ * @param {import("./promql.js").Span | undefined} span
+ * @param {HTMLElement} element
+ */
+export const pointingAt = (span, element) =>
+  fill(element, span ? { "data-from": span.from, "data-to": span.to } : {}, []);
+
+/** @param {Child[]} children A line of prose in a card. */
+export const remark = (...children) => html("p", { class: "remark" }, ...children);
 
 /** @type {(text: string, tone?: "good" | "warn" | "bad") => HTMLElement} */
 export const tag = (text, tone) => html("span", { class: `tag ${tone ?? ""}` }, text);
@@ -89,13 +102,27 @@ export function facts(figures) {
  * @param {Child[][]} rows
  */
 export function table(headings, rows) {
-  /** @param {number} column */
-  const kind = (column) => ({ class: headings[column]?.startsWith("#") ? "number" : "" });
-  const head = headings.map((text, column) => html("th", kind(column), text.replace(/^#/, "")));
+  // On a phone, a table of many columns has each cell under its own heading.
+  const columns = headings.map((text) => ({
+    class: text.startsWith("#") ? "number" : "",
+    "data-heading": text.replace(/^#/, ""),
+  }));
+  const head = columns.map((own) => html("th", own, own["data-heading"]));
   const body = rows.map((row) =>
-    html("tr", {}, ...row.map((cell, column) => html("td", kind(column), cell))),
+    html("tr", {}, ...row.map((cell, column) => html("td", columns[column], cell))),
   );
-  return html("table", {}, html("thead", {}, html("tr", {}, ...head)), html("tbody", {}, ...body));
+  return html(
+    "table",
+    { class: headings.length > 2 ? "stacks" : "" },
+    html("thead", {}, html("tr", {}, ...head)),
+    html("tbody", {}, ...body),
+  );
+}
+
+/** @type {(filter: string, ...texts: string[]) => boolean} Whether the texts hold every word. */
+export function passes(filter, ...texts) {
+  const all = texts.join(" ").toLowerCase();
+  return filter.split(/\s+/).every((word) => all.includes(word.toLowerCase()));
 }
 
 /** @type {(text: string, share: number) => HTMLElement} */
@@ -105,13 +132,17 @@ export function withBar(text, share) {
   return html("span", {}, text, bar);
 }
 
+/** @param {string} value Its two ends, where values tend to differ. */
+const shortened = (value) =>
+  `${value.slice(0, LONGEST_VALUE * 0.75)}…${value.slice(-LONGEST_VALUE * 0.25)}`;
+
 /** @param {Labels} labels */
 export function labelSet({ __name__: metric = "", ...others }) {
   /** @param {string} text */
   const faint = (text) => html("i", {}, text);
   const pairs = Object.entries(others).flatMap(([name, value], index) => [
     faint(`${index > 0 ? ", " : ""}${name}="`),
-    value,
+    value.length > LONGEST_VALUE ? html("span", { title: value }, shortened(value)) : value,
     faint('"'),
   ]);
   const braces = pairs.length > 0 || metric === "" ? [faint("{"), ...pairs, faint("}")] : [];

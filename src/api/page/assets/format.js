@@ -1,20 +1,43 @@
-// Numbers, times and PromQL's literals, to text and back.
+// Numbers and times, to text and back.
 
 const UNIT_SECONDS = { y: 31536000, w: 604800, d: 86400, h: 3600, m: 60, s: 1, ms: 0.001 };
 const DURATION_PART = /(\d+(?:\.\d+)?)(ms|[ywdhms])/g;
-const PLAIN_NAME = /^[a-zA-Z_]\w*$/;
+const PREFIXES = ["", "k", "M", "G", "T", "P"];
+const USUAL_DIGITS = 4;
+/** With more, a number is easier to read in full than with a prefix. */
+const MOST_PREFIXED_DIGITS = 6;
+const MOMENT =
+  /^(?:(\d{4}-\d\d-\d\d)(?:[ T]+|$))?(?:(\d\d?):(\d\d)(:\d\d)?(?:\.\d+)?)?(Z|[+-]\d\d:\d\d)?$/i;
 
 /**
  * @param {number | null | undefined} value
  * @param {number} digits
  */
-export function number(value, digits = 4) {
-  if (value === null || value === undefined) return "–";
-  const size = Math.abs(value);
-  const isExtreme = size !== 0 && (size < 1e-4 || size >= 1e15);
-  const notation = isExtreme ? "scientific" : size >= 1e4 ? "compact" : "standard";
-  const maximumSignificantDigits = Math.min(Math.max(digits, 1), 21);
-  return (value + 0).toLocaleString("en", { notation, maximumSignificantDigits });
+export function number(value, digits = USUAL_DIGITS) {
+  if (value === null || value === undefined || Number.isNaN(value)) return "–";
+  const maximumSignificantDigits = Math.min(Math.max(digits, 1), 17);
+  const size = Math.abs(Number(value.toPrecision(maximumSignificantDigits)));
+  if (size !== 0 && (size < 1e-4 || size >= 1e18)) {
+    return value.toLocaleString("en", { notation: "scientific", maximumSignificantDigits });
+  }
+  if (size >= 1e4 && digits > MOST_PREFIXED_DIGITS) {
+    const fraction = digits - Math.ceil(Math.log10(size));
+    return value.toLocaleString("en", { maximumFractionDigits: Math.max(fraction, 0) });
+  }
+  const power = size < 1e4 ? 0 : Math.floor(Math.log10(size) / 3);
+  const scaled = (value + 0) / 1000 ** power;
+  return scaled.toLocaleString("en", { maximumSignificantDigits }) + (PREFIXES[power] ?? "");
+}
+
+/**
+ * Enough digits to follow a value as it moves between these two.
+ * @param {number} least
+ * @param {number} most
+ */
+export function digitsBetween(least, most) {
+  const ratio = Math.max(Math.abs(least), Math.abs(most)) / (most - least);
+  // Past a trillion, the difference is rounding.
+  return ratio < 1e12 ? Math.max(Math.ceil(Math.log10(ratio)) + 3, USUAL_DIGITS) : USUAL_DIGITS;
 }
 
 /** @param {number} value */
@@ -60,9 +83,33 @@ export function moment(seconds) {
   return new Date((seconds - offset) * 1000).toISOString().slice(0, 19).replace("T", " ");
 }
 
-/** @param {string} name A label's, quoted where PromQL needs that. */
-export const labelName = (name) => (PLAIN_NAME.test(name) ? name : JSON.stringify(name));
+/**
+ * Reads a local date, a time or both. A time alone is the last one that has passed.
+ * @param {string} text
+ * @returns {number | undefined} Unix seconds.
+ */
+export function parseMoment(text) {
+  const [, date, hours, minutes = "00", seconds = ":00", zone = ""] = MOMENT.exec(text) ?? [];
+  if (date === undefined && hours === undefined) return undefined;
+  const day = date ?? moment(Date.now() / 1000).slice(0, 10);
+  // Date would take 31 February for a day in March.
+  if (new Date(day).getUTCDate() !== Number(day.slice(8))) return undefined;
+  const time = new Date(`${day}T${(hours ?? "").padStart(2, "0")}:${minutes}${seconds}${zone}`);
+  if (date === undefined && time.getTime() > Date.now()) time.setDate(time.getDate() - 1);
+  return Number.isNaN(time.getTime()) ? undefined : time.getTime() / 1000;
+}
 
-/** @param {string} name A metric's, as a selector. */
-export const selector = (name) =>
-  PLAIN_NAME.test(name.replaceAll(":", "_")) ? name : `{${JSON.stringify(name)}}`;
+/** @param {number} seconds Roughly, in its largest unit. */
+export function ago(seconds) {
+  const [unit, size] = Object.entries(UNIT_SECONDS).find(
+    ([name, own]) => name !== "w" && own <= Math.max(seconds, 1),
+  ) ?? ["s", 1];
+  return `${Math.max(Math.floor(seconds / size), 0)}${unit} ago`;
+}
+
+/** @param {number} time In Unix seconds. */
+export const since = (time) => ago(Date.now() / 1000 - time);
+
+/** @type {(shown: number, all: number) => string} */
+export const partOf = (shown, all) =>
+  shown < all ? `${count(shown)} of ${count(all)}` : count(all);

@@ -1,7 +1,7 @@
-// The query box: it grows with its text, runs on Enter, and offers completions.
+// The query box: it grows with its text, runs on Enter, offers completions and underlines a fault.
 
 import { complete } from "./completion.js";
-import { html } from "./dom.js";
+import { html } from "../dom.js";
 
 /** @import { Completion } from "./completion.js" */
 
@@ -11,14 +11,42 @@ export function fitToText(box) {
   box.style.height = `${box.scrollHeight + 2}px`;
 }
 
+/**
+ * A text area cannot style a part of its text, so an invisible copy lies over it.
+ * @param {HTMLTextAreaElement} box
+ * @param {import("../promql.js").Span[]} spans
+ */
+export function underline(box, spans) {
+  let done = 0;
+  const parts = spans
+    .toSorted((a, b) => a.from - b.from)
+    .flatMap(({ from, to }) => {
+      if (from < done) return [];
+      const before = box.value.slice(done, from);
+      done = to;
+      return [before, html("mark", {}, box.value.slice(from, to))];
+    });
+  box.previousElementSibling?.replaceChildren(...parts, box.value.slice(done));
+}
+
 /** @param {HTMLTextAreaElement} box */
 export function enhance(box) {
   const menu = new Menu(box);
+  const copy = html("div", { class: "copy", "aria-hidden": "true" });
+  box.before(copy);
+  box.addEventListener("scroll", () => (copy.scrollTop = box.scrollTop));
+  addEventListener("resize", () => {
+    fitToText(box);
+  });
   box.addEventListener("input", () => {
     fitToText(box);
+    underline(box, []);
     void menu.open(false);
   });
   box.addEventListener("blur", () => {
+    menu.close();
+  });
+  box.addEventListener("pointerdown", () => {
     menu.close();
   });
   box.addEventListener("keydown", (event) => {
@@ -109,9 +137,9 @@ class Menu {
   accept(index = Math.max(this.#chosen, 0)) {
     const completion = this.#completions[index];
     if (!completion) return;
-    const to = this.#box.selectionStart + completion.overwrites;
-    this.#box.setRangeText(completion.insertion, completion.from, to, "end");
-    fitToText(this.#box);
+    this.#box.setSelectionRange(completion.from, completion.to);
+    // eslint-disable-next-line @typescript-eslint/no-deprecated -- No other edit can be undone.
+    document.execCommand("insertText", false, completion.insertion);
     this.close();
   }
 

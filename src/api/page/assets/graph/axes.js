@@ -1,6 +1,6 @@
 // Where a graph's ticks go, and what they say.
 
-import { moment, number } from "./format.js";
+import { moment, number } from "../format.js";
 
 /** @typedef {{at: number, text: string}} Tick */
 
