@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::report::{Figures, Statistics, Value};
+use super::report::{Figures, Value};
 use super::rest::Standing;
 
 /// Two means that differ by less than this share may differ only by the order of their additions.
@@ -57,13 +57,9 @@ pub(super) enum Finding {
 impl Thresholds {
     /// What stands out about a group, in the order of the kinds.
     pub(super) fn findings(self, group: &Figures, rest: Standing) -> [Option<Finding>; 4] {
-        let (drift, outlier) = match &group.statistics {
-            Statistics::Numbers(own) if own.finite.count > 0.0 && rest.count > 0.0 => (
-                scale_drift(own.finite.median, rest.median, self.scale_drift),
-                outlier(own.finite.mean, rest, self.outlier),
-            ),
-            _ => (None, None),
-        };
+        let own = Some(group.standing()).filter(|own| own.count > 0.0 && rest.count > 0.0);
+        let drift = own.and_then(|own| scale_drift(own.median, rest.median, self.scale_drift));
+        let outlier = own.and_then(|own| outlier(own.mean, rest, self.outlier));
         [drift, outlier, concentration(group, self.concentration), constant(group)]
     }
 }

@@ -39,8 +39,11 @@ pub fn run(
     budget: &Budget,
     cancel: &Cancel,
 ) -> Result<Report, ExecError> {
-    let source = source::Source::open(request, store)?;
-    let mut held = budget.reserve(source.labels.len() * pass::BYTES_PER_SERIES)?;
+    let selection = store.select_any(&request.selectors, request.range)?;
+    let texts = request.by.iter().chain(&request.label).map(|name| selection.text_bytes(name));
+    let mut held =
+        budget.reserve(selection.len() * pass::BYTES_PER_SERIES + texts.sum::<usize>())?;
+    let source = source::Source::new(request, selection);
     let layout = pass::Layout::new(&source.labels, &request.by, request.max_groups);
     held.grow(layout.labels.len() * report::BYTES_PER_GROUP)?;
     let figures = layout.profile(&source, cancel)?;

@@ -61,8 +61,9 @@ pub(super) struct Numbers {
     pub quantiles: Quantiles,
     /// Zero while they are exact; after that none is proven.
     pub quantiles_error: Option<u8>,
+    /// Of the finite values, unless that is all.
     #[serde(skip)]
-    pub finite: Standing,
+    pub finite: Option<Box<Standing>>,
 }
 
 /// One for each of [`QUANTILES`].
@@ -90,6 +91,21 @@ pub(super) struct Frequent {
 pub(super) enum Value {
     Number(f64),
     Text(Box<str>),
+}
+
+impl Figures {
+    /// Of its finite values, and all zero if it is of texts.
+    pub fn standing(&self) -> Standing {
+        const MEDIAN: usize = 2;
+        const { assert!(QUANTILES[MEDIAN].1 == 0.5) };
+        let Statistics::Numbers(own) = &self.statistics else { return Standing::default() };
+        own.finite.as_deref().copied().unwrap_or(Standing {
+            count: self.count as f64,
+            mean: own.mean,
+            variance: own.stddev * own.stddev,
+            median: own.quantiles.0[MEDIAN],
+        })
+    }
 }
 
 impl Serialize for Quantiles {

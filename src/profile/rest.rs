@@ -57,10 +57,9 @@ impl Population {
         groups: impl DoubleEndedIterator<Item = Option<&'a Figures>> + Clone,
         pool: &Figures,
     ) -> Vec<Standing> {
-        let own = |figures: Option<&Figures>| numbers(figures).map(|own| own.finite);
-        let mut later = own(Some(pool)).unwrap_or_default();
+        let mut later = pool.standing();
         let mut rests = Vec::from_iter(groups.clone().rev().map(|group| {
-            let with_it = later.beside(own(group).unwrap_or_default());
+            let with_it = later.beside(group.map(Figures::standing).unwrap_or_default());
             std::mem::replace(&mut later, with_it)
         }));
         rests.reverse();
@@ -68,15 +67,18 @@ impl Population {
         let (mut earlier, mut all) = (Standing::default(), self.without(None));
         let median = all.median();
         for ((slot, group), rest) in (0..).zip(groups).zip(&mut rests) {
-            let Some(group) = numbers(group) else { continue };
+            let Some(group @ Figures { statistics: Statistics::Numbers(numbers), .. }) = group
+            else {
+                continue;
+            };
             *rest = rest.beside(earlier);
             rest.median = if self.largest.iter().any(|(own, _)| *own == slot) {
                 self.without(Some(slot)).median()
             } else {
-                let passed = (share_below(group, median) * group.finite.count).round();
+                let passed = (share_below(numbers, median) * group.standing().count).round();
                 all.at_rank((rest.count - 1.0) / 2.0 + passed)
             };
-            earlier = earlier.beside(group.finite);
+            earlier = earlier.beside(group.standing());
         }
         rests
     }
@@ -87,10 +89,6 @@ impl Population {
         others.for_each(|(_, values)| rest.merge(values));
         rest
     }
-}
-
-fn numbers(figures: Option<&Figures>) -> Option<&Numbers> {
-    if let Statistics::Numbers(numbers) = &figures?.statistics { Some(numbers) } else { None }
 }
 
 /// As far as a group's figures tell. It is exact for one that lies wholly on one side.

@@ -152,7 +152,7 @@ impl Profile {
 
     fn numbers(&mut self) -> Numbers {
         let (sum, min, max) = self.accumulators;
-        let finite = self.finite.as_deref_mut().unwrap_or(&mut self.values).standing();
+        let finite = self.finite.as_mut().map(|finite| Box::new(finite.standing()));
         let Distribution { quantiles, mean, moments } = &mut self.values;
         let defined = |value: f64| if self.count == 0 { f64::NAN } else { value };
         Numbers {

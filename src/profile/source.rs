@@ -6,7 +6,7 @@ use super::Request;
 use super::sketches::Profile;
 use crate::exec::LabelTable;
 use crate::model::{ABSENT, LabelColumn, TimeRange};
-use crate::store::{ReadError, Selection, Store};
+use crate::store::{ReadError, Selection};
 
 pub(super) struct Source {
     pub labels: LabelTable,
@@ -17,11 +17,11 @@ pub(super) struct Source {
 }
 
 impl Source {
-    pub fn open(request: &Request, store: &Store) -> Result<Self, ReadError> {
-        let selection = Arc::new(store.select_any(&request.selectors, request.range)?);
+    pub fn new(request: &Request, selection: Selection) -> Self {
+        let selection = Arc::new(selection);
         let labels = LabelTable::of_selection(selection.clone());
         let texts = request.label.as_ref().map(|name| Texts::new(labels.column(name)));
-        Ok(Self { labels, selection, range: request.range, texts })
+        Self { labels, selection, range: request.range, texts }
     }
 
     /// One thread's means of adding a series to a profile.

@@ -41,7 +41,11 @@ fn a_small_profile_is_exact() {
         (&data["groups"][1]["labels"], &data["groups"][1]["sum"]),
         (&json!({"g": "b"}), &json!(26.0))
     );
-    assert_eq!((&data["overflow"]["count"], &data["findings"]), (&json!(0), &json!([])));
+    // The mean of b is 3 above that of a, whose deviation is 0.87. That of b is 1.66.
+    assert_eq!(
+        (&data["overflow"]["count"], findings(&data)),
+        (&json!(0), vec!["outlier b".into()])
+    );
 }
 
 #[test]
