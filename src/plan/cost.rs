@@ -73,6 +73,10 @@ impl Workloads {
         }
     }
 
+    pub fn raw_cost(&self, node: NodeId) -> f64 {
+        self.get(node).map_or(0.0, |workload| workload.raw)
+    }
+
     /// Each needed node that has one set of steps, with those and its cost from raw samples.
     pub fn iter(&self) -> impl Iterator<Item = (NodeId, Steps, f64)> {
         (0..self.0.len() as u32).map(NodeId).filter_map(|id| {

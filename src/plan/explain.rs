@@ -62,3 +62,32 @@ impl From<Decision> for Explanation {
         Self { candidates: alternatives.collect(), chosen: plan }
     }
 }
+
+impl Explanation {
+    /// The same choice, for a caller that may know of only some series. A grid's name tells which
+    /// labels others use, and its cost how many cells they fill, which also shows in the costs of
+    /// all that reads it. So those become what the caller's own raw samples would take.
+    pub(super) fn without_shared_figures(mut self) -> Self {
+        let is_grid = |own: &Alternative| matches!(own.summary, Some(Summary::Grid(_)));
+        if !self.candidates.iter().any(is_grid) {
+            return self;
+        }
+        let conceal = |summary: &mut Summary| {
+            let Summary::Grid(offer) = summary else { return };
+            if !offer.is_of_panel() {
+                offer.grid = "shared".into();
+            }
+            (offer.cost, offer.covered) = (0.0, (offer.covered * 10.0).round() / 10.0);
+        };
+        for candidate in &mut self.candidates {
+            candidate.summary.iter_mut().for_each(conceal);
+            let raw_share = match &candidate.summary {
+                Some(Summary::Grid(offer)) => 1.0 - offer.covered,
+                _ => 1.0,
+            };
+            candidate.cost = (raw_share * self.chosen.raw_cost(candidate.node)).round();
+        }
+        self.chosen.conceal(conceal);
+        self
+    }
+}

@@ -25,7 +25,7 @@ pub use explain::{Alternative, Explanation};
 pub use physical::*;
 pub use validate::{BadPlan, InvalidPlan, StageName, check};
 
-use crate::grid::{Grids, Offer};
+use crate::grid::{Grids, Offer, Question};
 use crate::ir::{Dag, Node, NodeId};
 use crate::model::{Accuracy, Matcher, Steps, Summaries, TimeRange};
 use crate::store::{Estimate, Store};
@@ -67,6 +67,8 @@ pub struct Catalog<'a> {
     pub grids: &'a Grids,
     /// Whether the query runs only to fill panels, for which no other grid may then stand in.
     pub is_learning: bool,
+    /// Whether its caller may know of only some series. Grids are made of all.
+    pub is_restricted: bool,
 }
 
 /// The two questions that the planner asks, so that tests can answer them.
@@ -83,7 +85,23 @@ impl Knowledge for Catalog<'_> {
     fn offers(&self, dag: &Dag, node: NodeId, steps: Steps) -> Vec<Offer> {
         let mut offers = self.grids.offers(self.store, dag, node, steps);
         offers.retain(|offer| !self.is_learning || offer.is_of_panel() || offer.is_by_series);
+        // A grid would tell that others have series of a metric.
+        if self.is_restricted && !offers.is_empty() && self.finds_nothing(dag, node, steps) {
+            offers.retain(Offer::is_of_panel);
+        }
         offers
+    }
+}
+
+impl Catalog<'_> {
+    fn finds_nothing(&self, dag: &Dag, node: NodeId, steps: Steps) -> bool {
+        let Ok(question) = Question::of(dag, node) else { return false };
+        let windowed = &dag[question.windowed];
+        let read = dag[windowed.inputs()[0]].selectors().zip(windowed.window());
+        read.is_some_and(|(selectors, window)| {
+            let mut found = selectors.iter().map(|own| self.estimate(own, window.reach(steps)));
+            found.all(|found| found.series == 0 && found.samples == 0)
+        })
     }
 }
 
@@ -92,7 +110,8 @@ pub fn plan(dag: Dag, steps: Steps, target: Target, catalog: Catalog<'_>) -> Pla
 }
 
 pub fn explain(dag: Dag, steps: Steps, target: Target, catalog: Catalog<'_>) -> Explanation {
-    decide(dag, steps, target, &catalog, Purpose::Explaining).into()
+    let explanation = Explanation::from(decide(dag, steps, target, &catalog, Purpose::Explaining));
+    if catalog.is_restricted { explanation.without_shared_figures() } else { explanation }
 }
 
 /// A plan, with all that was weighed for it.

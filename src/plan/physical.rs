@@ -201,6 +201,21 @@ impl Plan {
         bounds
     }
 
+    /// The nanoseconds that a node's whole subexpression takes from raw samples.
+    pub(super) fn raw_cost(&self, node: NodeId) -> f64 {
+        self.workloads.raw_cost(node)
+    }
+
+    /// For a plan that is only shown: gives it the cost of raw samples, and changes each summary.
+    pub(super) fn conceal(&mut self, conceal: impl Fn(&mut Summary)) {
+        self.cost = self.raw_cost(self.dag.root());
+        for stage in &mut self.stages {
+            if let Operator::Build(summary) = &mut stage.operator {
+                conceal(summary);
+            }
+        }
+    }
+
     /// The planner's own draft. Should that be invalid, the exact plan still answers the query.
     pub(super) fn guarded(draft: Draft, workloads: Workloads) -> Self {
         let verdict = validate_stages(&draft);
