@@ -3,6 +3,7 @@
 
 mod aggregate;
 mod dag;
+mod demand;
 mod external;
 mod float;
 mod node;

@@ -8,8 +8,8 @@ use std::sync::{Arc, OnceLock};
 
 pub use groups::{Groups, Members};
 
-use super::Meter;
-use crate::ir::Reduction;
+use super::{Meter, Result, Scope};
+use crate::ir::{Dag, NodeId, Reduction};
 use crate::model::{ABSENT, LabelColumn, Labels, METADATA, METRIC_NAME};
 use crate::store::Selection;
 
@@ -18,7 +18,7 @@ use crate::store::Selection;
 pub struct LabelTable {
     len: usize,
     /// A cell that is not set yet is filled from `stored`.
-    columns: BTreeMap<Arc<str>, Arc<OnceLock<LabelColumn>>>,
+    columns: Arc<BTreeMap<Arc<str>, Arc<OnceLock<LabelColumn>>>>,
     stored: Option<Stored>,
     /// Under delayed name removal, which rows lose their metadata in the reply. `None` for none.
     doomed: Option<Arc<[bool]>>,
@@ -41,7 +41,7 @@ impl LabelTable {
 
     pub fn of_selection(selection: Arc<Selection>) -> Self {
         let names = selection.label_names().into_iter();
-        let columns = names.map(|name| (name.into(), Arc::default())).collect();
+        let columns = Arc::new(names.map(|name| (name.into(), Arc::default())).collect());
         let len = selection.len();
         Self { len, columns, stored: Some(Stored { selection, rows: None }), ..Self::default() }
     }
@@ -102,10 +102,26 @@ impl LabelTable {
         (self.columns.len() + 1) * size_of::<u32>()
     }
 
+    /// Holds the memory for the text that the query may fetch of these series of the node `scan`.
+    /// Fetching cannot fail, so this comes first.
+    pub fn holding_text(self, dag: &Dag, scan: NodeId, scope: &Scope) -> Result<Self> {
+        /// The labels of fewer series are not worth the time that it takes to measure them.
+        const FEWEST_MEASURED: usize = 256;
+        let Some(stored) = self.stored.as_ref().filter(|_| self.len >= FEWEST_MEASURED) else {
+            return Ok(self);
+        };
+        let (needed, mut meter) = (dag.labels_needed_of(scan), scope.meter()?);
+        for name in self.names().filter(|name| needed.as_ref().is_none_or(|own| own.contains(name)))
+        {
+            meter.charge(stored.selection.text_bytes(name))?;
+        }
+        Ok(self.holding(meter))
+    }
+
     /// Adds or replaces a label.
     pub fn with(mut self, name: &str, column: LabelColumn) -> Self {
         debug_assert_eq!(column.codes.len(), self.len);
-        self.columns.insert(name.into(), Arc::new(column.into()));
+        Arc::make_mut(&mut self.columns).insert(name.into(), Arc::new(column.into()));
         self
     }
 
@@ -121,13 +137,16 @@ impl LabelTable {
     }
 
     pub fn only(mut self, names: &[impl AsRef<str>]) -> Self {
-        self.columns.retain(|name, _| names.iter().any(|kept| kept.as_ref() == &**name));
+        let kept = names.iter().filter_map(|name| self.columns.get_key_value(name.as_ref()));
+        self.columns = Arc::new(kept.map(|(name, cell)| (name.clone(), cell.clone())).collect());
         self
     }
 
     pub fn without(mut self, names: &[impl AsRef<str>]) -> Self {
         for name in names {
-            self.columns.remove(name.as_ref());
+            if self.columns.contains_key(name.as_ref()) {
+                Arc::make_mut(&mut self.columns).remove(name.as_ref());
+            }
         }
         self
     }
@@ -157,7 +176,7 @@ impl LabelTable {
         let doomed = self.doomed.as_ref().map(|doomed| pick(doomed, rows));
         Self {
             len: rows.len(),
-            columns: columns.collect(),
+            columns: Arc::new(columns.collect()),
             stored,
             doomed,
             held: self.held.clone(),

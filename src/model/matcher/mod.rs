@@ -3,6 +3,7 @@
 mod language;
 mod pattern;
 mod re2;
+mod recent;
 mod restriction;
 #[cfg(test)]
 mod tests;
@@ -59,12 +60,18 @@ struct Written {
 
 impl Matcher {
     pub fn new(name: &str, op: MatchOp, value: &str) -> Result<Self, BadRegex> {
-        let (language, weight) = match op {
-            MatchOp::Equal | MatchOp::NotEqual => (Language::Literals(vec![value.into()]), 0),
-            MatchOp::Regex | MatchOp::NotRegex => Language::of_regex(value)?,
+        let compiled = |(language, weight)| {
+            let written = Written { name: name.into(), op, value: value.into() };
+            Self(Arc::new(Compiled { written, language, weight }))
         };
-        let written = Written { name: name.into(), op, value: value.into() };
-        Ok(Self(Arc::new(Compiled { written, language, weight })))
+        match op {
+            MatchOp::Equal | MatchOp::NotEqual => {
+                Ok(compiled((Language::Literals(vec![value.into()]), 0)))
+            }
+            MatchOp::Regex | MatchOp::NotRegex => {
+                recent::recall_or((name, op, value), || Language::of_regex(value).map(compiled))
+            }
+        }
     }
 
     pub fn equal(name: &str, value: &str) -> Self {
