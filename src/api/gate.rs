@@ -69,6 +69,7 @@ async fn serve(app: Arc<App>, route: Route, request: Request) -> Response {
     let started = Instant::now();
     let settings = app.settings.load_full();
     let (parts, mut body) = request.into_parts();
+    let refusal = route.refusal.map(|refuse| (refuse, parts.headers.clone()));
     let (visitor, reply) = match origin::check(&app.options, &settings.security, &parts) {
         Err(refusal) => (Visitor::Own, Err(refusal)),
         // Browsers send no credentials with the request that asks whether they may.
@@ -88,7 +89,10 @@ async fn serve(app: Arc<App>, route: Route, request: Request) -> Response {
         if error.kind == ErrorKind::Internal {
             tracing::error!(route = route.path, error = ?error.message, "a request failed");
         }
-        error.into_response()
+        match refusal {
+            Some((refuse, headers)) => refuse(&headers, error),
+            None => error.into_response(),
+        }
     });
     let headers = response.headers_mut();
     headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));

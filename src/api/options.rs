@@ -33,9 +33,7 @@ pub struct WebOptions {
     pub idle_timeout: Duration,
     /// The bodies of all unanswered writes together, as they were sent.
     pub max_bytes_in_flight: usize,
-    pub max_concurrency: usize,
     pub max_steps: usize,
-    pub slow_query: Duration,
     /// What `/api/v1/status/flags` shows.
     pub flags: BTreeMap<String, String>,
 }
@@ -55,9 +53,7 @@ impl Default for WebOptions {
             stall_timeout: Duration::from_secs(60),
             idle_timeout: Duration::from_secs(300),
             max_bytes_in_flight: 256 << 20,
-            max_concurrency: 20,
             max_steps: 11_000,
-            slow_query: Duration::from_secs(5),
             flags: BTreeMap::new(),
         }
     }

@@ -1,13 +1,14 @@
 //! Every route, with who may call it and where it runs. Nothing is served that is not listed here.
 
-use axum::http::Method;
+use axum::http::{HeaderMap, Method};
+use axum::response::Response;
 
 use super::Role;
 use super::app::Call;
 use super::handlers::{admin, federate, lookup, profile, query, read, rules, status, usage, write};
 use super::page::{ASSETS, Asset};
 use super::reply::Reply;
-use crate::engine::Lane;
+use crate::engine::{ApiError, Lane};
 use crate::model::Cancel;
 
 #[derive(Clone, Copy)]
@@ -16,6 +17,8 @@ pub struct Route {
     pub methods: &'static [Method],
     pub access: Access,
     pub(super) handler: Handler,
+    /// Words its errors, if its clients do not read Prometheus's.
+    pub(super) refusal: Option<fn(&HeaderMap, ApiError) -> Response>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,17 +53,23 @@ pub fn routes() -> impl Iterator<Item = Route> {
     use Handler::{Chore, Immediate, Protobuf, Query, Queued};
     use Lane::{Admin, Cheap, Heavy, Lookup, Status, Write};
 
-    let route = |access| move |path, methods, handler| Route { path, methods, access, handler };
+    let route = |access| {
+        move |path, methods, handler| Route { path, methods, access, handler, refusal: None }
+    };
     let open = route(Access::Open);
     let read = route(Access::Needs(Role::Read));
     let write = route(Access::Needs(Role::Write));
     let admin = route(Access::Needs(Role::Admin));
+    let otlp = |path| Route {
+        refusal: Some(write::otlp_refusal),
+        ..write(path, POST, Protobuf(Write, write::otlp))
+    };
     [
         open("/-/healthy", GET, Immediate(status::healthy)),
         open("/-/ready", GET, Immediate(status::ready)),
         write("/api/v1/write", POST, Protobuf(Write, write::remote_write)),
-        write("/api/v1/otlp/v1/metrics", POST, Protobuf(Write, write::otlp)),
-        write("/v1/metrics", POST, Protobuf(Write, write::otlp)),
+        otlp("/api/v1/otlp/v1/metrics"),
+        otlp("/v1/metrics"),
         read("/api/v1/query", GET_OR_POST, Query { is_range: false }),
         read("/api/v1/query_range", GET_OR_POST, Query { is_range: true }),
         read("/api/v1/explain", GET_OR_POST, Queued(Cheap, query::explain)),
@@ -74,6 +83,7 @@ pub fn routes() -> impl Iterator<Item = Route> {
         read("/api/v1/metadata", GET, Queued(Lookup, lookup::metadata)),
         read("/federate", GET, Queued(Cheap, federate::federate)),
         read("/api/v1/status/tsdb", GET, Queued(Lookup, status::cardinality)),
+        read("/api/v1/status/usage", GET_OR_POST, Queued(Heavy, usage::usage)),
         read("/api/v1/status/active_queries", GET, Queued(Status, usage::active_queries)),
         read("/api/v1/status/top_queries", GET, Queued(Status, usage::top_queries)),
         read("/api/v1/grids", GET, Queued(Status, status::grids)),
@@ -104,4 +114,5 @@ pub(super) const UNKNOWN: Route = Route {
     methods: GET,
     access: Access::Needs(Role::Read),
     handler: Handler::Unknown,
+    refusal: None,
 };

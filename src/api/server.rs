@@ -131,6 +131,12 @@ impl Server {
         format!("{scheme}://{}{}", self.address, self.app.options.route_prefix.as_str())
     }
 
+    /// Where browsers reach it, with no slash at the end.
+    pub fn public_url(&self) -> String {
+        let external = self.app.options.external_url.as_ref();
+        external.map_or_else(|| self.url(), |url| format!("{}{}", url.origin, url.path.as_str()))
+    }
+
     /// Replaces the settings for the requests and connections to come, or on an error keeps them.
     pub fn reload(&self, settings: Settings) -> Result<(), ServeError> {
         require_protection(&self.app.options, &settings)?;

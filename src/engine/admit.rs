@@ -44,8 +44,13 @@ impl View {
         let (job, clock) = (Arc::new(job), Countdown::start(patience));
         let _place = if lane.is_for_queries() { self.enter_tenant(patience).await? } else { None };
         let attempt = |lane| {
-            let job = job.clone();
-            self.engine.lanes.run(lane, &self.seen.tenant, clock.left(), move |cancel| job(cancel))
+            let (job, engine) = (job.clone(), self.engine.clone());
+            self.engine.lanes.run(lane, &self.seen.tenant, clock.left(), move |cancel| {
+                let reads = lane.reads_blocks().then(|| engine.store().watch_reads());
+                let outcome = job(cancel);
+                reads.map_or(Ok(()), |reads| reads.check())?;
+                outcome
+            })
         };
         self.with_enough_memory(attempt(lane).await, lane, clock, attempt).await
     }

@@ -91,7 +91,7 @@ impl From<Interrupted> for ApiError {
 impl From<OverBudget> for ApiError {
     fn from(error: OverBudget) -> Self {
         let kind = match error.setting {
-            _ if error.wanted > error.limit || error.used == 0 => ErrorKind::Execution,
+            _ if error.own.saturating_add(error.wanted) > error.limit => ErrorKind::Execution,
             MemorySetting::Server => ErrorKind::OverBudget,
             MemorySetting::Tenant => ErrorKind::OverShare,
         };

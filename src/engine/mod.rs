@@ -17,6 +17,7 @@ mod queried;
 mod query;
 mod ship;
 mod tenants;
+mod usage;
 mod view;
 
 use std::path::PathBuf;
@@ -34,6 +35,7 @@ pub use loans::Loan;
 pub use query::*;
 pub use ship::CloseError;
 pub use tenants::{TENANT_LABEL, TenantName, TenantsConfig};
+pub use usage::{Reading, Usage};
 pub use view::{Caller, Client, Held, View};
 
 use crate::bucket::{Bucket, BucketError, BucketOptions};
@@ -138,6 +140,7 @@ impl Engine {
     /// Replaces the tenants, for the requests to come.
     pub fn set_tenants(&self, tenants: &TenantsConfig) {
         self.tenants.configure(tenants, &self.querier.clients_budget);
+        self.store().set_tenants(tenants.series_limits());
     }
 
     /// The series of a tenant, if it is configured.

@@ -184,7 +184,7 @@ impl Engine {
 
     pub fn explain(&self, query: &Query) -> Result<Explanation, ParseError> {
         let (dag, target) = self.querier.lower(query)?;
-        Ok(plan::explain(dag, query.steps, target, self.querier.catalog()))
+        Ok(plan::explain(dag, query.steps, target, self.querier.catalog(query)))
     }
 }
 
@@ -204,7 +204,8 @@ impl Querier {
         let reports_accuracy = target.accuracy.is_some() && !query.from_alert
             || query.accuracy.is_some()
             || query.summaries != Summaries::Auto;
-        let plan = plan::plan(dag, query.steps, target, Catalog { is_learning, ..self.catalog() });
+        let plan =
+            plan::plan(dag, query.steps, target, Catalog { is_learning, ..self.catalog(query) });
         Ok(Prepared { plan, query: query.clone(), reports_accuracy })
     }
 
@@ -222,7 +223,10 @@ impl Querier {
             features: self.options.features,
             is_range: prepared.query.is_range,
         };
-        exec::run(&prepared.plan, environment)
+        let reads = self.store.watch_reads();
+        let outcome = exec::run(&prepared.plan, environment);
+        reads.check()?;
+        outcome
     }
 
     fn lower(&self, query: &Query) -> Result<(Dag, Target), ParseError> {
@@ -248,7 +252,8 @@ impl Querier {
         Ok((dag, Target { accuracy, confidence, summaries: query.summaries }))
     }
 
-    fn catalog(&self) -> Catalog<'_> {
-        Catalog { store: &self.store, grids: &self.grids, is_learning: false }
+    fn catalog(&self, query: &Query) -> Catalog<'_> {
+        let is_restricted = !query.restriction.is_none();
+        Catalog { store: &self.store, grids: &self.grids, is_learning: false, is_restricted }
     }
 }

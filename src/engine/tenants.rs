@@ -15,6 +15,7 @@ use serde::Deserialize;
 use super::lanes::Queue;
 use crate::model::{Budget, ByteSize, Matcher, MemorySetting, Restriction, TooManyAlternatives};
 use crate::promql;
+use crate::store::TenantLimit;
 
 /// The label that stands for a tenant which has no selector of its own.
 pub const TENANT_LABEL: &str = "tenant_id";
@@ -38,8 +39,7 @@ struct TenantConfig {
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Limits {
-    #[expect(dead_code)]
-    active_series: Option<NonZero<u64>>,
+    active_series: Option<NonZero<usize>>,
     query_concurrency: Option<NonZero<usize>>,
     query_memory: Option<ByteSize>,
 }
@@ -99,6 +99,15 @@ impl TryFrom<Option<Vec<TenantConfig>>> for TenantsConfig {
 impl TenantsConfig {
     pub fn contains(&self, name: &TenantName) -> bool {
         self.0.iter().any(|tenant| tenant.name == *name)
+    }
+
+    pub(super) fn series_limits(&self) -> Vec<TenantLimit> {
+        let limit = |tenant: &TenantConfig| TenantLimit {
+            name: tenant.name.as_str().into(),
+            matchers: tenant.selector(),
+            active_series: tenant.limits.and_then(|limits| limits.active_series).map(NonZero::get),
+        };
+        self.0.iter().map(limit).collect()
     }
 }
 

@@ -35,6 +35,8 @@ pub enum MemorySetting {
 pub struct OverBudget {
     pub wanted: usize,
     pub used: usize,
+    /// The part of `used` that the budget which asked holds itself.
+    pub own: usize,
     pub limit: usize,
     pub setting: MemorySetting,
 }
@@ -81,7 +83,8 @@ impl Budget {
             let more = |used: usize| used.checked_add(wanted).filter(|&sum| sum <= limit);
             if let Err(used) = pool.used.try_update(Relaxed, Relaxed, more) {
                 self.pools().take(taken).for_each(|pool| pool.give_back(wanted));
-                return Err(OverBudget { wanted, used, limit, setting: pool.setting });
+                let (own, setting) = (self.used(), pool.setting);
+                return Err(OverBudget { wanted, used, own, limit, setting });
             }
         }
         Ok(())
@@ -150,7 +153,8 @@ mod tests {
         let budget = Budget::new(100);
         let mut held = budget.reserve(60).unwrap();
         let setting = MemorySetting::Server;
-        assert_eq!(held.grow(41), Err(OverBudget { wanted: 41, used: 60, limit: 100, setting }));
+        let refusal = OverBudget { wanted: 41, used: 60, own: 60, limit: 100, setting };
+        assert_eq!(held.grow(41), Err(refusal));
         assert!(budget.reserve(usize::MAX).is_err());
         held.grow_to(100).unwrap();
         drop(held);

@@ -33,10 +33,6 @@ pub fn ready(call: &Call) -> Reply {
     Ok("promgrid is ready.\n".into_response())
 }
 
-pub fn not_found(_: &Call) -> Reply {
-    Err(ErrorKind::NotFound.because("no such path"))
-}
-
 pub fn page(asset: &Asset) -> Reply {
     let headers = [
         (CONTENT_TYPE, asset.content_type),
@@ -135,7 +131,7 @@ pub fn cardinality(call: &Call, _: &Cancel) -> Reply {
             return Err(ApiError::bad_data(format_args!("limit must not exceed {MAX_RANKING}")));
         }
     };
-    let found = call.engine()?.store().cardinality(limit);
+    let found = call.view()?.cardinality(limit)?;
     let ranking = |entries: &[(String, u64)]| {
         Vec::from_iter(entries.iter().map(|(name, value)| json!({ "name": name, "value": value })))
     };

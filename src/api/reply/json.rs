@@ -10,11 +10,15 @@ use crate::model::{Millis, push_float};
 /// Appends any value as Go's `encoding/json` would write it.
 pub fn push_json(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
     let start = out.len();
-    if let Err(error) = value.serialize(&mut Serializer::with_formatter(&mut *out, GoStyle)) {
+    if let Err(error) = write_json(&mut *out, value) {
         tracing::error!(%error, "a part of a reply has no form in JSON");
         out.truncate(start);
         out.extend_from_slice(b"null");
     }
+}
+
+pub fn write_json(out: impl Write, value: &(impl Serialize + ?Sized)) -> serde_json::Result<()> {
+    value.serialize(&mut Serializer::with_formatter(out, GoStyle))
 }
 
 /// Writes whole floats without `.0`, and escapes what means something in HTML or JavaScript.

@@ -6,6 +6,8 @@ mod rows;
 mod series;
 mod value;
 
+use std::io;
+
 use axum::body::{Body, Bytes};
 use axum::http::HeaderValue;
 use axum::http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, VARY};
@@ -71,10 +73,12 @@ impl Notes {
 impl Call {
     /// A success that holds `data`.
     pub fn reply(&self, data: &impl Serialize) -> Reply {
-        let mut body = SUCCESS.to_vec();
-        push_json(&mut body, data);
+        let mut body = Charged { call: self, bytes: SUCCESS.to_vec(), memory: Ok(None) };
+        let written = json::write_json(&mut body, data);
+        let (mut body, memory) = (body.bytes, body.memory?);
+        written.map_err(ApiError::internal)?;
         body.push(b'}');
-        match self.reserve_for_reply(body.len())? {
+        match memory {
             Some(memory) if body.len() > rows::PIECE_BYTES => {
                 let (rows, head, tail) = (Held { value: body, memory }, Vec::new(), Vec::new());
                 Document { content_type: JSON, head, rows, tail }.send(self, Lane::Status)
@@ -112,6 +116,33 @@ impl Call {
             name.trim().eq_ignore_ascii_case("gzip")
                 && weight.trim().trim_start_matches("q=").parse() != Ok(0.0)
         })
+    }
+}
+
+/// A reply that is being written, and that stops growing once memory is refused.
+struct Charged<'a> {
+    call: &'a Call,
+    bytes: Vec<u8>,
+    memory: Result<Option<Reservation>, ApiError>,
+}
+
+impl io::Write for Charged<'_> {
+    fn write(&mut self, more: &[u8]) -> io::Result<usize> {
+        let needed = (self.bytes.len() + more.len()).next_multiple_of(UNCOUNTED_BYTES);
+        match &mut self.memory {
+            Ok(None) => self.memory = self.call.reserve_for_reply(needed),
+            Ok(Some(memory)) => {
+                if let Err(refusal) = memory.grow_to(needed) {
+                    self.memory = Err(refusal.into());
+                }
+            }
+            Err(_) => return Err(io::ErrorKind::OutOfMemory.into()),
+        }
+        self.bytes.write(more)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

@@ -83,6 +83,10 @@ impl Lane {
         matches!(self, Self::Cheap | Self::Heavy | Self::Alone)
     }
 
+    pub(super) fn reads_blocks(self) -> bool {
+        !matches!(self, Self::Write | Self::Status | Self::Admin)
+    }
+
     /// Whether it runs at a lower priority.
     pub fn gives_way(self) -> bool {
         matches!(self, Self::Heavy | Self::Alone | Self::Admin)

@@ -1,10 +1,10 @@
-//! Labels, series, metadata, exemplars, status, federation and the admin API.
+//! Labels, series, metadata, exemplars, status and the admin API.
 
 use promgrid::ingest::{Encoder, Points, Version};
-use promgrid::model::{Exemplar, Labels, Metadata, MetricKind, Millis, STALE_MARKER};
+use promgrid::model::{Exemplar, Metadata, MetricKind, Millis};
 use serde_json::{Value, json};
 
-use super::running::{Home, Running, failure};
+use super::running::{Running, failure};
 use crate::support::labels;
 
 const DAY: i64 = 86_400_000;
@@ -70,36 +70,6 @@ fn metadata_and_exemplars_come_back() {
 }
 
 #[test]
-fn federation_gives_each_live_series_once_with_the_external_labels() {
-    let home = Home::with(&[("config.yml", "external_labels: {site: here, job: default}")]);
-    let server = home.serve(&["--config.file=config.yml"]);
-    let now = Millis::now().0;
-    server.write(&[
-        ("up{job=a, instance=x}", &[(now - 2000, 0.0), (now - 1000, 1.0)]),
-        ("up{job=ended}", &[(now - 2000, 1.0), (now - 1000, STALE_MARKER)]),
-        ("up{job=old}", &[(now - DAY, 1.0)]),
-    ]);
-    let mut request = Encoder::new(Version::V1);
-    request.floats(&Labels::from([("__name__", "a.b"), ("c.d", "\"\n")]), [(Millis(now), 0.5)]);
-    server.send(&mut request).success().unwrap();
-
-    let federate = |headers: &[&str]| {
-        let request = "GET /federate?match[]=up&match[]=%7B__name__=~'.%2B'%7D";
-        String::from_utf8(server.raw(request, headers).2).unwrap()
-    };
-    let up = format!(
-        "# TYPE up untyped\nup{{instance=\"x\",job=\"a\",site=\"here\"}} 1 {}\n",
-        now - 1000
-    );
-    let rest = format!(r#"="\"\n",job="default",site="here",instance=""}} 0.5 {now}"#);
-    assert_eq!(federate(&[]), format!("# TYPE a_b untyped\na_b{{c_d{rest}\n{up}"));
-    assert_eq!(
-        federate(&["Accept: text/plain;version=1.0.0;escaping=allow-utf-8"]),
-        format!("# TYPE \"a.b\" untyped\n{{\"a.b\",\"c.d\"{rest}\n{up}")
-    );
-}
-
-#[test]
 fn the_admin_api_is_off_unless_asked_for() {
     let server = with_three_series(&[]);
     for endpoint in ["delete_series", "clean_tombstones", "snapshot"] {
@@ -121,6 +91,16 @@ fn a_deletion_takes_just_its_range_and_a_bad_one_takes_nothing() {
     assert_eq!(server.ask("admin/tsdb/delete_series", "match[]=up&end=10").status, 204);
     assert_eq!(server.ask("admin/tsdb/clean_tombstones", "").status, 204);
     assert_eq!(left()["result"][0]["value"][1], "2");
+}
+
+#[test]
+fn the_log_of_a_deletion_names_labels_and_no_values() {
+    let server = with_three_series(&["--web.enable-admin-api", "--log.level=debug"]);
+    let form = "match[]=up{email='ann@example.org'}";
+    assert_eq!(server.ask("admin/tsdb/delete_series", form).status, 204);
+    let log = server.log();
+    assert!(log.contains("deleted samples") && log.contains("email"), "{log}");
+    assert!(!log.contains("example.org"), "{log}");
 }
 
 #[test]

@@ -22,7 +22,8 @@ fn guarded() -> (Home, Running) {
         ("etc/admin.token", "secret-admin"),
     ]);
     let files = ["--web.config.file=etc/web.yml", "--config.file=etc/config.yml"];
-    let server = home.serve(&[files[0], files[1], "--web.enable-admin-api", "--log.level=debug"]);
+    let flags = ["--web.enable-admin-api", "--web.enable-lifecycle", "--log.level=debug"];
+    let server = home.serve(&[&files[..], &flags].concat());
     (home, server)
 }
 
