@@ -1,6 +1,7 @@
 //! `compat api`: the HTTP API beside a real Prometheus's, and under real clients.
 
 mod cases;
+mod federation;
 mod parity;
 mod promtool;
 mod ruler;
@@ -15,7 +16,8 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 type Check = fn() -> Result<String>;
 
-const CHECKS: [(&str, Check); 4] = [
+const CHECKS: [(&str, Check); 5] = [
+    ("federation", federation::check),
     ("parity", parity::check),
     ("promtool", promtool::check),
     ("ruler", ruler::check),

@@ -1,9 +1,11 @@
 //! `promtool`, and with it Prometheus's Go client, against both servers.
 
+use std::fs;
+
 use anyhow::{Result, ensure};
 
 use super::parity::Twins;
-use crate::peers::{Program, Server};
+use crate::peers::{Launch, Program, Server};
 
 const COMMANDS: &[&str] = &[
     "query instant --time=T1 URL sort(up)",
@@ -25,7 +27,20 @@ pub fn check() -> Result<String> {
         let (ours, theirs) = (printed(&twins.ours, &filled)?, printed(&twins.theirs, &filled)?);
         ensure!(ours == theirs, "promtool {command} prints\n{ours}\ninstead of\n{theirs}");
     }
-    Ok(format!("{} commands print what they do for Prometheus", COMMANDS.len()))
+    lint_own_metrics()?;
+    Ok(format!("{} commands print what they do for Prometheus; /metrics passes", COMMANDS.len()))
+}
+
+fn lint_own_metrics() -> Result<()> {
+    let server = Launch::new(Program::Promgrid).config("tenants: [{name: a}]").start()?;
+    server.client().get("/api/v1/query", &[("query", "1")])?.success()?;
+    let page = server.folder().join("metrics.txt");
+    fs::write(&page, server.client().get("/metrics", &[])?.success()?.body)?;
+    let mut promtool = Program::Promtool.command()?;
+    let output = promtool.args(["check", "metrics"]).stdin(fs::File::open(page)?).output()?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "promtool check metrics says\n{complaint}");
+    Ok(())
 }
 
 fn printed(server: &Server, command: &str) -> Result<String> {
