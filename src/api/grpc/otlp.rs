@@ -1,11 +1,9 @@
 //! OpenTelemetry's metrics service. The ingester decides the answer; this puts it into gRPC.
 
-use prost::Message;
-
-use super::messages::RichStatus;
 use super::{frame, stream};
 use crate::api::app::Call;
-use crate::api::error::{ApiError, ErrorKind};
+use crate::api::error::ErrorKind;
+use crate::api::handlers::write;
 use crate::api::reply::Reply;
 use crate::ingest::Payload;
 use crate::model::Cancel;
@@ -16,16 +14,12 @@ pub fn export(call: &Call, _: &Cancel) -> Reply {
     let limit = call.view()?.ingester().limits().request_bytes;
     let body = frame::compression(call).unframe(&call.body.bytes, limit)?;
     let content_type = Some("application/x-protobuf");
-    let reply = call.engine()?.ingester().otlp(Payload {
-        content_type,
-        content_encoding: None,
-        body: &body,
-    });
+    let reply = write::export(call, Payload { content_type, content_encoding: None, body: &body })?;
     let kind = match reply.status {
         200 => return stream::single(call, &reply.body),
         413 => ErrorKind::TooLarge,
         400..500 => ErrorKind::BadData,
         _ => ErrorKind::Unavailable,
     };
-    Err(kind.because(RichStatus::decode(&*reply.body).map_err(ApiError::internal)?.message))
+    Err(kind.because(reply.error.unwrap_or_default()))
 }
