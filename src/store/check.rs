@@ -6,15 +6,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::RwLock;
+use serde::de::IgnoredAny;
 
 use super::backup::Pinned;
 use super::block::{Block, BlockFile};
+use super::folder::format::read_document;
 use super::folder::{BlockEntry, Contents, FileName, Folder, Manifest};
 use super::metadata::MetadataTable;
 use super::read::{Cursor, Part, Piece, View};
 use super::state::{State, replay_all};
-use super::upkeep::Rewrite;
+use super::upkeep::{RETENTION_MAGIC, Rewrite};
+use super::wal::WalReader;
 use super::{Change, ChangeListener, CommitError, Damage, DiskError, OpenError, ReadError};
+use super::{ledger, vouchers};
 use crate::model::{Millis, TimeRange};
 
 /// What [`check`] or [`repair`] found.
@@ -60,6 +64,9 @@ impl Report {
 
 const LOST_MANIFEST: &str = "the list of blocks, and deletions that compaction had not applied yet";
 const LOST_METADATA: &str = "the type, help and unit of metrics, until senders repeat them";
+const LOST_VOUCHERS: &str = "nothing; the grids are built anew";
+const LOST_RETENTION: &str = "nothing; retention counts as new, and gets a day of grace";
+const LOST_SENDERS: &str = "part of what was known of replicas and of OpenTelemetry's streams";
 const LOST_WRITES: &str =
     "the requests logged there, and later samples in that file of the series that they brought";
 
@@ -85,6 +92,7 @@ fn examine(folder: &Folder) -> Result<(Report, Manifest), OpenError> {
     report.tolerate(MetadataTable::read(folder), LOST_METADATA)?;
     report.files = (1 + blocks.len() + wal.len()) as u64;
     report.bytes = wal.iter().map(|(_, reader)| reader.length()).sum();
+    examine_side_files(folder, &mut report)?;
     for block in &blocks {
         match manifest.object(block.entry.number) {
             Some(_) => report.uploaded_blocks += 1,
@@ -98,6 +106,26 @@ fn examine(folder: &Folder) -> Result<(Report, Manifest), OpenError> {
     })?;
     report.samples += view.heads().map(|head| head.extent.lock().samples).sum::<u64>();
     Ok((report, manifest))
+}
+
+/// The files that hold no samples, and whose damage a server logs and passes over.
+fn examine_side_files(folder: &Folder, report: &mut Report) -> Result<(), OpenError> {
+    for (name, magic, lost) in [
+        (FileName::Vouchers, vouchers::MAGIC, LOST_VOUCHERS),
+        (FileName::Retention, RETENTION_MAGIC, LOST_RETENTION),
+    ] {
+        report.tolerate(read_document::<IgnoredAny>(&folder.file(name), magic), lost)?;
+    }
+    for (ledger, number) in ledger::newest_files(folder)? {
+        let mut reader = match WalReader::open(&ledger.file(FileName::Wal(number)), true) {
+            // A running server has just replaced it.
+            Err(error) if error.is_not_found() => continue,
+            opened => opened?,
+        };
+        (report.files, report.bytes) = (report.files + 1, report.bytes + reader.length());
+        while !matches!(report.tolerate(reader.next(), LOST_SENDERS)?, Some(None)) {}
+    }
+    Ok(())
 }
 
 fn examine_block(block: &Arc<Block>, report: &mut Report) -> Result<(), OpenError> {
@@ -173,15 +201,20 @@ pub fn repair(folder: &Path) -> Result<Report, OpenError> {
     if report.faults.is_empty() {
         return Ok(report);
     }
-    remove_grids(&folder)?;
     let damaged = BTreeSet::from_iter(report.faults.iter().map(|fault| fault.damage.file.clone()));
     for file in damaged.iter().filter(|file| file.exists()) {
         let kept = set_aside(&folder, file)?;
         let faults = report.faults.iter_mut().filter(|fault| fault.damage.file == *file);
         faults.for_each(|fault| fault.set_aside = Some(kept.clone()));
     }
-    if damaged.contains(&folder.file(FileName::Metadata)) {
-        folder.disk.remove(&folder.file(FileName::Metadata))?;
+    remove_grids(&folder)?;
+    for file in [FileName::Metadata, FileName::Retention].map(|name| folder.file(name)) {
+        damaged.contains(&file).then(|| folder.disk.remove(&file)).transpose()?;
+    }
+    for (ledger, number) in ledger::newest_files(&folder)? {
+        if damaged.contains(&ledger.file(FileName::Wal(number))) {
+            ledger::salvage(&ledger, number)?;
+        }
     }
     for entry in std::mem::take(&mut manifest.blocks) {
         if damaged.contains(&folder.file(FileName::Block(entry.number))) {
@@ -202,6 +235,10 @@ pub fn repair(folder: &Path) -> Result<Report, OpenError> {
 
 /// They may hold samples that are about to go.
 fn remove_grids(folder: &Folder) -> Result<(), DiskError> {
+    match folder.disk.remove(&folder.file(FileName::Vouchers)) {
+        Err(error) if !error.is_not_found() => return Err(error),
+        _ => {}
+    }
     let grids = folder.file(FileName::Grids);
     match fs::remove_dir_all(&grids).map_err(DiskError::of("remove", &grids)) {
         Err(error) if !error.is_not_found() => Err(error),

@@ -147,3 +147,34 @@ impl Ledger {
 fn folder_of(data: &Folder, name: &Path) -> Folder {
     Folder { path: data.file(FileName::Ingest).join(name), ..data.clone() }
 }
+
+/// The folder of each ledger, and the number of the file that counts in it.
+pub(super) fn newest_files(data: &Folder) -> Result<Vec<(Folder, u64)>, DiskError> {
+    let mut newest = Vec::new();
+    for name in folder_of(data, "".as_ref()).list()? {
+        let folder = folder_of(data, name.to_string().as_ref());
+        newest.extend(folder.wal_files(0)?.last().map(|&number| (folder.clone(), number)));
+    }
+    Ok(newest)
+}
+
+/// Replaces a ledger's file with one of the entries that can still be read.
+pub(super) fn salvage(folder: &Folder, number: u64) -> Result<(), OpenError> {
+    let (path, mut frame) = (folder.file(FileName::Wal(number)), Frame::default());
+    let (mut reader, mut is_empty) = (WalReader::open(&path, true)?, true);
+    loop {
+        match reader.next() {
+            Ok(None) => break,
+            Ok(Some((_, entries))) => {
+                frame.payload().extend_from_slice(entries);
+                is_empty = false;
+            }
+            Err(OpenError::Damaged(_)) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    if !is_empty {
+        Wal::new(folder, number + 1).append(&mut frame, Vec::new)?;
+    }
+    Ok(folder.disk.remove(&path)?)
+}

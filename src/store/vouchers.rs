@@ -13,7 +13,7 @@ use super::folder::{Disk, FileName, Folder};
 use super::{Change, DiskError};
 use crate::model::{Millis, TimeRange};
 
-const MAGIC: Magic = *b"PGRDVOUC";
+pub(super) const MAGIC: Magic = *b"PGRDVOUC";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Voucher {
@@ -92,15 +92,19 @@ impl Vouchers {
         for change in changes {
             if let Some(vouchers) = by_metric.get_mut(change.metric) {
                 *serial += u64::from(cut(vouchers, change.range, change.added > 0));
+                if vouchers.is_empty() {
+                    by_metric.remove(change.metric);
+                }
             }
         }
     }
 
     pub(super) fn cut_all(&self, range: TimeRange) {
         let Book { serial, by_metric } = &mut *self.book.lock();
-        for vouchers in by_metric.values_mut() {
+        by_metric.retain(|_, vouchers| {
             *serial += u64::from(cut(vouchers, range, false));
-        }
+            !vouchers.is_empty()
+        });
     }
 
     /// Makes them durable, and returns their serial. Only a crash's cost depends on how often the

@@ -178,7 +178,7 @@ impl Folder {
             let spent = match name {
                 FileName::Wal(number) => number < manifest.first_wal,
                 FileName::Block(number) => !manifest.has_block(number),
-                FileName::Unfinished(_) => true,
+                FileName::Unfinished(_) | FileName::Elections => true,
                 _ => false,
             };
             if spent {

@@ -21,7 +21,7 @@ use crate::store::read::View;
 use crate::store::state::State;
 use crate::store::{CommitError, DiskError, HostClock};
 
-const MAGIC: Magic = *b"PGRDRETN";
+pub const MAGIC: Magic = *b"PGRDRETN";
 
 /// How much running time a crash may take from a grace. It must be well within a tolerated jump.
 const SAVED_EVERY: Duration = Duration::from_secs(5 * 60);

@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 
 pub use catalog::Catalog;
 pub use chore::Chore;
-pub use expire::Retention;
+pub use expire::{MAGIC as RETENTION_MAGIC, Retention};
 pub use rewrite::Rewrite;
 pub use ship::*;
 

@@ -242,3 +242,36 @@ fn a_page_that_the_disk_cannot_read_fails_one_read_and_is_asked_for_again() {
     file.write_all_at(&bytes, 0).unwrap();
     assert_same(&rig.contents(), &union(&batches));
 }
+
+#[test]
+fn a_check_knows_the_files_of_other_layers_and_a_repair_keeps_a_ledgers_good_entries() {
+    let (folder, batches) = populated();
+    let entries = |rig: &Rig| {
+        let mut entries = Vec::new();
+        let ledger = rig
+            .store
+            .ledger("senders", |input| input.array::<100>().map(|own| entries.push(own[0])));
+        (ledger.unwrap(), entries)
+    };
+    let rig = Rig::open(folder, hasty());
+    let (ledger, _) = entries(&rig);
+    for entry in 1..=3 {
+        ledger.append(|out| out.extend([entry; 100]));
+        ledger.sync().unwrap();
+    }
+    let folder = rig.stop();
+    fs::create_dir(folder.path().join("rules")).unwrap();
+    fs::write(folder.path().join("queried.json"), "{}").unwrap();
+    assert!(check(folder.path()).unwrap().faults.is_empty());
+
+    let [log] = files(&folder.path().join("ingest/senders"), "wal").try_into().unwrap();
+    flip_bit(&log, |length| length / 2);
+    let side_files = ["vouchers", "retention"].map(|name| folder.path().join(name));
+    side_files.iter().for_each(|file| fs::write(file, "torn").unwrap());
+    let faults = repair(folder.path()).unwrap().faults;
+    assert!(faults.iter().map(|fault| &fault.damage.file).eq(side_files.iter().chain([&log])));
+    assert!(check(folder.path()).unwrap().faults.is_empty());
+    let rig = Rig::open(folder, hasty());
+    assert_eq!(entries(&rig).1, [1, 3]);
+    assert_same(&rig.contents(), &union(&batches));
+}

@@ -1,5 +1,5 @@
-//! `format-1` is a data folder as the first release writes it, which every later one must open.
-//! It has a dense block with chains and a tombstone, a fast block, a WAL, metadata and grids.
+//! `format-1` and `format-2` are data folders of those formats, which every later release must open.
+//! Each has a dense block with chains and a tombstone, a fast block, a WAL, metadata and grids.
 
 use std::fs;
 use std::path::Path;
@@ -66,7 +66,16 @@ fn copy(from: &Path, to: &Path) {
 
 #[test]
 fn a_folder_of_format_1_opens_whole() {
-    let saved = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/store/format-1"));
+    opens_whole("format-1");
+}
+
+#[test]
+fn a_folder_of_format_2_opens_whole() {
+    opens_whole("format-2");
+}
+
+fn opens_whole(name: &str) {
+    let saved = &Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it/store").join(name);
     assert!(store::check(saved).unwrap().faults.is_empty());
     let fixture = Fixture::with(|options| copy(saved, &options.folder));
     let store = fixture.engine.store();
