@@ -5,13 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use serde_json::Value;
 
-#[path = "rules.rs"]
-#[allow(dead_code)]
-mod rules;
-
 use super::config::ConfigFiles;
+use super::rules::{self, FeatureFlags};
 use super::serve::DataFolder;
 use super::units::ByteSize;
+use crate::model::Features;
 use crate::{plan, store};
 
 #[derive(clap::Subcommand)]
@@ -32,6 +30,8 @@ pub enum Subject {
         file: Option<PathBuf>,
         #[command(flatten)]
         files: ConfigFiles,
+        #[command(flatten)]
+        features: FeatureFlags,
     },
     /// Read rule files, as promtool does
     Rules(rules::CheckArgs),
@@ -45,8 +45,9 @@ pub enum Subject {
 pub fn run(subject: Subject) -> anyhow::Result<()> {
     match subject {
         Subject::Data { folder, data, repair } => check_data(&folder.unwrap_or(data.path), repair),
-        Subject::Config { file, files } => {
-            check_config(&ConfigFiles { config_file: file.or(files.config_file), ..files })
+        Subject::Config { file, files, features } => {
+            let files = ConfigFiles { config_file: file.or(files.config_file), ..files };
+            check_config(&files, features.enabled())
         }
         Subject::Rules(args) => rules::check(&args),
         Subject::Plan { file } => check_plan(&file).with_context(|| file.display().to_string()),
@@ -74,12 +75,13 @@ fn check_data(folder: &Path, repair: bool) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn check_config(files: &ConfigFiles) -> anyhow::Result<()> {
+fn check_config(files: &ConfigFiles, features: Features) -> anyhow::Result<()> {
     ensure!(
         files.config_file.is_some() || files.web_config_file.is_some(),
         "name a file to check, with --config.file or --web.config.file"
     );
     let config = files.load()?;
+    let groups = config.rules.read(features)?.groups;
     println!("security: {}", config.settings.security);
     println!("external labels: {}", config.settings.external_labels);
     println!("replicas: {}", config.writes.ha);
@@ -87,6 +89,8 @@ fn check_config(files: &ConfigFiles) -> anyhow::Result<()> {
         let kinds = Vec::from_iter(grid.kinds.iter().map(ToString::to_string));
         println!("pinned grid: {:?} by {:?}, kinds {kinds:?}", grid.metric, grid.labels);
     }
+    let rules: usize = groups.iter().map(|group| group.rules.len()).sum();
+    println!("rules: {rules} in {} groups", groups.len());
     config.bucket.inspect(|bucket| println!("bucket: {bucket}"));
     println!("the configuration is valid");
     Ok(())

@@ -7,9 +7,9 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use serde_json::Value;
 
+use super::client::{Client, Credentials, DEFAULT_URL, seconds};
+use super::units::positive_span;
 use crate::api::parse_time;
-use crate::cli::client::{Client, Credentials, DEFAULT_URL, seconds};
-use crate::cli::units::positive_span;
 use crate::model::{Features, Millis};
 use crate::rules::{Faults, Group, Reading, unit_test};
 use crate::yaml;
@@ -20,19 +20,25 @@ const LINT_STATUS: i32 = 3;
 const BACKFILL_PIECE: Millis = Millis::hours(2);
 
 #[derive(clap::Args)]
-pub struct Language {
+pub struct FeatureFlags {
     /// Parts of PromQL to switch on, as for the server
     #[arg(long = "enable-feature", value_name = "NAMES", value_delimiter = ',')]
-    features: Vec<String>,
+    names: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Language {
+    #[command(flatten)]
+    features: FeatureFlags,
     /// Allow keys of your own in rule files. The server does not
     #[arg(long)]
     ignore_unknown_fields: bool,
 }
 
-impl Language {
-    fn features(&self) -> Features {
+impl FeatureFlags {
+    pub fn enabled(&self) -> Features {
         let mut features = Features::default();
-        for name in self.features.iter().filter(|name| !features.enable(name.trim())) {
+        for name in self.names.iter().filter(|name| !features.enable(name.trim())) {
             eprintln!("warning: --enable-feature names {name:?}, which is unknown or always on");
         }
         features
@@ -62,7 +68,7 @@ enum Lint {
 
 pub fn check(args: &CheckArgs) -> Result<()> {
     let reading = Reading {
-        features: args.language.features(),
+        features: args.language.features.enabled(),
         ignores_unknown_fields: args.language.ignore_unknown_fields,
         ..Reading::default()
     };
@@ -125,7 +131,7 @@ pub enum TestSubject {
 
 pub fn test(TestSubject::Rules { files, run, language }: TestSubject) -> Result<()> {
     let options = unit_test::Options {
-        features: language.features(),
+        features: language.features.enabled(),
         ignores_unknown_fields: language.ignore_unknown_fields,
         names: run,
     };
