@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use crate::engine::{Engine, Query, TENANT_LABEL};
 use crate::exec::Value;
+use crate::ingest::{self, FloatSample, Points};
 use crate::model::{Cancel, Histogram, HistogramSample, Labels, Millis, Restriction, Steps};
-use crate::store::Refusal;
 
 #[derive(Clone, Debug)]
 pub enum Point {
@@ -114,37 +114,39 @@ impl Database {
         series: impl IntoIterator<Item = &'a Series>,
         conflicts: Conflicts,
     ) -> Result<(), WriteError> {
-        let mut series = series.into_iter().peekable();
-        if series.peek().is_none() {
-            return Ok(());
-        }
-        let (mut batch, mut foreign) = (self.engine.store().batch(), None);
-        for Series { labels, points } in series {
-            if !self.restriction.admits_labels(labels) {
-                foreign = Some(format!("the series {labels} would not be the tenant's"));
-                continue;
+        let (own, foreign): (Vec<_>, Vec<_>) =
+            series.into_iter().partition(|series| self.restriction.admits_labels(&series.labels));
+        if !own.is_empty() {
+            let points = Vec::from_iter(own.iter().map(|series| series.to_points()));
+            let labels = own.iter().map(|series| &series.labels);
+            match self.engine.ingester().write_series(labels.zip(&points)) {
+                Ok(_) => {}
+                Err(ingest::WriteError::Rejected { count, conflicts: taken, .. })
+                    if count == taken && conflicts == Conflicts::Ignore => {}
+                Err(error @ ingest::WriteError::Rejected { .. }) => {
+                    return Err(WriteError::Refused(error.to_string()));
+                }
+                Err(error) => return Err(WriteError::Unavailable(error.to_string())),
             }
-            let key = labels.as_bytes();
-            let id = batch.find(key).unwrap_or_else(|| batch.register(key, labels));
-            for (time, point) in points {
-                let (time, start) = (*time, Millis::ZERO);
-                match point {
-                    Point::Float(value) => batch.push_float(id, time, start, *value),
-                    Point::Histogram(value) => {
-                        let value = Histogram::clone(value);
-                        batch.push_histogram(id, HistogramSample { time, start, value });
-                    }
+        }
+        foreign.first().map_or(Ok(()), |Series { labels, .. }| {
+            Err(WriteError::Refused(format!("the series {labels} would not be the tenant's")))
+        })
+    }
+}
+
+impl Series {
+    fn to_points(&self) -> Points {
+        let (mut points, start) = (Points::default(), Millis::ZERO);
+        for &(time, ref point) in &self.points {
+            match point {
+                &Point::Float(value) => points.floats.push(FloatSample { time, start, value }),
+                Point::Histogram(value) => {
+                    points.histograms.push(HistogramSample { time, start, value: *value.clone() });
                 }
             }
         }
-        let committed = batch.commit().map_err(|it| WriteError::Unavailable(it.to_string()))?;
-        let excused = match conflicts {
-            Conflicts::Refuse => 0,
-            Conflicts::Ignore => committed.refused[Refusal::Conflict as usize],
-        };
-        let is_refused = committed.refused_total() > excused;
-        let offender = committed.first_offender.filter(|_| is_refused).map(|it| it.to_string());
-        foreign.or(offender).map_or(Ok(()), |cause| Err(WriteError::Refused(cause)))
+        points
     }
 }
 

@@ -20,6 +20,7 @@ use super::status::GroupStatus;
 use super::template::Origin;
 use crate::engine::{Engine, STACK_BYTES};
 use crate::model::{Cancel, Millis};
+use crate::store::abort_on_panic;
 
 /// What is fixed for as long as a server runs.
 #[derive(Clone, Debug)]
@@ -139,7 +140,7 @@ impl Ruler {
         for (runner, upstream) in runners.into_iter().zip(super::upstream::of_each(&groups)) {
             let upstream = Vec::from_iter(upstream.into_iter().map(|index| boards[index].clone()));
             let thread = std::thread::Builder::new().name("rules".into()).stack_size(STACK_BYTES);
-            running.threads.push(thread.spawn(move || runner.run(&upstream))?);
+            running.threads.push(thread.spawn(move || abort_on_panic(|| runner.run(&upstream)))?);
         }
         Ok(())
     }
@@ -149,10 +150,7 @@ impl Running {
     fn halt(&mut self) -> Vec<Legacy> {
         self.stop.cancel();
         self.threads.iter().for_each(|thread| thread.thread().unpark());
-        let join = |thread: JoinHandle<Legacy>| {
-            thread.join().inspect_err(|_| tracing::error!("a group had stopped with a panic")).ok()
-        };
-        self.threads.drain(..).filter_map(join).collect()
+        self.threads.drain(..).filter_map(|thread| thread.join().ok()).collect()
     }
 }
 

@@ -12,7 +12,11 @@ use promgrid::model::{Millis, Steps};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::peers::{Launch, Program, Server};
+use crate::peers::{Launch, Program, Server, wait_for};
+
+/// Samples are loaded so far ahead that every round finds its windows full with no sender at work.
+const AHEAD: Millis = Millis::minutes(5);
+const PATIENCE: Duration = Duration::from_secs(180);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,6 +58,9 @@ pub fn measure(args: &Args) -> Result<()> {
 
     let series = load(args, &[&promgrid, &prometheus, &victoria])?;
     victoria.client().get("/internal/force_flush", &[])?.success()?;
+    for server in [&promgrid, &prometheus, &victoria] {
+        wait_until_idle(server)?;
+    }
     let text = json!({"groups": Value::from_iter(groups.iter().map(super::plain))}).to_string();
     fs::write(&file, &text)?;
     promgrid.signal(Signal::HUP)?;
@@ -106,6 +113,15 @@ pub fn measure(args: &Args) -> Result<()> {
     Ok(())
 }
 
+/// So that flushing, merging and summarising what was loaded is not put down to rules.
+fn wait_until_idle(server: &Server) -> Result<()> {
+    wait_for(&format!("{} to be idle", server.program()), PATIENCE, || {
+        let before = server.cpu_time()?;
+        sleep(Duration::from_secs(2));
+        Ok((server.cpu_time()? - before <= Duration::from_millis(50)).then_some(()))
+    })
+}
+
 /// Gives the number of series.
 fn load(args: &Args, servers: &[&Server]) -> Result<usize> {
     let (start, slice) = (Millis::now() - Millis::minutes(args.minutes), Millis::minutes(10));
@@ -119,7 +135,7 @@ fn load(args: &Args, servers: &[&Server]) -> Result<usize> {
     for until in Steps::between(start + slice, Millis::now(), slice).times() {
         sender.send_until(until, send)?;
     }
-    sender.send_until(Millis::now(), send)?;
+    sender.send_until(Millis::now() + AHEAD, send)?;
     Ok(sender.series())
 }
 

@@ -18,6 +18,7 @@ use super::Notice;
 use super::config::Alertmanager;
 use crate::model::{Labels, Millis};
 use crate::rules::alert::RESOLVED_RETENTION;
+use crate::store::abort_on_panic;
 
 /// Past this, the notices that have waited longest are dropped.
 const MOST_QUEUED: usize = 100_000;
@@ -61,7 +62,7 @@ impl Outbox {
         let (queue, changed) = Default::default();
         let outbox = Arc::new(Self { alertmanager: alertmanager.into(), queue, changed });
         let own = outbox.clone();
-        std::thread::Builder::new().name("notify".into()).spawn(move || own.deliver())?;
+        std::thread::Builder::new().name("notify".into()).spawn(move || abort_on_panic(|| own.deliver()))?;
         Ok(outbox)
     }
 

@@ -16,6 +16,8 @@ type Result<T = ()> = std::result::Result<T, String>;
 const BUILT_IN: [&str; 9] = ["and", "or", "not", "len", "slice", "call", "html", "js", "urlquery"];
 /// Each is a level of recursion when the template runs.
 const MAX_CHAINED_FIELDS: usize = 16;
+/// No function has this name.
+const MARK: &str = "endOfText";
 
 pub struct Adapted {
     /// The text itself, and each template that it defines, by name.
@@ -25,13 +27,28 @@ pub struct Adapted {
 }
 
 pub fn parse(name: &str, text: &str) -> Result<Adapted> {
-    let parsed = Parser::with_name(Some(name), text, "{{", "}}").and_then(Parser::parse);
-    let (main, defined) = parsed.map_err(|cause| cause.to_string())?;
+    let parse = |text: &str| {
+        let parsed = Parser::with_name(Some(name), text, "{{", "}}").and_then(Parser::parse);
+        parsed.map_err(|cause| cause.to_string())
+    };
+    let (main, defined) = parse(text)?;
+    // The parser takes the end of the text for any `end`, and a stray `end` for the end of the
+    // text. Either way, an action after the text does not come out as the last of the top level.
+    let (marked, _) = parse(&format!("{text} {{{{{MARK}}}}}"))?;
+    if !marked.nodes.last().is_some_and(is_mark) {
+        return Err(format!("template: {name}: an `end` is missing, or an `end` or `else` is stray"));
+    }
     let defined = defined.into_iter().map(|define| (define.name.to_string(), define.body));
     let mut trees = Vec::from_iter(defined.chain([(MAIN.into(), main)]));
     let mut adapter = Adapter { name, variables: vec!["$".into()], needs_binding: false };
     trees.iter_mut().try_for_each(|(_, tree)| adapter.list(tree))?;
     Ok(Adapted { trees, needs_binding: adapter.needs_binding })
+}
+
+fn is_mark(node: &Node) -> bool {
+    let Node::Action(action) = node else { return false };
+    let first = action.pipe.commands.first().and_then(|command| command.args.first());
+    matches!(first, Some(Expr::Identifier(_, name)) if name == MARK)
 }
 
 struct Adapter<'a> {

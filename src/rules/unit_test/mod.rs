@@ -67,6 +67,15 @@ fn run_script(path: &Path, options: &Options, report: &mut Report) -> Result<()>
     if let Some(name) = order.iter().find(|&name| !seen.insert(name)) {
         bail!("the group {name:?} is repeated in `group_eval_order`");
     }
+    let is_chosen = |(_, test): &(usize, &Test)| {
+        let name = test.name.as_deref().unwrap_or_default();
+        names.is_empty() || names.iter().any(|pattern| pattern.is_match(name))
+    };
+    let tests = Vec::from_iter((1..).zip(script.tests.iter().flatten()).filter(is_chosen));
+    if tests.is_empty() {
+        report.warnings.push("there is no test to run".into());
+        return Ok(());
+    }
     let mut groups = Vec::new();
     let mut seen = HashSet::new();
     for file in files.iter().filter(|&file| seen.insert(file)) {
@@ -76,15 +85,12 @@ fn run_script(path: &Path, options: &Options, report: &mut Report) -> Result<()>
     let interval = Span::positive_or(script.evaluation_interval, reading.interval);
     let suite = Suite { groups, interval, features, is_fuzzy: script.fuzzy_compare };
 
-    for (number, test) in (1..).zip(script.tests.iter().flatten()) {
-        let name = test.name.as_deref().unwrap_or_default();
-        if names.is_empty() || names.iter().any(|pattern| pattern.is_match(name)) {
-            let mut failures = Vec::new();
-            let fatal = suite.run(test, &mut failures).err();
-            let name = if name.is_empty() { number.to_string() } else { format!("{name:?}") };
-            let failures = failures.into_iter().chain(fatal);
-            report.failures.extend(failures.map(|error| format!("test {name}: {error:#}")));
-        }
+    for (number, test) in tests {
+        let mut failures = Vec::new();
+        let fatal = suite.run(test, &mut failures).err();
+        let name = test.name.as_ref().map_or(number.to_string(), |name| format!("{name:?}"));
+        let failures = failures.into_iter().chain(fatal);
+        report.failures.extend(failures.map(|error| format!("test {name}: {error:#}")));
     }
     Ok(())
 }

@@ -33,6 +33,7 @@ impl Simulation {
         let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
         let mut options = EngineOptions { offline: true, ..EngineOptions::at(folder.path()) };
         options.query.features = features;
+        options.ingest.settings.ha.replica_labels.clear();
         options.store.furthest_ahead = Millis::MAX;
         options.store.disk = Some(Arc::new(WithoutSyncs));
         let database = Database::new(Arc::new(Engine::open(options)?), interval, Cancel::default());

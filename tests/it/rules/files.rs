@@ -55,7 +55,9 @@ fn every_fault_is_named_with_its_line() {
         ("{alert: a, expr: 1, labels: {b: '{{ $label.c }}'}}", "undefined variable \"$label\""),
         ("{alert: a, expr: 1, labels: {b: '{{ if 1 }}{{ $x := 1 }}{{ end }}{{ $x }}'}}", "\"$x\""),
         ("{alert: a, expr: 1, annotations: {b: '{{ humanise 1 }}'}}", "\"humanise\" not defined"),
-        ("{alert: a, expr: 1, annotations: {b: '{{ if 1 }}'}}", "annotation \"b\""),
+        ("{alert: a, expr: 1, annotations: {b: '{{ if 1 }}c'}}", "`end` is missing"),
+        ("{alert: a, expr: 1, annotations: {b: 'c{{ end }}d'}}", "is stray"),
+        ("{alert: a, expr: 1, annotations: {b: 'c{{ else }}d'}}", "is stray"),
     ];
     let rules = String::from_iter(cases.map(|(rule, _)| format!("  - {rule}\n")));
     let text = format!("groups:\n- name: g\n  rules:\n{rules}- name: g\n");
