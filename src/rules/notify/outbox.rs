@@ -62,7 +62,9 @@ impl Outbox {
         let (queue, changed) = Default::default();
         let outbox = Arc::new(Self { alertmanager: alertmanager.into(), queue, changed });
         let own = outbox.clone();
-        std::thread::Builder::new().name("notify".into()).spawn(move || abort_on_panic(|| own.deliver()))?;
+        std::thread::Builder::new()
+            .name("notify".into())
+            .spawn(move || abort_on_panic(|| own.deliver()))?;
         Ok(outbox)
     }
 

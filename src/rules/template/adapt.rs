@@ -36,7 +36,9 @@ pub fn parse(name: &str, text: &str) -> Result<Adapted> {
     // text. Either way, an action after the text does not come out as the last of the top level.
     let (marked, _) = parse(&format!("{text} {{{{{MARK}}}}}"))?;
     if !marked.nodes.last().is_some_and(is_mark) {
-        return Err(format!("template: {name}: an `end` is missing, or an `end` or `else` is stray"));
+        return Err(format!(
+            "template: {name}: an `end` is missing, or an `end` or `else` is stray"
+        ));
     }
     let defined = defined.into_iter().map(|define| (define.name.to_string(), define.body));
     let mut trees = Vec::from_iter(defined.chain([(MAIN.into(), main)]));
