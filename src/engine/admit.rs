@@ -225,11 +225,14 @@ impl Engine {
     /// Answers a rule's query exactly, on the calling thread, which must belong to no runtime.
     /// Rules have places and memory that no client can take.
     pub fn evaluate_rule(&self, query: &Query, cancel: &Cancel) -> Outcome<Answer> {
-        let whole = self.budget();
-        self.querier.clients_budget.set_limit(whole.limit() - whole.limit() / RULES_PART);
+        let (whole, clients) = (self.budget(), &self.querier.clients_budget);
+        if clients.limit() == whole.limit() {
+            clients.set_limit(whole.limit() - whole.limit() / RULES_PART);
+            self.tenants.share_out(clients);
+        }
         let seen = Arc::new(Seen {
             restriction: query.restriction.clone(),
-            tenant: None,
+            tenant: self.tenants.with_restriction(&query.restriction),
             account: None,
             client: Client { address: "rules".into(), ..Client::default() },
             budget: whole.share(MemorySetting::Server),

@@ -6,7 +6,7 @@ use crate::bucket::BucketError;
 use crate::exec::ExecError;
 use crate::model::{Interrupted, MemorySetting, OverBudget};
 use crate::promql::ParseError;
-use crate::store::ReadError;
+use crate::store::{CommitError, ReadError};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
@@ -103,6 +103,15 @@ impl From<ReadError> for ApiError {
     fn from(error: ReadError) -> Self {
         match error {
             ReadError::Bucket(BucketError::Request { .. }) => ErrorKind::Unavailable.because(error),
+            _ => Self::internal(error),
+        }
+    }
+}
+
+impl From<CommitError> for ApiError {
+    fn from(error: CommitError) -> Self {
+        match error {
+            CommitError::Bucket(_) => ErrorKind::Unavailable.because(error),
             _ => Self::internal(error),
         }
     }

@@ -11,13 +11,14 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::background::{Worker, give_way};
 use super::view::Seen;
 use crate::ir::Node;
 use crate::model::{METRIC_NAME, Matcher, Millis, TimeRange};
 use crate::plan::Plan;
-use crate::store::{Store, write_atomically};
+use crate::store::{ReadError, Store, write_atomically};
 
 const FILE: &str = "queried.json";
 /// Grafana's Metrics Drilldown, which shows every metric, sends a matcher on this label.
@@ -141,6 +142,21 @@ impl Queried {
         }
     }
 
+    /// Forgets the metrics that are no longer stored.
+    pub fn prune(&self) -> Result<(), ReadError> {
+        let mut table = self.shared.table.lock();
+        let stored = self.shared.store.label_values(METRIC_NAME, &[], TimeRange::ALL, None)?;
+        let Table { all, restricted, save_at } = &mut *table;
+        for uses in restricted.values_mut().chain([all]) {
+            uses.retain(|metric, _| stored.binary_search(metric).is_ok());
+        }
+        restricted.retain(|_, uses| !uses.is_empty());
+        *save_at = Some(Instant::now());
+        drop(table);
+        self.shared.save_if(|_| true);
+        Ok(())
+    }
+
     /// Shows `read` the uses that the caller may know of, up to this moment.
     pub fn read<T>(&self, caller: &Seen, read: impl FnOnce(&Uses) -> T) -> T {
         self.shared.resolve();
@@ -156,7 +172,11 @@ fn asker(caller: &Seen) -> Option<String> {
     match &caller.tenant {
         Some(tenant) => Some(tenant.to_string()),
         None if caller.restriction.is_none() => None,
-        None => Some(format!("{:?}", caller.restriction.narrow(&[]))),
+        // A hash, so that the file keeps no label values. No tenant's name starts like this.
+        None => {
+            let selectors = format!("{:?}", caller.restriction.narrow(&[]));
+            Some(format!("#{:032x}", xxh3_128(selectors.as_bytes())))
+        }
     }
 }
 
@@ -225,10 +245,9 @@ impl Shared {
             return;
         }
         let json = serde_json::to_vec(&*table).unwrap_or_default();
-        drop(table);
         if let Err(error) = write_atomically(&self.path, &json) {
             tracing::warn!(%error, "cannot save the counts of queries by metric");
-            self.table.lock().save_at = Some(Instant::now() + SAVE_EVERY);
+            table.save_at = Some(Instant::now() + SAVE_EVERY);
         }
     }
 }

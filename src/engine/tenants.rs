@@ -12,7 +12,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use serde::Deserialize;
 
-use super::lanes::Queue;
+use super::lanes::{Party, Queue};
 use crate::model::{Budget, ByteSize, Matcher, MemorySetting, Restriction, TooManyAlternatives};
 use crate::promql;
 use crate::store::TenantLimit;
@@ -132,6 +132,8 @@ pub(super) struct Account {
 
 struct Tenant {
     selector: Vec<Matcher>,
+    restriction: Restriction,
+    query_memory: Option<ByteSize>,
     account: Arc<Account>,
 }
 
@@ -142,8 +144,6 @@ pub(super) struct Tenants(Arc<ArcSwap<BTreeMap<Arc<str>, Tenant>>>);
 impl Tenants {
     /// `memory` is what all clients' queries share.
     pub fn configure(&self, config: &TenantsConfig, memory: &Budget) {
-        // Whatever one tenant runs, the others' dashboards find some memory.
-        let usual = if config.0.len() > 1 { memory.limit() / 4 * 3 } else { usize::MAX };
         let tenants = config.0.iter().map(|tenant| {
             let account = self.account(tenant.name.as_str()).unwrap_or_else(|| {
                 Arc::new(Account {
@@ -156,10 +156,22 @@ impl Tenants {
             });
             let Limits { query_concurrency, query_memory, .. } = tenant.limits.unwrap_or_default();
             account.queue.set_width(query_concurrency.map_or(usize::MAX, NonZero::get));
-            account.budget.set_limit(query_memory.map_or(usual, ByteSize::bytes));
-            (tenant.name.0.clone(), Tenant { selector: tenant.selector(), account })
+            let selector = tenant.selector();
+            let restriction = Restriction::default().with_selector(&selector);
+            (tenant.name.0.clone(), Tenant { selector, restriction, query_memory, account })
         });
         self.0.store(Arc::new(tenants.collect()));
+        self.share_out(memory);
+    }
+
+    /// Sets each one's limit on memory, which must be done again when that of `memory` changes.
+    pub fn share_out(&self, memory: &Budget) {
+        let tenants = self.0.load();
+        // Whatever one tenant runs, the others' dashboards find some memory.
+        let usual = if tenants.len() > 1 { memory.limit() / 4 * 3 } else { usize::MAX };
+        for tenant in tenants.values() {
+            tenant.account.budget.set_limit(tenant.query_memory.map_or(usual, ByteSize::bytes));
+        }
     }
 
     pub fn account(&self, name: &str) -> Option<Arc<Account>> {
@@ -168,7 +180,14 @@ impl Tenants {
 
     /// `None` for one that is not configured.
     pub fn restriction(&self, name: &str) -> Option<Restriction> {
-        Some(Restriction::default().with_selector(&self.0.load().get(name)?.selector))
+        Some(self.0.load().get(name)?.restriction.clone())
+    }
+
+    /// The tenant whose series are just these.
+    pub fn with_restriction(&self, restriction: &Restriction) -> Party {
+        let tenants = self.0.load();
+        let mut all = tenants.iter().filter(|_| !restriction.is_none());
+        all.find(|(_, tenant)| tenant.restriction == *restriction).map(|(name, _)| name.clone())
     }
 
     /// Narrows `restriction` to the series of any of these tenants, configured or not.

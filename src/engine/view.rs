@@ -178,8 +178,20 @@ impl View {
             return Err(ApiError::bad_data("no selector says what to delete"));
         }
         for selector in self.narrow(selectors)? {
-            self.ingester().delete(&selector, range).map_err(ApiError::internal)?;
+            self.ingester().delete(&selector, range)?;
         }
+        self.ship()
+    }
+
+    /// Frees the space of all that was deleted, and forgets its names.
+    pub fn clean_tombstones(&self) -> Result<(), ApiError> {
+        self.whole()?.store().clean_tombstones()?;
+        self.engine.queried.prune()?;
+        self.ship()
+    }
+
+    /// A deletion holds only once it is in the bucket too.
+    fn ship(&self) -> Result<(), ApiError> {
         self.engine.ship().map_err(|cause| ErrorKind::Unavailable.because(cause))
     }
 

@@ -24,9 +24,7 @@ pub fn delete(call: &Call, _: &Cancel) -> Reply {
 }
 
 pub fn clean(call: &Call, _: &Cancel) -> Reply {
-    let engine = view(call)?.whole()?;
-    engine.store().clean_tombstones().map_err(ApiError::internal)?;
-    engine.ship().map_err(|cause| ErrorKind::Unavailable.because(cause))?;
+    view(call)?.clean_tombstones()?;
     Ok(StatusCode::NO_CONTENT.into_response())
 }
 

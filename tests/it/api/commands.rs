@@ -62,7 +62,7 @@ fn the_configuration_is_checked_with_line_and_cause_and_no_secret() {
         ),
         ("--web.config.file", "basic_auth_users:\n  ann: secret\n", ["line 2", "bcrypt"]),
         ("--web.config.file", "basic_auth_users: secret\n", ["line 1", "file.yml"]),
-        ("--web.config.file", "# secret\nrate_limit: {burst: 1}\n", ["line 2", "rate_limit"]),
+        ("--web.config.file", "# secret\nrate_limit: {interval: 1s}\n", ["line 2", "burst"]),
     ] {
         home.put("file.yml", text);
         for command in [&["check", "config", flag, "file.yml"][..], &[flag, "file.yml"]] {

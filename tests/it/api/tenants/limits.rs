@@ -69,6 +69,22 @@ fn a_tenant_that_fills_the_heavy_lane_holds_up_no_other() {
 }
 
 #[test]
+fn a_heavy_rule_runs_while_clients_fill_their_lanes() {
+    let home = home("rule_files: [rules.yml]");
+    let rule = "count(sum_over_time(m[3h:1s] @ 0)) > 1e9";
+    home.put("rules.yml", "groups: []");
+    let server = filled(&home, &["--query.max-concurrency=2"]);
+    let _clients = [(); 3].map(|()| start_endless(&server, "all"));
+    eventually("a full lane", || heavy_lane(&server) == [1.0, 2.0]);
+    let rules = format!("groups: [{{name: g, interval: 1s, rules: [{{alert: A, expr: '{rule}'}}]}}]");
+    home.put("rules.yml", &rules);
+    assert!(server.reload());
+    let rule = || OPERATOR.data(&server, "rules", &[])["groups"][0]["rules"][0].take();
+    eventually("the rule to be evaluated", || rule()["health"] == "ok");
+    assert_eq!(heavy_lane(&server), [1.0, 2.0]);
+}
+
+#[test]
 fn a_tenant_has_no_more_memory_than_its_limit() {
     let home = home("");
     home.put("config.yml", &CONFIG.replace("query_concurrency: 2", "query_memory: 1MiB"));

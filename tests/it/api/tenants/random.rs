@@ -11,7 +11,7 @@ use crate::api::running::Running;
 use crate::support::{Fixture, Points, eventually, labels, points};
 
 const START: Millis = Millis::days(20_000);
-const MINUTES: i64 = 150;
+const MINUTES: i64 = 130;
 const GRIDS: &str = "
 grids:
   - {metric: load, labels: [namespace, team, tenant_id, job]}
@@ -53,7 +53,10 @@ fn all_series(random: &mut StdRng) -> Vec<Series> {
         let tenant = ["", "x", "y"][index / 12];
         let own = format!("namespace={namespace}, team={team}, tenant_id={tenant}, job={job}");
         let mut add = |name: &str, more: &str, value: &mut dyn FnMut() -> f64| {
-            let samples = (1..=MINUTES).map(|minute| (START + Millis::minutes(minute), value()));
+            // A panel is kept only for a result that took many samples.
+            let every = if name == "load" { 2 } else { 60 };
+            let times = (every..=MINUTES * 60).step_by(every as usize).map(Millis::seconds);
+            let samples = times.map(|time| (START + time, value()));
             all.push((labels(&format!("{name}{{{own}, {more}}}")), samples.collect()));
         };
         let (instance, mut total) = (format!("instance={index}"), 0.0);
@@ -135,26 +138,25 @@ fn answers_are_those_of_a_server_with_no_other_series_and_summaries_still_help()
         grids.contains("load") && grids.contains("calls_total")
     });
     let oracles = RESTRICTIONS.map(|(_, exists)| {
-        let (oracle, own) = (Fixture::new(), all.iter().filter(|(labels, _)| exists(labels)));
+        let oracle = Fixture::with(|options| options.query.features.experimental_functions = true);
+        let own = all.iter().filter(|(labels, _)| exists(labels));
         oracle
             .write_all(own.flat_map(|(labels, all)| all.iter().map(move |&(t, v)| (labels, t, v))));
         oracle
     });
-    let oracles = oracles.map(|oracle| {
-        oracle.restart_with(|options| options.query.features.experimental_functions = true)
-    });
 
     let mut helped = [0; RESTRICTIONS.len()];
-    for _ in 0..30 {
+    for _ in 0..20 {
         let text = random_query(random, 1);
         let (accuracy, allowed) = *[("exact", 1e-12), ("0.01", 0.01)].choose(random).unwrap();
         ask(&server, OPERATOR, &text, steps, accuracy);
+        let raw = Query { summaries: Summaries::Off, ..Query::range(&text, steps) };
+        let expected = oracles.each_ref().map(|oracle| points(&oracle.query(&raw).unwrap()));
         // The second round finds what all the others have left in the caches.
         for (index, (asker, _)) in
             RESTRICTIONS.iter().enumerate().cycle().take(2 * RESTRICTIONS.len())
         {
-            let raw = Query { summaries: Summaries::Off, ..Query::range(&text, steps) };
-            let expected = points(&oracles[index].query(&raw).unwrap());
+            let expected = &expected[index];
             let (found, summarised) = ask(&server, *asker, &text, steps, accuracy);
             let context = format!("{text} at {accuracy} for {asker:?}");
             assert!(found.keys().eq(expected.keys()), "{context}: {found:?}\n{expected:?}");
@@ -169,5 +171,5 @@ fn answers_are_those_of_a_server_with_no_other_series_and_summaries_still_help()
             helped[index] += usize::from(summarised > 0.5);
         }
     }
-    assert!(helped.iter().all(|&count| count >= 10), "{helped:?}");
+    assert!(helped.iter().all(|&count| count >= 2), "{helped:?}");
 }

@@ -75,4 +75,11 @@ fn a_rule_counts_as_use_and_uses_outlast_a_crash_and_a_stop() {
     let server = serve(&home, &[]);
     assert_eq!(queries(&server, BANK), json!({"asked": 2}));
     eventually("the rule to count", || queries(&server, OPERATOR)["ruled"] != 0);
+
+    for endpoint in ["delete_series", "clean_tombstones"] {
+        let request = format!("POST /api/v1/admin/tsdb/{endpoint}");
+        assert_eq!(OPERATOR.call(&server, &request, &[("match[]", "asked")]).0, 204);
+    }
+    let saved = std::fs::read_to_string(home.path("data/queried.json")).unwrap();
+    assert!(saved.contains("ruled") && !saved.contains("asked"), "{saved}");
 }
