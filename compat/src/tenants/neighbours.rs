@@ -88,7 +88,7 @@ pub fn run(args: &Args) -> Result<()> {
         server.kill();
         let stored = server.restart().and_then(|_| {
             let query = "sum(count_over_time(requests_total{namespace='calm'}[2d]))";
-            Ok(client.query(query, When::Instant(Millis::now()), &[])?.data()?.float())
+            Ok(client.query(query, When::Instant(Millis::now()), &[])?.data()?.floats().next())
         });
         (loaded, stored, refused)
     });

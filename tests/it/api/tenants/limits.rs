@@ -76,7 +76,8 @@ fn a_heavy_rule_runs_while_clients_fill_their_lanes() {
     let server = filled(&home, &["--query.max-concurrency=2"]);
     let _clients = [(); 3].map(|()| start_endless(&server, "all"));
     eventually("a full lane", || heavy_lane(&server) == [1.0, 2.0]);
-    let rules = format!("groups: [{{name: g, interval: 1s, rules: [{{alert: A, expr: '{rule}'}}]}}]");
+    let rules =
+        format!("groups: [{{name: g, interval: 1s, rules: [{{alert: A, expr: '{rule}'}}]}}]");
     home.put("rules.yml", &rules);
     assert!(server.reload());
     let rule = || OPERATOR.data(&server, "rules", &[])["groups"][0]["rules"][0].take();
