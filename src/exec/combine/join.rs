@@ -3,7 +3,7 @@
 //! Each row of the "many" side is paired with every row of the "one" side that has its key. There
 //! may be several, as long as no two have a value at the same step.
 
-use super::{filter, key_of, matched};
+use super::{filter, key_of, matched, pushdown};
 use crate::exec::group::presence;
 use crate::exec::parallel::side_by_side;
 use crate::exec::pointwise::Operator;
@@ -14,13 +14,8 @@ use crate::model::METADATA;
 
 pub(in crate::exec) fn join(evaluator: &Evaluator<'_>, join: &Join, scope: &Scope) -> Result<Rows> {
     let operands = scope.for_operands_of(join.operation);
-    let (right, left) = side_by_side(
-        join.left != join.right
-            && [join.left, join.right].into_iter().all(|side| evaluator.reads_grid(side, scope)),
-        || evaluator.rows(join.right, &operands),
-        || evaluator.rows(join.left, &operands),
-    );
-    let (left, right) = (left?, right?);
+    let [left, right] = pushdown::sides(evaluator, join, &operands)
+        .unwrap_or_else(|| whole_sides(evaluator, join, &operands))?;
     let (many, one) = if is_many_on_right(join) { (right, left) } else { (left, right) };
     // As in Prometheus, the left fill value always goes to the "many" side.
     let fill = |side, other, value| filled(side, other, value, &join.key, scope);
@@ -57,6 +52,16 @@ pub(in crate::exec) fn join(evaluator: &Evaluator<'_>, join: &Join, scope: &Scop
         _ if has_rivals => Ok(results.overlaid(scope)),
         _ => Ok(results),
     }
+}
+
+fn whole_sides(evaluator: &Evaluator<'_>, join: &Join, scope: &Scope) -> Result<[Rows; 2]> {
+    let (right, left) = side_by_side(
+        join.left != join.right
+            && [join.left, join.right].into_iter().all(|side| evaluator.reads_grid(side, scope)),
+        || evaluator.rows(join.right, scope),
+        || evaluator.rows(join.left, scope),
+    );
+    Ok([left?, right?])
 }
 
 fn is_many_on_right(join: &Join) -> bool {

@@ -2,6 +2,7 @@
 
 mod enrich;
 mod join;
+mod pushdown;
 
 pub(super) use enrich::enrich;
 pub(super) use join::join;

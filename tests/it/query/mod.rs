@@ -1,6 +1,7 @@
 //! The executor, through the engine. Prometheus's own scripts run in `compat promqltest`.
 
 mod frequency;
+mod joins;
 mod labels;
 mod limits;
 mod scale;
