@@ -17,6 +17,8 @@ mod rules;
 mod senders;
 mod shards;
 mod soak;
+mod store;
+mod tenants;
 mod transfer;
 
 use clap::Parser;
@@ -46,6 +48,10 @@ enum Command {
     Cluster(cluster::Args),
     /// Measure what ten times the input costs, and what a second core gains
     Scaling(bench::scaling::Args),
+    /// Measure what many series, names and tenants cost the store
+    Store(store::Args),
+    /// Measure what tenants cost, and what a noisy one costs another
+    Tenants(tenants::Args),
     /// Compare answers with a Prometheus that scrapes node_exporter and writes to promgrid
     E2e(e2e::Args),
     /// Test the built-in page in Chromium
@@ -71,6 +77,8 @@ fn main() -> anyhow::Result<()> {
         Command::Bench(args) => bench::run(*args),
         Command::Cluster(args) => cluster::run(args),
         Command::Scaling(args) => bench::scaling::run(args),
+        Command::Store(args) => store::run(args),
+        Command::Tenants(args) => tenants::run(args),
         Command::E2e(args) => e2e::run(args),
         Command::Grpc(args) => grpc::run(args),
         Command::Page(args) => page::run(args),

@@ -237,7 +237,6 @@ impl Args {
             max_bytes_in_flight: in_flight.max(write.request_size.bytes()),
             max_steps: query.max_steps.get(),
             flags: self.shown.clone(),
-            ..WebOptions::default()
         }
     }
 

@@ -41,8 +41,6 @@ pub fn run_with(
 
     // Listening comes first, so that a long recovery shows as "not ready" instead of as "down".
     let (version, security) = (env!("CARGO_PKG_VERSION"), config.settings.security.to_string());
-    let public_url = web.flags.get("web.external-url").filter(|url| !url.is_empty());
-    let public_url = public_url.map(|url| url.trim_end_matches('/').to_owned());
     let server = Server::bind(web, config.settings)?;
     tracing::info!(address = %server.address(), security, version, "listening");
     let opening = Instant::now();
@@ -54,10 +52,8 @@ pub fn run_with(
     let engine = Arc::new(engine?);
     server.on_reload(signals.reloader());
     server.serve(engine.clone());
-    let ruler_options = RulerOptions {
-        external_url: public_url.unwrap_or_else(|| server.url()),
-        resend_delay: args.resend_delay,
-    };
+    let ruler_options =
+        RulerOptions { external_url: server.public_url(), resend_delay: args.resend_delay };
     server.ruler().start(engine.clone(), ruler_options, rules).context("cannot start the rules")?;
     #[cfg(target_os = "linux")]
     huge_pages::follow(Arc::downgrade(&engine));

@@ -40,8 +40,12 @@ impl Evaluator<'_> {
     /// The samples that `node` gives, as far as the window sees them from the scope's steps.
     pub fn series(&self, node: NodeId, window: &Window, scope: &Scope) -> Result<SeriesSet> {
         match &self.plan.dag[node] {
-            Node::Scan { matchers } => self.scan(matchers, window, scope),
-            Node::Union { selectors } => self.scan_any(selectors, window, scope),
+            Node::Scan { .. } | Node::Union { .. } => {
+                let dag = &self.plan.dag;
+                let set =
+                    self.scan_any(dag[node].selectors().unwrap_or_default(), window, scope)?;
+                Ok(SeriesSet { labels: set.labels.holding_text(dag, node, scope)?, ..set })
+            }
             Node::Resample { input, interval } => {
                 let steps = window.resampled(scope.steps, *interval);
                 if steps.count > MAX_STEPS {
