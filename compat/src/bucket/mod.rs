@@ -34,7 +34,7 @@ enum Part {
     History,
     /// What `kill -9` and a wiped disk cost under load, and a standby's takeover
     LostDisk,
-    /// The CPU of ingest with a bucket and without
+    /// What shipping adds to the CPU of ingest
     Cost,
 }
 
