@@ -29,7 +29,7 @@ pub use notes::{Level, Note, Notes, Place};
 pub use rows::{Derived, Fold, Frame, Packed, Reader, Row, Rows, Source};
 pub use scope::{Meter, Pace, Scalar, Scope};
 pub use table::Table;
-pub use window::{SeriesReader, SeriesSet};
+pub use window::{Carried, SeriesReader, SeriesSet};
 
 use crate::grid::Grids;
 use crate::ir::{Node, Type};

@@ -1,5 +1,6 @@
 //! Reductions of each series' samples in a window.
 
+mod carried;
 mod digests;
 mod frequency;
 mod histogram_change;
@@ -8,6 +9,7 @@ mod series;
 mod slice;
 mod timeline;
 
+pub use carried::Carried;
 pub use series::{SeriesReader, SeriesSet};
 pub(super) use slice::slice;
 
