@@ -136,9 +136,10 @@ impl Store {
             SideFiles::unpack(&object.read(0..length)?).ok_or(object.damaged())?.write(folder)?;
         }
         metadata.write(folder)?;
-        let tenure =
-            Some(Tenure { writer: lease.writer(), generation: lease.generation(), objects });
-        Ok(Manifest { tenure, ..manifest }.write(folder)?)
+        let mut tenure = Tenure::default();
+        (tenure.writer, tenure.generation) = (lease.writer(), lease.generation());
+        tenure.objects = objects;
+        Ok(Manifest { tenure: Some(tenure), ..manifest }.write(folder)?)
     }
 
     /// Leaves the folder as it is from now on, unless it is written to.
