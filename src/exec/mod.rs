@@ -51,6 +51,19 @@ pub struct Environment<'a> {
     pub is_range: bool,
 }
 
+impl<'a> Environment<'a> {
+    /// For an instant query, with no features.
+    pub fn new(
+        store: &'a Store,
+        grids: &'a Grids,
+        budget: &'a Budget,
+        cancel: &'a Cancel,
+        _carried: Option<&'a Carried>,
+    ) -> Self {
+        Self { store, grids, budget, cancel, features: Features::default(), is_range: false }
+    }
+}
+
 pub struct Outcome {
     pub value: Value,
     pub warnings: Vec<String>,
