@@ -252,7 +252,7 @@ fn end_before(changed: TimeRange) -> Millis {
 }
 
 /// Collects the changes to a metric until it is dropped.
-pub(super) struct Watch {
+pub struct Watch {
     metric: Arc<Metric>,
     place: usize,
 }

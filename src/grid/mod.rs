@@ -43,6 +43,7 @@ use parking_lot::{Condvar, Mutex, RwLock};
 pub use advisor::{Origin, PinnedGrid};
 pub use cell::increments::bound_open_piece;
 pub use cell::items::Item;
+pub use metric::Watch;
 pub use panel::{Learned, Panel, Recalled};
 pub use question::{Fold, NoSummary, Question, Statistic};
 pub use read::{
@@ -141,6 +142,11 @@ impl Grids {
     /// When the store last changed.
     pub fn last_write(&self) -> Instant {
         *self.last_write.lock()
+    }
+
+    /// Tells of the changes to a metric from now on, retention's included.
+    pub fn watch(&self, name: &str) -> Option<Watch> {
+        Some(self.metric_or_new(name)?.watch())
     }
 
     /// Ends a [`wait`](Self::wait).

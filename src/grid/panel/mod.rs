@@ -72,8 +72,7 @@ impl Grids {
     /// The subexpression at `node`, if it is an aggregation whose every step stands by itself.
     pub fn panel(&self, dag: &Dag, node: NodeId) -> Option<Panel<'_>> {
         let (key, sight) = self.describe(dag, node)?;
-        let watches =
-            metrics(&key)?.into_iter().map(|name| Some(self.metric_or_new(name)?.watch()));
+        let watches = metrics(&key)?.into_iter().map(|name| self.watch(name));
         Some(Panel { panels: &self.panels, watches: watches.collect::<Option<_>>()?, key, sight })
     }
 
