@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
-use super::fault::{Fault, Faults, describe};
+use super::fault::{Fault, describe};
 use super::labelling::{Labelled, Labelling};
 use super::labels::{self, Pair, Pairs};
 use super::register::AliasTable;
-use super::replicas::{Replica, Turn, Withheld};
-use super::{Ingester, Limits, Malformed, WriteError};
+use super::replicas::{Replica, Turn};
+use super::tally::{Tally, Withheld};
+use super::{FloatSample, Ingester, Limits, Malformed, Points, WriteError};
 use crate::model::{
     Exemplar, Histogram, HistogramSample, Labels, Metadata, Millis, Restriction, STALE_MARKER,
     is_stale_marker,
@@ -21,61 +22,6 @@ const MOST_DROPPED: usize = 2_000_000;
 /// Two bytes can stand for a whole histogram, or for a symbol of 64 KiB. So what a request becomes
 /// in memory is limited too, to this many times the limit on its size.
 const EXPANSION: usize = 4;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct FloatSample {
-    pub time: Millis,
-    /// Zero where unknown.
-    pub start: Millis,
-    pub value: f64,
-}
-
-/// What one request says about one series.
-#[derive(Clone, Debug, Default)]
-pub struct Points {
-    pub floats: Vec<FloatSample>,
-    pub histograms: Vec<HistogramSample>,
-    pub exemplars: Vec<Exemplar>,
-}
-
-impl Points {
-    pub fn len(&self) -> usize {
-        self.floats.len() + self.histograms.len() + self.exemplars.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    pub fn clear(&mut self) {
-        self.floats.clear();
-        self.histograms.clear();
-        self.exemplars.clear();
-    }
-}
-
-/// What became of a request, apart from what the store has to say.
-#[derive(Debug, Default)]
-pub struct Tally {
-    pub faults: Faults,
-    /// Histograms that only mark their series stale, which are stored as float markers.
-    pub stale_histograms: u64,
-    /// What counts as written but is not in the batch: a replica's copies, and what is dropped.
-    pub withheld: Withheld,
-    /// The samples that relabelling has dropped.
-    pub dropped: u64,
-    /// How many of OTLP's points have become how many samples.
-    pub points_and_samples: Option<(u64, u64)>,
-}
-
-impl Tally {
-    /// A number of samples in the unit of the request. The store does not say which points those
-    /// came from, so points of several widths are counted by their mean.
-    pub fn in_points(&self, refused: u64) -> u64 {
-        let convert = |(points, samples): (u64, u64)| (refused * points).div_ceil(samples.max(1));
-        self.points_and_samples.map_or(refused, |it| convert(it).min(it.0))
-    }
-}
 
 /// A decoder hands over a series' points, and then ends the series with its labels.
 pub struct Intake<'a> {

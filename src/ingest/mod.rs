@@ -16,10 +16,12 @@ mod metrics;
 mod options;
 mod otlp;
 mod outcome;
+mod points;
 mod protobuf;
 mod register;
 mod remote;
 mod replicas;
+mod tally;
 mod upkeep;
 
 use std::sync::Arc;
@@ -30,19 +32,20 @@ use prometheus_client::registry::Registry;
 
 pub use clock::Clock;
 pub use fault::Fault;
-pub use intake::{FloatSample, Points};
 pub use options::*;
 pub use outcome::*;
+pub use points::{FloatSample, Points};
 pub use remote::{Encoded, Encoder, Version, messages, spans};
 
 use self::body::{Compression, Inflater};
 use self::clock::Uptime;
-use self::intake::{Intake, Tally};
+use self::intake::Intake;
 use self::labelling::Labelling;
 use self::metrics::Metrics;
 use self::otlp::Streams;
 use self::register::AliasTable;
 use self::replicas::Replicas;
+use self::tally::Tally;
 use crate::model::{Labels, Metadata, Restriction};
 use crate::store::{Committed, OpenError, Refusal, Store};
 

@@ -14,54 +14,50 @@ pub fn decode(message: &[u8], intake: &mut Intake<'_>) -> Result<(), Malformed> 
     intake.spend(message.len().saturating_mul(size_of::<Bucket>()))?;
     let sent = messages::Histogram::decode(message)?;
     let (time, start) = (Millis(sent.timestamp), Millis(sent.start_timestamp));
-    intake.histogram(time, start, sent.sum, || from_wire(&sent))
+    intake.histogram(time, start, sent.sum, || Histogram::try_from(&sent))
 }
 
 impl TryFrom<&messages::Histogram> for Histogram {
     type Error = Fault;
 
     fn try_from(sent: &messages::Histogram) -> Result<Self, Fault> {
-        from_wire(sent)
+        let (count, integer) = match sent.count.unwrap_or(Count::Int(0)) {
+            Count::Int(count) => (count as f64, true),
+            Count::Float(count) => (count, false),
+        };
+        let side = |spans, deltas: &[i64], counts: &[f64]| {
+            if integer {
+                let running = deltas.iter().scan(0i128, |count, &delta| {
+                    *count += i128::from(delta);
+                    Some(*count as f64)
+                });
+                expand(spans, running)
+            } else {
+                expand(spans, counts.iter().copied())
+            }
+        };
+        let custom = sent.schema == CUSTOM_SCHEMA || !sent.custom_values.is_empty();
+        Ok(Histogram {
+            schema: sent.schema,
+            count,
+            sum: sent.sum,
+            zero_threshold: sent.zero_threshold,
+            zero_count: match sent.zero_count.unwrap_or(ZeroCount::Int(0)) {
+                ZeroCount::Int(count) => count as f64,
+                ZeroCount::Float(count) => count,
+            },
+            positive: side(&sent.positive_spans, &sent.positive_deltas, &sent.positive_counts)?,
+            negative: side(&sent.negative_spans, &sent.negative_deltas, &sent.negative_counts)?,
+            custom_bounds: custom.then(|| sent.custom_values.as_slice().into()),
+            reset_hint: match sent.reset_hint {
+                1 => ResetHint::Reset,
+                2 => ResetHint::NoReset,
+                3 => ResetHint::Gauge,
+                _ => ResetHint::Unknown,
+            },
+            integer,
+        })
     }
-}
-
-fn from_wire(sent: &messages::Histogram) -> Result<Histogram, Fault> {
-    let (count, integer) = match sent.count.unwrap_or(Count::Int(0)) {
-        Count::Int(count) => (count as f64, true),
-        Count::Float(count) => (count, false),
-    };
-    let side = |spans, deltas: &[i64], counts: &[f64]| {
-        if integer {
-            let running = deltas.iter().scan(0i128, |count, &delta| {
-                *count += i128::from(delta);
-                Some(*count as f64)
-            });
-            expand(spans, running)
-        } else {
-            expand(spans, counts.iter().copied())
-        }
-    };
-    let custom = sent.schema == CUSTOM_SCHEMA || !sent.custom_values.is_empty();
-    Ok(Histogram {
-        schema: sent.schema,
-        count,
-        sum: sent.sum,
-        zero_threshold: sent.zero_threshold,
-        zero_count: match sent.zero_count.unwrap_or(ZeroCount::Int(0)) {
-            ZeroCount::Int(count) => count as f64,
-            ZeroCount::Float(count) => count,
-        },
-        positive: side(&sent.positive_spans, &sent.positive_deltas, &sent.positive_counts)?,
-        negative: side(&sent.negative_spans, &sent.negative_deltas, &sent.negative_counts)?,
-        custom_bounds: custom.then(|| sent.custom_values.as_slice().into()),
-        reset_hint: match sent.reset_hint {
-            1 => ResetHint::Reset,
-            2 => ResetHint::NoReset,
-            3 => ResetHint::Gauge,
-            _ => ResetHint::Unknown,
-        },
-        integer,
-    })
 }
 
 fn expand(

@@ -9,8 +9,8 @@ pub(super) mod v2;
 pub use encoder::{Encoded, Encoder};
 pub use histogram::spans;
 
+use super::FloatSample;
 use super::body::media_type;
-use super::intake::FloatSample;
 use super::protobuf::{BadProtobuf, Fields};
 use super::{PROTOBUF, WriteError};
 use crate::model::{Metadata, MetricKind, Millis};

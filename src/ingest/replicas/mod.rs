@@ -5,6 +5,8 @@
 //! rules in its `turn`, syncs what has changed to the ledger, and only then commits. The owner's
 //! ordinary samples change nothing there: after a crash they are read back from the store.
 
+mod forget;
+mod markers;
 mod packed;
 mod series;
 mod tickets;
@@ -20,7 +22,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 pub use timeline::Replica;
-pub use turn::{Turn, Withheld};
+pub use turn::Turn;
 
 use self::packed::Packed;
 use self::series::Decisions;

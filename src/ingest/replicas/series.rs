@@ -4,7 +4,6 @@ use smallvec::SmallVec;
 
 use super::timeline::{Place, Replica, Run, Timeline};
 use crate::ingest::clock::Uptime;
-use crate::ingest::register::Verdict;
 use crate::model::{Histogram, Millis, TimeRange, is_stale_marker};
 
 /// Senders wait a few seconds to fill a batch, on top of a series' own interval.
@@ -12,14 +11,10 @@ const DELIVERY: Millis = Millis::seconds(15);
 /// Held samples wait this long for replicas that have all gone silent, as those are likelier to be
 /// cut off than dead. It is PromQL's usual lookback.
 const PATIENCE: Millis = Millis::minutes(5);
-/// A silent replica is forgotten, and with the last one its series.
-const MEMORY: Millis = Millis::minutes(15);
-/// Long enough to learn the interval of a rule that runs hourly.
-const MEMORY_OF_NEW_SERIES: Millis = Millis::hours(3);
-/// A replica that sends this many samples between two of the owner's takes over.
-const MOST_HELD: usize = 1024;
-/// Older runs are read from the store again if a late sample needs them.
-const MOST_RUNS: usize = 64;
+/// Past this many held samples, nothing more is waited for.
+pub const MOST_HELD: usize = 1024;
+/// Past this many, each new sender takes the place of the last.
+const MOST_SENDERS: usize = 16;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sample {
@@ -36,7 +31,7 @@ pub enum Value {
 
 impl Sample {
     #[inline]
-    fn is_marker(&self) -> bool {
+    pub fn is_marker(&self) -> bool {
         matches!(self.value, Value::Float(value) if is_stale_marker(value))
     }
 }
@@ -59,12 +54,12 @@ pub enum State {
 
 impl Held {
     #[inline]
-    fn is_value(&self) -> bool {
+    pub fn is_value(&self) -> bool {
         self.state != State::Released && !self.sample.is_marker()
     }
 
     #[inline]
-    fn is_marker(&self) -> bool {
+    pub fn is_marker(&self) -> bool {
         self.state != State::Released && self.sample.is_marker()
     }
 }
@@ -113,6 +108,17 @@ impl Series {
     /// Takes a sample at a time which the timeline covers, or before which nothing is stored.
     #[inline]
     pub fn offer(&mut self, replica: Replica, sample: Sample, decisions: &mut Decisions) {
+        let (time, held, due) = (sample.time, self.held.len(), decisions.due.len());
+        self.decide(replica, sample, decisions);
+        if self.held.len() > held && decisions.due.len() == due + 1 {
+            // What is due as it comes, and alone, need not be kept, as its sender still has it.
+            let is_it = |it: &Held| (it.replica, it.sample.time) == (replica, time);
+            self.held.retain(|it| it.state != State::Released || !is_it(it));
+        }
+    }
+
+    #[inline]
+    fn decide(&mut self, replica: Replica, sample: Sample, decisions: &mut Decisions) {
         self.hear(replica, sample.is_marker(), decisions.now);
         if sample.is_marker() {
             return self.offer_marker(replica, sample, decisions);
@@ -145,6 +151,7 @@ impl Series {
     #[inline]
     pub fn sender(&mut self, replica: Replica, now: Uptime) -> usize {
         self.senders.iter().position(|sender| sender.replica == replica).unwrap_or_else(|| {
+            self.senders.truncate(MOST_SENDERS - 1);
             self.senders.push(Sender { replica, heard: now, has_ended: false });
             self.unlogged = Unlogged::Anything;
             self.senders.len() - 1
@@ -162,7 +169,7 @@ impl Series {
     }
 
     /// Whether a replica has missed its turn, and also been silent for `at_least`.
-    fn is_silent(&self, replica: Replica, now: Uptime, at_least: Millis) -> bool {
+    pub(super) fn is_silent(&self, replica: Replica, now: Uptime, at_least: Millis) -> bool {
         let turn = self.timeline.cadence.reach().map_or(PATIENCE, |reach| reach + DELIVERY);
         let sender = self.senders.iter().find(|sender| sender.replica == replica);
         sender.is_none_or(|sender| now.since(sender.heard) > turn.max(at_least))
@@ -198,10 +205,15 @@ impl Series {
     }
 
     #[inline]
-    fn hold(&mut self, new: Held) {
+    pub(super) fn hold(&mut self, new: Held) {
         let (replica, time) = (new.replica, new.sample.time);
         if self.held.iter().any(|held| (held.replica, held.sample.time) == (replica, time)) {
             return;
+        }
+        if self.held.len() >= MOST_HELD {
+            // One request has brought the samples of several replicas for a long time.
+            let is_covered = |time| matches!(self.timeline.place(time), Place::Inside(_));
+            self.held.retain(|held| !(held.is_value() && is_covered(held.sample.time)));
         }
         let mut change = if new.is_value() { Unlogged::HeldValues } else { Unlogged::Anything };
         if !self.timeline.cadence.is_settled() && new.is_value() {
@@ -271,7 +283,7 @@ impl Series {
     }
 
     /// Releases a held value, with its replica's others in the gap, but for any that jump after it.
-    fn release(&mut self, at: usize, gap: TimeRange, decisions: &mut Decisions) {
+    pub(super) fn release(&mut self, at: usize, gap: TimeRange, decisions: &mut Decisions) {
         let Held { replica, state, .. } = self.held[at];
         let owner = match self.timeline.place(self.held[at].sample.time) {
             Place::Between(Some(run), _) => run.replica,
@@ -292,87 +304,6 @@ impl Series {
         self.unlogged = Unlogged::Anything;
     }
 
-    #[cold]
-    fn offer_marker(&mut self, replica: Replica, sample: Sample, decisions: &mut Decisions) {
-        let (time, cadence) = (sample.time, self.timeline.cadence);
-        let continues = |other: Replica, at: Millis| {
-            other != replica && at >= time && !cadence.is_gap(at - time)
-        };
-        let is_continued = match self.timeline.place(time) {
-            Place::Inside(owner) => owner != replica,
-            Place::Between(_, after) => after.is_some_and(|run| continues(run.replica, run.first)),
-        };
-        let mut values = self.held.iter().filter(|held| held.is_value());
-        if !is_continued && !values.any(|held| continues(held.replica, held.sample.time)) {
-            self.hold(Held { sample, replica, state: State::Waiting });
-        }
-        self.settle_markers(decisions);
-    }
-
-    /// A replica's value decides the others' stale markers before it.
-    #[inline]
-    fn outlive_markers(&mut self, replica: Replica, time: Millis, decisions: &mut Decisions) {
-        let is_outlived =
-            |held: &Held| held.is_marker() && held.replica != replica && held.sample.time <= time;
-        while let Some(at) = self.held.iter().position(is_outlived) {
-            let marked = self.held[at].sample.time;
-            let is_open = matches!(self.timeline.place(marked), Place::Between(..));
-            if is_open && self.timeline.cadence.is_gap(time - marked) {
-                self.uphold(at, decisions);
-            } else {
-                self.held.remove(at);
-                self.unlogged = Unlogged::Anything;
-            }
-        }
-    }
-
-    /// Upholds the stale markers that no other replica is left to continue, the owner's first.
-    fn settle_markers(&mut self, decisions: &mut Decisions) {
-        loop {
-            let is_gone = |it: &Sender| {
-                it.has_ended || self.is_silent(it.replica, decisions.now, Millis::ZERO)
-            };
-            let stands = |held: &Held| {
-                held.is_marker()
-                    && self.senders.iter().all(|it| it.replica == held.replica || is_gone(it))
-            };
-            let owner = self.timeline.newest().map(|run| run.replica);
-            let standing = (0..self.held.len()).filter(|&at| stands(&self.held[at]));
-            match standing.min_by_key(|&at| Some(self.held[at].replica) != owner) {
-                Some(at) => self.uphold(at, decisions),
-                None => return,
-            }
-        }
-    }
-
-    /// Stores a held stale marker, unless another says as much.
-    fn uphold(&mut self, at: usize, decisions: &mut Decisions) {
-        let (replica, time) = (self.held[at].replica, self.held[at].sample.time);
-        if let Place::Between(Some(before), _) = self.timeline.place(time) {
-            // The series ends, so what its replica had last is all there will be for this gap.
-            let gap = TimeRange::new(before.last + Millis(1), time);
-            let is_own =
-                |it: &Held| it.replica == replica && it.is_value() && gap.contains(it.sample.time);
-            while let Some(value) = self.held.iter().position(is_own) {
-                self.release(value, gap, decisions);
-            }
-        }
-        let is_news = match self.timeline.place(time) {
-            Place::Inside(owner) => owner == replica,
-            Place::Between(before, _) => before.is_none_or(|run| {
-                !run.has_ended || run.replica == replica || run.replica == Replica::UNKNOWN
-            }),
-        };
-        self.unlogged = Unlogged::Anything;
-        if is_news {
-            self.held[at].state = State::Released;
-            decisions.due.push(self.held[at].sample.clone());
-            self.timeline.end(replica, time);
-        } else {
-            self.held.remove(at);
-        }
-    }
-
     /// Acts on the silence of replicas.
     pub fn review(&mut self, decisions: &mut Decisions) {
         self.settle_markers(decisions);
@@ -389,71 +320,6 @@ impl Series {
             }
             _ => is_silent(held.replica, PATIENCE),
         })
-    }
-
-    /// Lets go of what the store has made needless, once every commit so far has succeeded.
-    #[inline]
-    pub fn confirm(&mut self) {
-        let Self { timeline, held, unlogged, .. } = self;
-        timeline.sure_until = timeline.newest().map_or(Millis::MAX, |run| run.last);
-        let cadence = timeline.cadence;
-        held.retain(|held| match timeline.place(held.sample.time) {
-            _ if held.state == State::Released => {
-                *unlogged = Unlogged::Anything;
-                false
-            }
-            Place::Inside(owner) if held.is_marker() => owner == held.replica,
-            _ if held.is_marker() || !cadence.is_settled() => true,
-            Place::Inside(_) => false,
-            Place::Between(before, after) => after.is_none_or(|after| {
-                cadence.is_gap(after.first - before.map_or(held.sample.time, |run| run.last))
-            }),
-        });
-        if timeline.runs.len() > MOST_RUNS && held.is_empty() {
-            timeline.runs.drain(..timeline.runs.len() - MOST_RUNS);
-        }
-    }
-
-    /// Hands out again what may not have reached the store, once the timeline is reconciled.
-    pub fn dispel_doubt(&mut self, decisions: &mut Decisions) {
-        for Held { sample, replica, .. } in
-            self.held.iter().filter(|it| it.state == State::Released)
-        {
-            decisions.due.push(sample.clone());
-            if sample.is_marker() {
-                self.timeline.end(*replica, sample.time);
-            } else {
-                self.timeline.add(*replica, sample.time);
-            }
-        }
-        (self.is_doubted, self.unlogged) = (false, Unlogged::Anything);
-    }
-
-    /// Forgets what the store is about to delete.
-    pub fn delete(&mut self, range: TimeRange) {
-        self.held.retain(|held| !range.contains(held.sample.time));
-        self.timeline.sure_until = self.timeline.sure_until.min(range.first);
-        (self.is_doubted, self.unlogged) = (true, Unlogged::Anything);
-    }
-
-    /// Forgets silent replicas, and runs that only a very late sample could need.
-    pub fn age(&mut self, now: Uptime) -> Verdict {
-        let memory = if self.timeline.cadence.is_settled() { MEMORY } else { MEMORY_OF_NEW_SERIES };
-        let is_needed = |sender: &Sender| !self.is_silent(sender.replica, now, memory);
-        let senders = SmallVec::from_iter(self.senders.iter().copied().filter(is_needed));
-        let verdict = match senders.len() {
-            0 => return Verdict::Remove,
-            left if left < self.senders.len() => Verdict::ForgetAliases,
-            _ => Verdict::Keep,
-        };
-        self.senders = senders;
-        if let Some(&newest) = self.timeline.newest().filter(|run| run.last - run.first > MEMORY)
-            && self.timeline.sure_until >= newest.first
-            && self.held.iter().all(|held| held.sample.time >= newest.first)
-        {
-            self.timeline.runs = [newest].into();
-        }
-        verdict
     }
 }
 

@@ -5,6 +5,9 @@ use smallvec::SmallVec;
 use crate::ingest::register::Fingerprint;
 use crate::model::Millis;
 
+/// Past this many runs, a replica's further gaps are not noted, which bounds the cost of a sample.
+const MOST_RUNS: usize = 4096;
+
 /// A hash of a replica's labels.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Replica(pub u32);
@@ -128,6 +131,14 @@ impl Timeline {
     fn insert(&mut self, replica: Replica, Stored { time, is_marker }: Stored, teaches: bool) {
         let Place::Between(before, _) = self.place(time) else { return };
         self.sure_until = self.sure_until.min(before.map_or(time, |run| run.last));
+        if self.runs.len() >= MOST_RUNS {
+            let at = self.runs_until(time).saturating_sub(1);
+            let run = &mut self.runs[at];
+            if run.replica == replica {
+                (run.first, run.last) = (run.first.min(time), run.last.max(time));
+                return;
+            }
+        }
         let step = before.filter(|run| run.replica == replica).map(|run| time - run.last);
         let mut lesson = step.filter(|_| teaches);
         if let Some(step) = lesson.take_if(|_| !self.cadence.is_settled()) {

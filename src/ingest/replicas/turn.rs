@@ -10,6 +10,7 @@ use super::series::{Decisions, Sample, Series, Unlogged, Value};
 use super::timeline::{Replica, Stored};
 use super::{Replicas, Table};
 use crate::ingest::register::{Fingerprint, Index};
+use crate::ingest::tally::Withheld;
 use crate::ingest::{FloatSample, Points, WriteError};
 use crate::model::{HistogramSample, Labels, Millis, TimeRange, is_stale_marker};
 use crate::store::{Alias, Batch, Committed, ReadError, SeriesRef, Store};
@@ -37,24 +38,8 @@ pub struct Outcome<'a> {
     touched: Vec<Index>,
     /// The series that were new, with their labels.
     created: HashMap<Fingerprint, Labels>,
-    /// What was offered less what was put into the batch, so it can be negative.
     pub withheld: Withheld,
     set_aside: u64,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Withheld {
-    pub floats: i64,
-    pub histograms: i64,
-    pub exemplars: i64,
-}
-
-impl std::ops::AddAssign for Withheld {
-    fn add_assign(&mut self, other: Self) {
-        self.floats += other.floats;
-        self.histograms += other.histograms;
-        self.exemplars += other.exemplars;
-    }
 }
 
 impl<'a> Turn<'a> {

@@ -2,6 +2,7 @@
 
 mod fuzz;
 mod labelling;
+mod ledgers;
 mod otlp;
 mod remote_write;
 mod replicas;

@@ -1,4 +1,4 @@
-//! OTLP. `compat senders otlp` checks the same payload against a real Prometheus.
+//! OTLP. Expected series are those that the receiver of Prometheus 3.9 makes of the same requests.
 
 mod deltas;
 mod identity;
@@ -8,7 +8,7 @@ use std::io::Read;
 use opentelemetry_proto::tonic::collector::metrics::v1::{
     ExportMetricsServiceRequest, ExportMetricsServiceResponse,
 };
-use promgrid::ingest::{OtlpReply, Payload};
+use promgrid::ingest::{OtlpOptions, OtlpReply, Payload, WriteSettings};
 use promgrid::model::{Metadata, MetricKind};
 use prost::Message;
 use serde_json::{Value, json};
@@ -237,4 +237,22 @@ fn a_message_past_the_limit_is_too_large_in_the_format_of_the_request() {
     let reply = export(&db, JSON, EVERY_TYPE.as_bytes());
     let status: Value = serde_json::from_slice(&reply.body).unwrap();
     assert_eq!((reply.status, &status["code"], reply.retry_after), (413, &json!(8), None));
+}
+
+#[test]
+fn with_an_instance_and_no_collision_the_series_are_prometheuss() {
+    let db = Fixture::new();
+    let promote_resource_attributes = vec!["k8s.cluster.name".into(), "zone".into()];
+    let otlp = OtlpOptions { promote_resource_attributes };
+    db.engine.ingester().configure(WriteSettings { otlp, ..Default::default() });
+    assert_eq!(export(&db, JSON, include_bytes!("otlp/conventions.json")).body, b"{}");
+    let mut found = lines(&db);
+    for (labels, samples) in stored(&db) {
+        let series = format!("{}{}", labels.metric(), Labels::from_sorted(labels.iter().skip(1)));
+        found.extend(
+            samples.histograms.iter().map(|it| format!("{series} {} @{}", it.value, it.time.0)),
+        );
+    }
+    found.sort();
+    assert_eq!(found, Vec::from_iter(include_str!("otlp/conventions.txt").lines()));
 }

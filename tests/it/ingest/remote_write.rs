@@ -298,3 +298,35 @@ fn label_sets_of_the_same_symbols_are_different_series() {
     }
     assert_eq!(stored(&db).len(), sets.len());
 }
+
+#[test]
+fn a_series_start_timestamp_is_read_where_prometheus_3_5_has_it() {
+    /// The fields of its `TimeSeries` that matter here.
+    #[derive(Clone, PartialEq, Message)]
+    struct Series {
+        #[prost(uint32, repeated, tag = "1")]
+        labels_refs: Vec<u32>,
+        #[prost(message, repeated, tag = "2")]
+        samples: Vec<Sample>,
+        #[prost(int64, tag = "6")]
+        created_timestamp: i64,
+    }
+    #[derive(Clone, PartialEq, Message)]
+    struct Request {
+        #[prost(string, repeated, tag = "4")]
+        symbols: Vec<String>,
+        #[prost(message, repeated, tag = "5")]
+        timeseries: Vec<Series>,
+    }
+    let samples = [(20, 0), (30, 25)].map(|(timestamp, start_timestamp)| Sample {
+        value: 1.0,
+        timestamp,
+        start_timestamp,
+    });
+    let series = Series { labels_refs: vec![1, 2], samples: samples.into(), created_timestamp: 10 };
+    let request =
+        Request { symbols: ["", "__name__", "m"].map(Into::into).into(), timeseries: vec![series] };
+    let db = Fixture::new();
+    send(&db, &Encoded::new(Version::V2, &request.encode_to_vec())).unwrap();
+    assert_eq!(stored(&db)[&labels("m")].starts, [Millis(10), Millis(25)]);
+}

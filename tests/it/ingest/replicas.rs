@@ -272,3 +272,39 @@ fn the_labels_can_be_renamed_and_the_whole_switched_off() {
     let error = section("cluster_label: site").unwrap_err().to_string();
     assert!(error.contains("remove ha.cluster_label"), "{error}");
 }
+
+#[test]
+fn one_request_may_hold_hours_of_both_replicas() {
+    let db = Fixture::new();
+    let scrapes = (0..3000).flat_map(|scrape| {
+        [
+            (r#"m{__replica__="a"}"#, scrape * 15_000, 1.0),
+            (r#"m{__replica__="b"}"#, scrape * 15_000 + 7000, 2.0),
+        ]
+    });
+    send(&db, &request(Version::V1, &Vec::from_iter(scrapes))).unwrap();
+    assert!(stored(&db)[&labels("m")].values == [1.0; 3000]);
+}
+
+#[test]
+fn replicas_that_write_at_once_leave_no_gap_and_are_not_interleaved() {
+    let (db, ..) = controlled();
+    std::thread::scope(|threads| {
+        for (replica, shard) in [(1, 0), (1, 1), (2, 0), (2, 1)] {
+            let series = |n| format!(r#"m{{n="{shard}.{n}", __replica__="{replica}"}}"#);
+            let (db, series) = (&db, Vec::from_iter((0..10).map(series)));
+            threads.spawn(move || {
+                for time in (replica * 7000..3_000_000).step_by(15_000) {
+                    let samples =
+                        Vec::from_iter(series.iter().map(|it| (&**it, time, replica as f64)));
+                    send(db, &request(Version::V2, &samples)).unwrap();
+                }
+            });
+        }
+    });
+    assert_eq!(stored(&db).len(), 20);
+    for Samples { times, values, .. } in stored(&db).into_values() {
+        assert!(times.len() > 180 && times.array_windows().all(|[a, b]| (*b - *a).0 <= 37_500));
+        assert!(values.array_windows().all(|[a, b, c]| a == b || b == c), "{values:?}");
+    }
+}

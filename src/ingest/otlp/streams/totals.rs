@@ -1,5 +1,7 @@
 //! Deltas, added up. A point is known by its interval, so each counts once in any order.
 
+use std::collections::BTreeSet;
+
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::codec::{Input, Malformed, Output, histograms};
@@ -93,8 +95,7 @@ pub struct Totals {
     /// One of the series that they are stored in, by which a deletion finds them.
     pub series: Fingerprint,
     pub total: Total,
-    /// Sorted.
-    seen: Vec<Seen>,
+    seen: BTreeSet<Seen>,
 }
 
 impl Totals {
@@ -125,7 +126,6 @@ impl Totals {
                     stored.times.iter().copied().chain(stored.histograms.iter().map(|it| it.time));
                 let recent = times.filter(|&time| time >= Millis::now() - LATEST_DELTA);
                 totals.seen.extend(recent.map(|time| Seen { time, interval: 0, values: 0 }));
-                totals.seen.sort();
                 totals.total.time = last_time.unwrap_or_default();
             }
             is_whole &= last_time == Some(totals.total.time);
@@ -152,18 +152,16 @@ impl Totals {
     /// Returns the total before, unless the point is a repeat.
     pub fn add(&mut self, delta: &Delta<'_>, oldest: Millis) -> Result<Option<Total>, Fault> {
         let Seen { time, interval, values } = delta.seen;
-        let from = self.seen.partition_point(|seen| seen.time < time);
         let find = |interval| {
-            let at = self.seen[from..]
-                .binary_search_by_key(&(time, interval), |it| (it.time, it.interval));
-            Some(self.seen[from + at.ok()?])
+            let next = self.seen.range(Seen { time, interval, values: 0 }..).next();
+            next.copied().filter(|seen| (seen.time, seen.interval) == (time, interval))
         };
         match find(interval).or_else(|| find(0)) {
             Some(seen) if seen.interval != 0 && seen.values != values => Err(Fault::DeltaConflict),
             Some(_) => Ok(None),
             None => {
                 self.forget_before(oldest);
-                self.note(delta.seen);
+                self.seen.insert(delta.seen);
                 let total = self.total.plus(delta);
                 Ok(Some(std::mem::replace(&mut self.total, total)))
             }
@@ -176,18 +174,14 @@ impl Totals {
     }
 
     pub fn take_back(&mut self, seen: Seen, before: Total) {
-        self.seen.retain(|own| *own != seen);
+        self.seen.remove(&seen);
         self.total = before;
     }
 
-    fn note(&mut self, seen: Seen) {
-        if let Err(at) = self.seen.binary_search(&seen) {
-            self.seen.insert(at, seen);
-        }
-    }
-
     fn forget_before(&mut self, oldest: Millis) {
-        self.seen.drain(..self.seen.partition_point(|seen| seen.time < oldest));
+        while self.seen.first().is_some_and(|seen| seen.time < oldest) {
+            self.seen.pop_first();
+        }
     }
 
     /// Writes the total, with one point that is new or else with all.
@@ -200,7 +194,7 @@ impl Totals {
         out.put_unsigned(values.floats.len() as u64);
         values.floats.iter().for_each(|&value| out.put_float(value));
         out.put_sized(&values.native.as_ref().map(histograms::encode_alone).unwrap_or_default());
-        let seen = if new.is_some() { new.as_slice() } else { &self.seen };
+        let seen = new.map_or_else(|| Vec::from_iter(self.seen.iter().copied()), |new| vec![new]);
         out.put_unsigned(seen.len() as u64);
         for seen in seen {
             out.put_signed(seen.time.0);
@@ -220,7 +214,7 @@ impl Totals {
         for _ in 0..input.count()? {
             let time = Millis(input.signed()?);
             let [interval, values] = [input.array()?, input.array()?].map(u32::from_le_bytes);
-            self.note(Seen { time, interval, values });
+            self.seen.insert(Seen { time, interval, values });
         }
         self.forget_before(oldest);
         Ok(())

@@ -1,7 +1,5 @@
 //! Streams that OpenTelemetry tells apart get series of their own.
 
-use promgrid::ingest::{OtlpOptions, WriteSettings};
-
 use super::*;
 
 fn gauge(seconds: i64, value: f64) -> Value {
