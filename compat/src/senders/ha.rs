@@ -14,8 +14,8 @@ use super::{ask, eventually, prometheus, target};
 use crate::peers::{Launch, Program, Server};
 
 const SCRAPE: Millis = Millis::seconds(1);
-/// A takeover needs a lead of 30 s, so a replica that is elected stays so for about that long.
-const SHORTEST_TERM: Millis = Millis::seconds(25);
+/// Two and a half intervals, give or take the jitter of scrapes.
+const GAP: [Millis; 2] = [Millis(2300), Millis(2700)];
 
 pub fn check(outage: Duration) -> Result<()> {
     let mut ours = Launch::new(Program::Promgrid).start()?;
@@ -31,18 +31,18 @@ pub fn check(outage: Duration) -> Result<()> {
     // By then both have sent their backlogs.
     wait_past(&ours, Millis::now() + Millis::seconds(3))?;
 
-    let (_, elected) = *history(&ours)?.last().context("no samples")?;
-    replicas[elected].kill();
-    wait_past(&ours, Millis::now() + Millis::seconds(30))?;
+    let (_, owner) = *history(&ours)?.last().context("no samples")?;
+    replicas[owner].kill();
+    wait_past(&ours, Millis::now() + Millis::seconds(5))?;
 
     let history = history(&ours)?;
     let gap = history.windows(2).map(|two| two[1].0 - two[0].0).max().unwrap_or_default();
-    ensure!(gap <= SCRAPE * 2, "there is a gap of {} ms", gap.0);
+    ensure!(gap <= GAP[1], "there is a gap of {} ms", gap.0);
     let terms = Vec::from_iter(history.chunk_by(|a, b| a.1 == b.1));
     ensure!(terms.len() > 1, "the standby never took over");
-    for term in &terms[1..terms.len() - 1] {
-        let length = term[term.len() - 1].0 - term[0].0;
-        ensure!(length >= SHORTEST_TERM, "the replicas' samples are interleaved: {history:?}");
+    for &[before, _, after] in terms.array_windows() {
+        let filled = after[0].0 - before[before.len() - 1].0;
+        ensure!(filled >= GAP[0], "the replicas' samples are interleaved: {history:?}");
     }
     let rates = rates(&ours, history[0].0, history[history.len() - 1].0)?;
     ensure!(
@@ -60,7 +60,7 @@ pub fn check(outage: Duration) -> Result<()> {
 fn replica(number: u8, target: SocketAddr, ours: &Server) -> Result<Server> {
     let queue = json!({"batch_send_deadline": "500ms", "max_backoff": "500ms", "min_shards": 3});
     let config = json!({
-        "global": {"external_labels": {"cluster": "pair", "__replica__": number.to_string()}},
+        "global": {"external_labels": {"prometheus_replica": format!("prometheus-k8s-{number}")}},
         "scrape_configs": [target::job("target", target, number)],
         "remote_write": [{"url": write_url(ours), "queue_config": queue}],
     });

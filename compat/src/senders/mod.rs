@@ -3,7 +3,10 @@
 mod cpu;
 mod ha;
 mod otlp;
+mod pair;
+mod relabel;
 mod remote_write;
+mod sdk;
 mod target;
 
 use std::path::PathBuf;
@@ -24,14 +27,17 @@ const PATIENCE: Duration = Duration::from_secs(90);
 #[derive(clap::Args)]
 pub struct Args {
     /// They run side by side
-    #[arg(value_enum, default_values = ["remote-write", "sdk", "ha"])]
+    #[arg(value_enum, default_values = ["remote-write", "sdk", "ha", "relabel"])]
     checks: Vec<Check>,
-    /// A Python that has opentelemetry-sdk and opentelemetry-exporter-otlp-proto-http
+    /// A Python that has opentelemetry-sdk and its OTLP exporters for HTTP and gRPC
     #[arg(long, default_value = "python3")]
     python: PathBuf,
     /// How long promgrid is down while the HA pair goes on
-    #[arg(long, default_value = "35s", value_parser = positive_duration)]
+    #[arg(long, default_value = "10s", value_parser = positive_duration)]
     outage: Duration,
+    /// For the random rules of relabelling
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -40,21 +46,27 @@ enum Check {
     RemoteWrite,
     /// One payload with every type of metric. Debian's Prometheus lacks OTLP, so use upstream's
     Otlp,
-    /// The OpenTelemetry SDK for Python
+    /// The OpenTelemetry SDK for Python, through crashes of promgrid
     Sdk,
-    /// Two Prometheus servers, through an outage and the death of the elected one
+    /// Two Prometheus servers, through an outage and the death of the one whose samples are stored
     Ha,
+    /// Random rules of relabelling, beside Prometheus
+    Relabel,
     /// CPU per sample of each protocol; give it a release build and a quiet machine
     Cpu,
+    /// CPU and memory of a pair of replicas beside one sender; it wants the same
+    Pair,
 }
 
 pub fn run(args: Args) -> Result<()> {
     let run = |check| match check {
         Check::RemoteWrite => remote_write::check(),
-        Check::Otlp => otlp::check_payload(),
-        Check::Sdk => otlp::check_sdk(&args.python),
+        Check::Otlp => otlp::check(),
+        Check::Sdk => sdk::check(&args.python),
         Check::Ha => ha::check(args.outage),
+        Check::Relabel => relabel::check(args.seed),
         Check::Cpu => cpu::measure(),
+        Check::Pair => pair::measure(),
     };
     let failures = thread::scope(|threads| {
         let running =

@@ -9,23 +9,30 @@ use promgrid::model::Millis;
 /// Serves, until the program ends, `ticks_total`, which rises by 1,000 a second and has an exemplar,
 /// and `scraper`, the number that the scraper put in its URL as `?scraper=`.
 pub fn start() -> io::Result<SocketAddr> {
+    let started = Millis::now();
+    serve(move |head| {
+        let scraper = head.split_once("?scraper=").and_then(|(_, rest)| rest.get(..1));
+        let (scraper, ticks) = (scraper.unwrap_or("0"), (Millis::now() - started).0);
+        format!(
+            "# TYPE ticks counter\n# HELP ticks Milliseconds so far.\n\
+             ticks_total {ticks} # {{trace_id=\"t{ticks}\"}} 1\n\
+             # TYPE scraper gauge\n# HELP scraper Who asked.\nscraper {scraper}\n# EOF\n"
+        )
+    })
+}
+
+/// Serves the OpenMetrics that `body` makes of a request's head, until the program ends.
+pub fn serve(body: impl Fn(&str) -> String + Send + 'static) -> io::Result<SocketAddr> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-    let (address, started) = (listener.local_addr()?, Millis::now());
+    let address = listener.local_addr()?;
     // A scraper that is killed in the middle is part of the checks.
-    thread::spawn(move || listener.incoming().flatten().for_each(|it| drop(answer(&it, started))));
+    thread::spawn(move || listener.incoming().flatten().for_each(|it| drop(answer(&it, &body))));
     Ok(address)
 }
 
-fn answer(mut stream: &TcpStream, started: Millis) -> io::Result<()> {
+fn answer(mut stream: &TcpStream, body: impl Fn(&str) -> String) -> io::Result<()> {
     let head = BufReader::new(stream).lines().map_while(Result::ok).take_while(|it| !it.is_empty());
-    let head = Vec::from_iter(head).concat();
-    let scraper = head.split_once("?scraper=").and_then(|(_, rest)| rest.get(..1)).unwrap_or("0");
-    let ticks = (Millis::now() - started).0;
-    let body = format!(
-        "# TYPE ticks counter\n# HELP ticks Milliseconds so far.\n\
-         ticks_total {ticks} # {{trace_id=\"t{ticks}\"}} 1\n\
-         # TYPE scraper gauge\n# HELP scraper Who asked.\nscraper {scraper}\n# EOF\n"
-    );
+    let body = body(&Vec::from_iter(head).concat());
     let head = "HTTP/1.0 200 OK\r\nContent-Type: application/openmetrics-text; version=1.0.0";
     stream.write_all(format!("{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len()).as_bytes())
 }
