@@ -66,6 +66,8 @@ pub struct Query {
     pub subquery_step: Option<Millis>,
     /// Labels that all series are taken to have, as Thanos expects.
     pub external_labels: ExternalLabels,
+    /// For one that is asked again and again, each time a little later, as a rule's is.
+    pub carried: Option<Arc<exec::Carried>>,
     /// A [`View`](super::View) puts its caller's here.
     pub restriction: Restriction,
 }
@@ -88,6 +90,7 @@ impl Query {
             from_alert: false,
             subquery_step: None,
             external_labels: ExternalLabels::default(),
+            carried: None,
             restriction: Restriction::default(),
         }
     }
@@ -215,13 +218,12 @@ impl Querier {
         budget: &Budget,
         cancel: &Cancel,
     ) -> Result<exec::Outcome, ExecError> {
+        let cancel = cancel.within(self.options.timeout);
+        let carried = prepared.query.carried.as_deref();
         let environment = Environment {
-            store: &self.store,
-            grids: &self.grids,
-            budget,
-            cancel: &cancel.within(self.options.timeout),
             features: self.options.features,
             is_range: prepared.query.is_range,
+            ..Environment::new(&self.store, &self.grids, budget, &cancel, carried)
         };
         let reads = self.store.watch_reads();
         let outcome = exec::run(&prepared.plan, environment);

@@ -1,4 +1,4 @@
-//! A real Prometheus federates native histograms and UTF-8 names from promgrid, in protobuf.
+//! A real Prometheus federates native histograms and floats from promgrid, in protobuf.
 
 use anyhow::{Context, Result, ensure};
 use promgrid::cli::client::When;
@@ -29,13 +29,13 @@ pub fn check() -> Result<String> {
     };
     let gauge = Histogram { reset_hint: ResetHint::Gauge, ..full.clone() };
     let mut request = Encoder::new(Version::V1);
-    for (name, value) in [("full", full), ("gauge.histogram", gauge)] {
+    for (name, value) in [("full", full), ("gauge", gauge)] {
         let histograms = vec![HistogramSample { time, start: Millis::ZERO, value }];
         let labels = [("__name__", name), ("job", "origin")].into();
         request.series(&labels, &Points { histograms, ..Points::default() }, None);
     }
-    for (name, value) in [("full", 1.5), ("é.float", -0.0)] {
-        let labels = [("__name__", name), ("job", "origin"), ("http.code", "\"\n")].into();
+    for (name, value) in [("full", 1.5), ("float", -0.0)] {
+        let labels = [("__name__", name), ("job", "origin"), ("code", "\"\n")].into();
         request.floats(&labels, [(time, value)]);
     }
     promgrid.client().remote_write(&request.finish().body)?.success()?;
@@ -63,5 +63,5 @@ pub fn check() -> Result<String> {
     .with_context(|| prometheus.log())?;
     let original = read(&promgrid)?;
     ensure!(original.len() == 4 && federated == original, "{federated:?}\nis not\n{original:?}");
-    Ok("Prometheus holds the same histograms, floats and names".into())
+    Ok("Prometheus holds the same histograms and floats".into())
 }

@@ -75,7 +75,8 @@ impl Team<'_> {
 
     /// Asks each panel in turn, as it is at `end`.
     fn dashboard(self, selector: &str, end: Millis, length: Millis) -> Result<Vec<Duration>> {
-        let ask = |panel: &str| self.range(&panel.replace("SELECTOR", selector), end, length, SCRAPE);
+        let ask =
+            |panel: &str| self.range(&panel.replace("SELECTOR", selector), end, length, SCRAPE);
         DASHBOARD.into_iter().map(ask).collect()
     }
 }

@@ -93,11 +93,19 @@ pub fn run(args: &Args) -> Result<()> {
         (loaded, stored, refused)
     });
     let (mut loaded, stored, expected) = (loaded?, stored?, (sent as usize * args.calm) as f64);
-    println!("noisy tenant: {} new series sent, {} of its requests refused, {} heavy queries answered", args.burst, refused?, answered.load(Relaxed));
+    println!(
+        "noisy tenant: {} new series sent, {} of its requests refused, {} heavy queries answered",
+        args.burst,
+        refused?,
+        answered.load(Relaxed)
+    );
     println!("calm tenant: {} of {expected} samples stored", stored.unwrap_or(0.0));
     let [quiet, loaded] = [("quiet", &mut quiet), ("loaded", &mut loaded)].map(|(name, times)| {
         let (median, slowest) = (quantile(times, 0.5), quantile(times, 0.99));
-        println!("its panels when {name}: median {median:.1?}, p99 {slowest:.1?}, of {}", times.len());
+        println!(
+            "its panels when {name}: median {median:.1?}, p99 {slowest:.1?}, of {}",
+            times.len()
+        );
         slowest
     });
     let slowdown = loaded.div_duration_f64(quiet);
@@ -108,7 +116,13 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 /// Each query has steps of its own, so that no cache answers it.
-fn ask_heavily(team: Team<'_>, end: Millis, asker: usize, is_over: &AtomicBool, answered: &AtomicUsize) {
+fn ask_heavily(
+    team: Team<'_>,
+    end: Millis,
+    asker: usize,
+    is_over: &AtomicBool,
+    answered: &AtomicUsize,
+) {
     const QUERY: &str = "max by (service) (quantile_over_time(0.9, requests_total[20m]))";
     for round in (0..).take_while(|_| !is_over.load(Relaxed)) {
         let end = end - Millis(100 * round + asker as i64);

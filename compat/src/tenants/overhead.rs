@@ -41,7 +41,8 @@ pub fn run(args: &Args) -> Result<()> {
 
     let length = Millis(SCRAPE.0 * args.scrapes);
     let start = (Millis::now() - length).floor(SCRAPE);
-    let series = Vec::from_iter(names.iter().map(|name| series_of(&format!("{name}-a"), args.series)));
+    let series =
+        Vec::from_iter(names.iter().map(|name| series_of(&format!("{name}-a"), args.series)));
     for scrape in 0..args.scrapes {
         for (turn, (name, series)) in names.iter().zip(&series).enumerate() {
             for request in scrapes(series, start, scrape..scrape + 1) {
@@ -53,7 +54,9 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let [without, with] = [servers[0].cpu_time()?, servers[1].cpu_time()?];
     let writes = with.div_duration_f64(without);
-    println!("CPU for the writes: {without:.2?} with no tenants, {with:.2?} with {TENANTS}: {writes:.3}");
+    println!(
+        "CPU for the writes: {without:.2?} with no tenants, {with:.2?} with {TENANTS}: {writes:.3}"
+    );
 
     let mut times = [Vec::new(), Vec::new()];
     for refresh in (1..=4).rev() {
@@ -68,7 +71,9 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let [typed, named] = times.each_mut().map(|times| quantile(times, 0.5));
     let queries = named.div_duration_f64(typed);
-    println!("median dashboard: {typed:.2?} with the matcher typed in, {named:.2?} as a tenant: {queries:.3}");
+    println!(
+        "median dashboard: {typed:.2?} with the matcher typed in, {named:.2?} as a tenant: {queries:.3}"
+    );
     ensure!(writes < 1.0 + ALLOWED && queries < 1.0 + ALLOWED, "tenants cost too much");
     Ok(())
 }
