@@ -1,7 +1,7 @@
 //! Fourteen days in a bucket, through outages and a wiped disk, and backups of them.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use promgrid::cli::client::{Data, Pairs, Reply, When};
@@ -121,6 +121,10 @@ pub fn run(s3: &Server) -> Result<()> {
     }
     feeder.feed(trial.promgrid.client(), end + Millis::seconds(15), || Ok(()))?;
     println!("with the bucket down, queries that need it get a 503 and writes go on");
+    let stopping = Instant::now();
+    let failure = trial.promgrid.stop().err().context("a clean exit without the last upload")?;
+    ensure!(failure.to_string().contains("local disk alone"), "{failure}");
+    println!("a stop then tries for {:.0?}, and exits with an error", stopping.elapsed());
     Ok(())
 }
 

@@ -29,7 +29,7 @@ pub struct Copied {
 
 #[derive(Debug, thiserror::Error)]
 pub enum BackupError {
-    #[error("{0} is not empty, and is no place of backups; choose one that is, or an empty one")]
+    #[error("{0} holds something other than backups; choose a new or empty place")]
     Foreign(String),
     #[error("{0} holds no backup")]
     Empty(String),
