@@ -49,6 +49,8 @@ pub struct Environment<'a> {
     pub features: Features,
     /// Whether this is a range query, which always gives a matrix.
     pub is_range: bool,
+    /// What the query has kept of its long windows since it last ran.
+    pub carried: Option<&'a Carried>,
 }
 
 impl<'a> Environment<'a> {
@@ -58,9 +60,9 @@ impl<'a> Environment<'a> {
         grids: &'a Grids,
         budget: &'a Budget,
         cancel: &'a Cancel,
-        _carried: Option<&'a Carried>,
+        carried: Option<&'a Carried>,
     ) -> Self {
-        Self { store, grids, budget, cancel, features: Features::default(), is_range: false }
+        Self { store, grids, budget, cancel, features: Features::default(), is_range: false, carried }
     }
 }
 

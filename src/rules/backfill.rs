@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::database::{Conflicts, Database};
 use super::evaluate::{Evaluator, Round};
-use super::group::{Group, Rule};
+use super::group::Rule;
 use super::ruler::Ruler;
-use crate::model::{Cancel, Millis, TimeRange};
+use super::status::GroupStatus;
+use crate::model::{Cancel, TimeRange};
 
 #[derive(Debug, thiserror::Error)]
 pub enum BackfillError {
@@ -31,7 +32,7 @@ impl Ruler {
         let statuses = self.groups();
         let rules = statuses.iter().flat_map(|status| {
             let rules = status.group.rules.iter().filter(|rule| rule.alerting.is_none());
-            rules.filter(|rule| names.contains(&&*rule.name)).map(|rule| (&status.group, rule))
+            rules.filter(|rule| names.contains(&&*rule.name)).map(|rule| (&**status, rule))
         });
         let mut rules = Vec::from_iter(rules);
         if let Some(name) = names.iter().find(|&name| !rules.iter().any(|it| it.1.name == *name)) {
@@ -43,22 +44,22 @@ impl Ruler {
             let is_ready = |&(_, own): &(_, &Rule)| {
                 !rules.iter().any(|&(_, other)| !std::ptr::eq(own, other) && own.reads(other))
             };
-            let (group, rule) = rules.remove(rules.iter().position(is_ready).unwrap_or(0));
-            samples += fill(group, rule, &database, range)?;
+            let (status, rule) = rules.remove(rules.iter().position(is_ready).unwrap_or(0));
+            samples += fill(status, rule, &database, range)?;
         }
         Ok(samples)
     }
 }
 
 fn fill(
-    group: &Arc<Group>,
+    GroupStatus { group, last_slot, .. }: &GroupStatus,
     rule: &Rule,
     database: &Database,
     range: TimeRange,
 ) -> Result<u64, BackfillError> {
     let includes = |other: &Rule| std::ptr::eq(rule, other);
-    // The newest slot is left to the group, as its samples may still be on their way.
-    let last = (range.last + group.query_offset).min(Millis::now() - group.interval);
+    // Later slots are left to the group, as their samples may still be on their way.
+    let last = (range.last + group.query_offset).min(*last_slot);
     let slots = group.slots(range.first + group.query_offset, last);
     let mut evaluator = Evaluator::new(group.clone(), database, Arc::default());
     evaluator.recall(slots.start - group.interval, includes);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::engine::{Engine, Query, TENANT_LABEL};
-use crate::exec::Value;
+use crate::exec::{Carried, Value};
 use crate::ingest::{self, FloatSample, Points};
 use crate::model::{Cancel, Histogram, HistogramSample, Labels, Millis, Restriction, Steps};
 
@@ -45,11 +45,12 @@ pub struct Database {
     /// For a subquery that names none.
     subquery_step: Millis,
     cancel: Cancel,
+    carried: Option<Arc<Carried>>,
 }
 
 impl Database {
     pub fn new(engine: Arc<Engine>, subquery_step: Millis, cancel: Cancel) -> Self {
-        Self { engine, restriction: Restriction::default(), subquery_step, cancel }
+        Self { engine, restriction: Restriction::default(), subquery_step, cancel, carried: None }
     }
 
     /// The same, for a tenant's series if one is named.
@@ -61,6 +62,11 @@ impl Database {
     /// The same, for work that `cancel` stops.
     pub fn until(&self, cancel: &Cancel) -> Self {
         Self { cancel: cancel.clone(), ..self.clone() }
+    }
+
+    /// The same, for the query of one rule, which keeps its long windows there.
+    pub fn carrying(&self, carried: &Arc<Carried>) -> Self {
+        Self { carried: Some(carried.clone()), ..self.clone() }
     }
 
     /// Not while another server has taken over the bucket.
@@ -96,7 +102,7 @@ impl Database {
 
     fn run(&self, query: Query) -> Result<Value, String> {
         let (restriction, subquery_step) = (self.restriction.clone(), Some(self.subquery_step));
-        let query = Query { restriction, subquery_step, ..query };
+        let query = Query { restriction, subquery_step, carried: self.carried.clone(), ..query };
         Ok(self.engine.evaluate_rule(&query, &self.cancel).map_err(|error| error.message)?.value)
     }
 

@@ -11,6 +11,7 @@ use super::database::{Conflicts, Database, Series, WriteError};
 use super::group::{Group, Identity, Rule};
 use super::results;
 use super::template::Origin;
+use crate::exec::Carried;
 use crate::model::{Labels, Millis, Steps};
 
 /// The slots of one range query. Its result is held whole, so this bounds the memory.
@@ -22,6 +23,7 @@ pub struct RuleState {
     /// The series that it wrote last.
     pub live: HashSet<Labels>,
     pub last: Option<Evaluation>,
+    pub carried: Arc<Carried>,
 }
 
 /// How a rule's evaluation went.
@@ -93,7 +95,8 @@ impl Evaluator {
                     if self.group.rules[index].alerting.is_none() {
                         state.alerts = Alerts::default();
                     }
-                    self.states[index] = state;
+                    // Its query may have changed.
+                    self.states[index] = RuleState { carried: Arc::default(), ..state };
                 }
                 None => self.orphans.extend(state.live),
             }
@@ -162,11 +165,12 @@ impl Evaluator {
 
     fn compute(&mut self, rule: &Rule, steps: Steps, out: &mut Unwritten) -> Result<(), String> {
         let (state, limit) = (&mut self.states[out.rule], self.group.limit);
+        let own = self.database.carrying(&state.carried);
         let values = match &rule.alerting {
-            None => results::record(rule, limit, &self.database, steps)?,
+            None => results::record(rule, limit, &own, steps)?,
             Some(alerting) => {
                 let now = steps.start + self.group.query_offset;
-                let result = self.database.query(&rule.query, steps)?;
+                let result = own.query(&rule.query, steps)?;
                 let surroundings = (&self.database, &*self.origin);
                 let found = results::alerts((&rule.name, alerting), result, surroundings, now)?;
                 // A template whose query was cancelled may have given an alert other labels.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::template::Template;
-use crate::model::{METRIC_NAME, Matcher, Millis, Steps};
+use crate::model::{METRIC_NAME, MatchOp, Matcher, Millis, Steps};
 
 pub const ALERTS: &str = "ALERTS";
 pub const ALERTS_FOR_STATE: &str = "ALERTS_FOR_STATE";
@@ -85,13 +85,6 @@ impl Group {
         let nanos = hash % (u128::from(self.interval.0.unsigned_abs()) * 1_000_000);
         Millis((nanos / 1_000_000) as i64)
     }
-
-    /// Whether one of its rules may read what `other` writes.
-    pub(super) fn reads(&self, other: &Self) -> bool {
-        let are_apart =
-            self.tenant.as_ref().zip(other.tenant.as_ref()).is_some_and(|(a, b)| a != b);
-        !are_apart && self.rules.iter().any(|own| other.rules.iter().any(|rule| own.reads(rule)))
-    }
 }
 
 impl Rule {
@@ -106,14 +99,25 @@ impl Rule {
 
     /// Whether it may read what `other` writes.
     pub(super) fn reads(&self, other: &Self) -> bool {
-        let selects = |metric: &str| {
-            let accepts =
-                |matcher: &Matcher| matcher.name() != METRIC_NAME || matcher.matches(metric);
-            self.selectors.iter().any(|selector| selector.iter().all(accepts))
-        };
+        other.outputs().any(|metric| self.may_read(metric))
+    }
+
+    pub(super) fn may_read(&self, metric: &str) -> bool {
+        let accepts = |own: &Matcher| own.name() != METRIC_NAME || own.matches(metric);
+        self.has_querying_template() || self.selectors.iter().any(|it| it.iter().all(accepts))
+    }
+
+    /// The metrics that it reads, if it names them all.
+    pub(super) fn inputs(&self) -> Option<Vec<&str>> {
+        let is_name = |own: &&Matcher| own.name() == METRIC_NAME && own.op() == MatchOp::Equal;
+        let names = self.selectors.iter().map(|it| it.iter().find(is_name).map(Matcher::value));
+        names.collect::<Option<_>>().filter(|_| !self.has_querying_template())
+    }
+
+    fn has_querying_template(&self) -> bool {
         let mut templates = (self.alerting.iter())
             .flat_map(|it| it.label_templates.iter().chain(&it.annotation_templates));
-        other.outputs().any(selects) || templates.any(|(_, template)| template.may_query())
+        templates.any(|(_, template)| template.may_query())
     }
 
     /// Whether a range query gives at each step what an instant query would.

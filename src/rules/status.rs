@@ -5,12 +5,15 @@ use std::sync::Arc;
 use super::alert::{Alert, AlertState};
 use super::evaluate::{Evaluation, Evaluator, Tally};
 use super::group::{Group, Rule};
+use crate::model::Millis;
 
 pub struct GroupStatus {
     pub group: Arc<Group>,
     pub history: History,
     /// Whether it is waiting for senders, or catching up.
     pub is_behind: bool,
+    /// It will evaluate only slots after this time.
+    pub(super) last_slot: Millis,
     rules: Vec<RuleStatus>,
 }
 
@@ -31,12 +34,12 @@ pub struct RuleStatus {
 }
 
 impl GroupStatus {
-    pub(super) fn of(evaluator: &Evaluator, history: History, is_behind: bool) -> Self {
+    pub(super) fn of(evaluator: &Evaluator, history: History, is_behind: bool, last_slot: Millis) -> Self {
         let rules = evaluator.states.iter().map(|state| RuleStatus {
             last: state.last.clone(),
             alerts: state.alerts.active().cloned().collect(),
         });
-        Self { group: evaluator.group.clone(), history, is_behind, rules: rules.collect() }
+        Self { group: evaluator.group.clone(), history, is_behind, last_slot, rules: rules.collect() }
     }
 
     pub fn rules(&self) -> impl Iterator<Item = (&Rule, &RuleStatus)> {

@@ -33,17 +33,21 @@ pub(super) fn reduce(
     if *intent == Intent::LatestStartTime && !scope.features().start_timestamps {
         return Ok(Rows::empty());
     }
+    let middles = carried::middles(evaluator, (input, window, intent), scope);
     let series = evaluator.series(input, window, scope)?;
     let parameters = intent.parameters().into_iter().map(|id| evaluator.scalar(id, scope));
     let parameters = parameters.collect::<Result<_>>()?;
     let windowed = Windowed {
-        digests: Digests::of(evaluator, &series, scope)?,
+        digests: if middles.is_none() { Digests::of(evaluator, &series, scope)? } else { None },
         series,
         window: *window,
         intent: intent.clone(),
         parameters,
         scope: scope.clone(),
     };
+    if let Some(middles) = middles {
+        return middles.rows(windowed).drop_name_of_series(scope);
+    }
     match intent {
         Intent::Latest | Intent::First | Intent::Last => Ok(windowed.into_rows()),
         Intent::LatestTime | Intent::LatestStartTime => windowed.into_rows().drop_name(scope),

@@ -1,6 +1,7 @@
 //! Rules: their files and unit tests, and a server that runs them.
 
 mod files;
+mod long_windows;
 mod notify;
 mod recovery;
 mod scripts;
