@@ -62,7 +62,15 @@ impl<'a> Environment<'a> {
         cancel: &'a Cancel,
         carried: Option<&'a Carried>,
     ) -> Self {
-        Self { store, grids, budget, cancel, features: Features::default(), is_range: false, carried }
+        Self {
+            store,
+            grids,
+            budget,
+            cancel,
+            features: Features::default(),
+            is_range: false,
+            carried,
+        }
     }
 }
 

@@ -34,12 +34,23 @@ pub struct RuleStatus {
 }
 
 impl GroupStatus {
-    pub(super) fn of(evaluator: &Evaluator, history: History, is_behind: bool, last_slot: Millis) -> Self {
+    pub(super) fn of(
+        evaluator: &Evaluator,
+        history: History,
+        is_behind: bool,
+        last_slot: Millis,
+    ) -> Self {
         let rules = evaluator.states.iter().map(|state| RuleStatus {
             last: state.last.clone(),
             alerts: state.alerts.active().cloned().collect(),
         });
-        Self { group: evaluator.group.clone(), history, is_behind, last_slot, rules: rules.collect() }
+        Self {
+            group: evaluator.group.clone(),
+            history,
+            is_behind,
+            last_slot,
+            rules: rules.collect(),
+        }
     }
 
     pub fn rules(&self) -> impl Iterator<Item = (&Rule, &RuleStatus)> {

@@ -86,7 +86,8 @@ pub(super) fn middles(
         && !scope.features().start_timestamps;
     let fold = Fold::of(intent).filter(|_| is_suited)?;
     let Node::Scan { matchers } = &evaluator.plan.dag[input] else { return None };
-    let name = matchers.iter().find(|own| own.name() == METRIC_NAME && own.op() == MatchOp::Equal)?;
+    let name =
+        matchers.iter().find(|own| own.name() == METRIC_NAME && own.op() == MatchOp::Equal)?;
     let (reach, key) = (window.reach(scope.steps), (name.value().into(), *window, fold));
 
     let mut carried = carried.0.lock();
@@ -195,7 +196,8 @@ impl Fold {
 
     fn part(self, floats: Series<'_>, run: std::ops::Range<usize>) -> Option<Part> {
         let (times, values) = (&floats.times[run.clone()], &floats.values[run]);
-        let (first, last) = ((*times.first()?, *values.first()?), (*times.last()?, *values.last()?));
+        let (first, last) =
+            ((*times.first()?, *values.first()?), (*times.last()?, *values.last()?));
         let folded = match self {
             Self::Sum => reduce::<Sum>(values).value(),
             Self::Min => reduce::<Min>(values).0,
@@ -235,6 +237,7 @@ impl Part {
         };
         let (width, increase) = (window.last - window.first + Millis(1), last.1 - first.1 + folded);
         let extrapolation = Extrapolation::new(first.0, last.0, count, window.last, width);
-        increase * (extrapolation.stopped_at_zero(first.1, increase).factor() / change.divisor(width))
+        increase
+            * (extrapolation.stopped_at_zero(first.1, increase).factor() / change.divisor(width))
     }
 }

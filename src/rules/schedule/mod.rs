@@ -100,7 +100,8 @@ impl Runner {
                 (legacy.pace, legacy.history, legacy.has_forgotten_series)
             }
         };
-        let status = GroupStatus::of(&evaluator, history.clone(), pace.is_behind(), pace.last_slot());
+        let status =
+            GroupStatus::of(&evaluator, history.clone(), pace.is_behind(), pace.last_slot());
         let progress = Mutex::new(pace.progress(&evaluator.group));
         let board = Arc::new(Board { status: ArcSwap::from_pointee(status), progress });
         Self { evaluator, pace, history, has_forgotten_series, saved: None, board, surroundings }
@@ -200,7 +201,12 @@ impl Runner {
     }
 
     fn publish(&self) {
-        let status = GroupStatus::of(&self.evaluator, self.history.clone(), self.pace.is_behind(), self.pace.last_slot());
+        let status = GroupStatus::of(
+            &self.evaluator,
+            self.history.clone(),
+            self.pace.is_behind(),
+            self.pace.last_slot(),
+        );
         self.board.status.store(Arc::new(status));
         *self.board.progress.lock() = self.pace.progress(&self.evaluator.group);
     }

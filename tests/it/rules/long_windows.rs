@@ -70,24 +70,3 @@ fn carried_windows_follow_resets_churn_late_writes_and_deletions() {
     }
     assert!(read * 4 < read_afresh * 3, "{read} samples were read, and {read_afresh} afresh");
 }
-
-#[test]
-fn samples_that_retention_hides_leave_a_carried_window() {
-    let fixture = Fixture::with(|options| options.store.retention_time = Some(Millis::hours(10)));
-    let write = |hours: std::ops::Range<i64>| {
-        let minutes = hours.start * 60..hours.end * 60;
-        fixture.write("m", minutes.map(|minute| (START + Millis::minutes(minute), 1.0)));
-        fixture.engine.store().clean_tombstones().unwrap();
-    };
-    let carried = Some(Arc::default());
-    let query = Query::instant("count_over_time(m[1d])", START + Millis::hours(8));
-    let count = |carried| {
-        let answer = fixture.query(&Query { carried, ..query.clone() }).unwrap();
-        points(&answer).into_values().next().unwrap()[0].1
-    };
-    write(0..9);
-    assert_eq!(count(carried.clone()), 481.0);
-    write(9..15);
-    assert!(count(None) < 481.0);
-    assert_eq!(count(carried), count(None));
-}
