@@ -19,6 +19,9 @@ static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
 static MATCHER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"^\s*,?\s*\w+\s*(=|!=|=~|!~)\s*".*"\s*,?\s*$"#).expect("valid"));
 
+/// Past this, which no server takes as a query, names stay. Variables that repeat one another
+/// would otherwise grow without bound.
+const MAX_FILLED_BYTES: usize = 1 << 20;
 const REGEX_SYNTAX: &str = r"\.+*?()|[]{}^$";
 
 #[derive(Clone, Debug, Default)]
@@ -160,12 +163,13 @@ impl Values {
     }
 
     fn fill_with(&self, text: &str, default_format: Option<&str>) -> String {
+        let mut filled = 0;
         let value = |found: &Captures<'_>| {
             let format = found.get(3).or(found.get(5)).map(|format| format.as_str());
-            match self.0.get(name(found)) {
-                Some(value) => value.format(format.or(default_format)),
-                None => found[0].to_owned(),
-            }
+            let value = self.0.get(name(found)).filter(|_| filled < MAX_FILLED_BYTES);
+            let text = value.map_or(found[0].into(), |own| own.format(format.or(default_format)));
+            filled += text.len();
+            text
         };
         REFERENCE.replace_all(text, value).into()
     }

@@ -17,7 +17,7 @@ const PARALLEL_PARTS: usize = 4;
 
 pub enum Place {
     Folder(PathBuf),
-    Bucket { bucket: BucketOptions, runtime: Runtime },
+    Bucket { bucket: Box<BucketOptions>, runtime: Runtime },
 }
 
 /// The names in one folder, sorted.
@@ -30,7 +30,7 @@ pub struct Names {
 impl Place {
     pub fn bucket(bucket: BucketOptions) -> io::Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        Ok(Self::Bucket { bucket, runtime })
+        Ok(Self::Bucket { bucket: bucket.into(), runtime })
     }
 
     /// For messages.

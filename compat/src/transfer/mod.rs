@@ -71,12 +71,7 @@ fn check_servers() -> Result<()> {
     fill(&source, |_| Ok(()))?;
     let mut ours = Launch::new(Program::Promgrid).start()?;
     for _ in 0..2 {
-        finish(promgrid("import")?.args([
-            "--prometheus.url",
-            &source.url(),
-            "--url",
-            &ours.url(),
-        ]))?;
+        import(&source, &ours)?;
     }
     let points = ensure_identical(&held(&source, EVERYTHING)?, &held(&ours, EVERYTHING)?)?;
     println!("import: {points} samples as in Prometheus, after importing twice");
@@ -120,18 +115,18 @@ fn check_victoria() -> Result<()> {
     let ours = Launch::new(Program::Promgrid).start()?;
     wait_for("VictoriaMetrics to show its samples", Duration::from_secs(60), || {
         source.client().get("/internal/force_flush", &[])?;
-        finish(promgrid("import")?.args([
-            "--prometheus.url",
-            &source.url(),
-            "--url",
-            &ours.url(),
-        ]))?;
+        import(&source, &ours)?;
         let found = held(&ours, EVERYTHING)?;
         let points = found.series.iter().flat_map(|series| &series.points);
         let expected = samples.iter().map(|(time, value)| (*time, Some(*value)));
         Ok(points.map(|(time, point)| (*time, point.float())).eq(expected).then_some(()))
     })?;
     println!("import: {} samples from VictoriaMetrics", samples.len());
+    Ok(())
+}
+
+fn import(source: &Server, ours: &Server) -> Result<()> {
+    finish(promgrid("import")?.args(["--prometheus.url", &source.url(), "--url", &ours.url()]))?;
     Ok(())
 }
 

@@ -125,8 +125,8 @@ impl<'a> Batcher<'a> {
     }
 
     pub fn flush(&mut self) -> Result<()> {
-        let next = Parcel { position: self.parcel.position.clone(), ..Parcel::default() };
-        let mut parcel = std::mem::replace(&mut self.parcel, next);
+        let mut parcel = std::mem::take(&mut self.parcel);
+        self.parcel.position.clone_from(&parcel.position);
         parcel.series.retain(|(_, points)| !points.is_empty());
         self.slots.clear();
         self.bytes = 0;

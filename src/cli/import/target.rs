@@ -1,5 +1,6 @@
 //! Delivers an import's parcels to a server or a data folder.
 
+use std::sync::OnceLock;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread;
 use std::time::Duration;
@@ -21,6 +22,8 @@ pub struct Parcel {
     pub metadata: Vec<(String, Metadata)>,
     /// How far the source has been read.
     pub position: String,
+    /// Made when it is first needed.
+    request: OnceLock<Encoded>,
 }
 
 impl Parcel {
@@ -35,8 +38,12 @@ impl Parcel {
             .and(described)
     }
 
+    fn request(&self) -> &Encoded {
+        self.request.get_or_init(|| self.encode())
+    }
+
     /// Only 2.0 has start timestamps, and only 1.0 has metadata by the name of its family.
-    fn request(&self) -> Encoded {
+    fn encode(&self) -> Encoded {
         let has_starts = self.series.iter().any(|(_, own)| {
             let floats = own.floats.iter().map(|sample| sample.start);
             floats.chain(own.histograms.iter().map(|own| own.start)).any(|own| own != Millis::ZERO)
@@ -48,11 +55,18 @@ impl Parcel {
     }
 }
 
-pub struct Outlet(SyncSender<Parcel>);
+pub struct Outlet {
+    parcels: SyncSender<Parcel>,
+    is_for_server: bool,
+}
 
 impl Outlet {
     pub fn send(&self, parcel: Parcel) -> Result<()> {
-        self.0.send(parcel).map_err(|_| anyhow!("the writes have stopped"))
+        if self.is_for_server {
+            // It is encoded here, while the server is busy with the one before.
+            parcel.request();
+        }
+        self.parcels.send(parcel).map_err(|_| anyhow!("the writes have stopped"))
     }
 }
 
@@ -66,11 +80,12 @@ pub fn deliver(
     if let Outcome::Later(cause) = attempt(database, &Parcel::default())? {
         progress.note(format!("waiting: {cause}"));
     }
+    let is_for_server = matches!(database, Database::Server(_));
     let (sender, parcels) = sync_channel(1);
     thread::scope(|threads| {
         let store = |parcel| store(database, &parcel, progress);
         let storing = threads.spawn(move || parcels.into_iter().try_for_each(store));
-        let produced = produce(&Outlet(sender));
+        let produced = produce(&Outlet { parcels: sender, is_for_server });
         storing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(produced)
     })
 }
@@ -110,7 +125,7 @@ fn attempt(database: &Database, parcel: &Parcel) -> Result<Outcome> {
             }
             Err(error) => bail!(error),
         },
-        Database::Server(client) => match client.write(&parcel.request()) {
+        Database::Server(client) => match client.write(parcel.request()) {
             Err(error) => Outcome::Later(format!("{error:#}")),
             Ok(response) => match (response.status, WriteError::refused_in(&response.text())) {
                 (400, Some(count)) => Outcome::Refused(count, response.text().trim().into()),

@@ -2,8 +2,13 @@
 
 use std::process::Command;
 
+use promgrid::dashboard::{self, View};
 use promgrid::ingest::{Encoder, Version};
-use promgrid::model::{Labels, Millis};
+use promgrid::model::{Labels, Millis, TimeRange};
+use rand::rngs::StdRng;
+use rand::seq::{IndexedRandom, IteratorRandom};
+use rand::{RngExt, SeedableRng};
+use serde_json::{Value, json};
 
 use super::Served;
 
@@ -71,4 +76,72 @@ fn a_variable_saved_with_no_value_takes_its_first_choice_and_an_unknown_one_is_n
 
     let (succeeded, printed) = pair.verify("d.json", dashboard, &["--var=zone=eu-west-1a"]);
     assert!(succeeded && printed.contains(r#"up{job="api", zone="eu-west-1a"}"#), "{printed}");
+}
+
+#[test]
+fn a_label_that_only_one_server_has_can_be_ignored() {
+    let pair = Pair::new();
+    for (served, site) in [(&pair.reference, ""), (&pair.ours, "x")] {
+        let mut encoder = Encoder::new(Version::V1);
+        encoder.floats(&Labels::from([("__name__", "m"), ("site", site)]), [(END, 1.0)]);
+        served.client.write(&encoder.finish()).unwrap().success().unwrap();
+    }
+    assert!(!pair.verify("list", "m", &[]).0);
+    assert!(pair.verify("list", "m", &["--ignore-label=site"]).0);
+}
+
+#[test]
+fn a_dashboard_opens_whatever_is_put_in_its_fields() {
+    let served = Served::with_fleet(END, END);
+    let view = View::of(TimeRange::new(END - Millis::hours(1), END));
+    let doubling = (1..40).map(|own| {
+        json!({"name": format!("v{own}"), "type": "constant", "query": format!("$v{0}$v{0}", own - 1)})
+    });
+    let mut doubled = json!({"panels": [{"targets": [{"expr": "$v39"}]}]});
+    doubled["templating"]["list"] = doubling.collect();
+    let open = |dashboard: &Value| {
+        let dashboards = dashboard::parse(&dashboard.to_string(), "d.json").unwrap().dashboards;
+        Vec::from_iter(dashboards.iter().flat_map(|own| own.open(&view, &served.client).requests))
+    };
+    assert!(open(&doubled)[0].text.len() < 4 << 20);
+
+    let original = json!({
+        "templating": {"list": [
+            {"name": "a", "query": "label_values(up, job)", "regex": "/(.)/g", "sort": 7, "includeAll": true},
+            {"name": "b", "type": "interval", "auto_count": 5, "current": {"value": "$__auto"}},
+        ]},
+        "panels": [{"interval": "$b", "maxDataPoints": 9, "repeat": "a", "targets": [
+            {"expr": "${a:regex} ${__to:date} $b", "interval": "1m", "intervalFactor": 2},
+        ]}],
+    });
+    let odd = json!([
+        null,
+        0,
+        -1,
+        i64::MAX,
+        1e99,
+        "",
+        "0s",
+        "999999999y",
+        "$a",
+        "/(/",
+        "é",
+        [],
+        [[]],
+        {}
+    ]);
+    let (mut random, mut requests) = (StdRng::seed_from_u64(1), 0);
+    for _ in 0..400 {
+        let mut dashboard = original.clone();
+        let mut field = &mut dashboard;
+        while (field.is_object() || field.is_array()) && random.random_bool(0.95) {
+            field = match field {
+                Value::Object(fields) => fields.values_mut().choose(&mut random).unwrap(),
+                other => other.as_array_mut().unwrap().iter_mut().choose(&mut random).unwrap(),
+            };
+        }
+        *field = odd.as_array().unwrap().choose(&mut random).unwrap().clone();
+        requests += open(&dashboard).len();
+    }
+    assert!(requests > 200, "{requests}");
 }
