@@ -23,7 +23,9 @@ meter = provider.get_meter("compat")
 requests = meter.create_counter("http.requests", "{request}")
 memory = meter.create_up_down_counter("memory.usage", "By")
 utilization = meter.create_gauge("cpu.utilization", "1")
-histograms = [meter.create_histogram(f"{name}.duration", "ms") for name in ["http", "db"]]
+histograms = [
+    meter.create_histogram(f"{name}.duration", "ms") for name in ["http", "db"]
+]
 
 count, quick, milliseconds = 0, 0, 0
 for line in sys.stdin:

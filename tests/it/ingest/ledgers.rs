@@ -1,4 +1,4 @@
-//! What is remembered of senders, when its files are not what was written.
+//! What is remembered of senders, when its files are old, torn or not what was written.
 
 use promgrid::model::STALE_MARKER;
 use rand::prelude::*;
@@ -67,4 +67,33 @@ fn a_torn_ledger_loses_only_what_was_never_acknowledged() {
     (2..5).for_each(|round| write_round(&db, origin, round));
     assert_eq!(stored(&db)[&labels("n")].values, [1.0; 5]);
     assert_eq!(stored(&db)[&labels(r#"c{otel_scope_name="y"}"#)].values, [1.0, 2.0, 3.0, 4.0, 5.0]);
+}
+
+/// `ledgers-2` is never made again. In it, replica `a` of `m` has sent 1 at 100, 115 and 130 s, and
+/// `b` has sent 2 at 107, 122, 137 and 152 s. The counter `c` is at 5 in scope `x` and at 9 in `y`.
+#[test]
+fn the_ledgers_of_format_2_are_read_whole() {
+    let db = Fixture::new();
+    db.write("m", [100, 115, 130].map(|time| (Millis::seconds(time), 1.0)));
+    let db = db.restart_after(|folder| {
+        let fixture =
+            std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it/ingest/ledgers-2");
+        for name in ["replicas", "streams"] {
+            let [from, to] = [fixture.join(name), folder.join("ingest").join(name)];
+            std::fs::create_dir_all(&to).unwrap();
+            std::fs::copy(from.join("00000001.wal"), to.join("00000001.wal")).unwrap();
+        }
+    });
+    send(&db, &request(Version::V1, &[(r#"m{__replica__="b"}"#, 170_000, 2.0)])).unwrap();
+    assert_eq!(stored(&db)[&labels("m")].values, [1.0, 1.0, 1.0, 2.0, 2.0, 2.0]);
+
+    let point = json!({"timeUnixNano": Millis::now().0 * 1_000_000, "asInt": 1});
+    let data = json!({"aggregationTemporality": 1, "isMonotonic": true, "dataPoints": [point]});
+    let scope = json!({"scope": {"name": "y"}, "metrics": [{"name": "c", "sum": data}]});
+    export(
+        &db,
+        JSON,
+        json!({"resourceMetrics": [{"scopeMetrics": [scope]}]}).to_string().as_bytes(),
+    );
+    assert_eq!(stored(&db)[&labels(r#"c_total{otel_scope_name="y"}"#)].values, [10.0]);
 }
