@@ -39,7 +39,7 @@ pub fn info(call: &Call) -> Reply {
     stream::single(call, &info.encode_to_vec())
 }
 
-/// Every service is as ready as `/-/ready` says.
+/// Every service is up for as long as the data is open.
 pub fn health(call: &Call) -> Reply {
     let HealthRequest { service } = frame::request(call)?;
     let is_named = |path: &str| path.split('/').nth(1) == Some(&service);

@@ -1,9 +1,10 @@
 //! Lanes, timeouts, cancellation and memory, as over HTTP.
 
 use promgrid::api::grpc::messages::query::{QueryRangeRequest, QueryRequest, QueryResponse};
+use promgrid::api::grpc::messages::store::{SeriesRequest, ShardInfo};
 use promgrid::ingest::{Encoder, Version};
 use promgrid::model::Millis;
-use tonic::Code;
+use tonic::{Code, Status};
 
 use super::query::{instant, series_in};
 use super::{QUERY, QUERY_RANGE, SERIES, Shard, store};
@@ -61,4 +62,27 @@ fn requests_and_replies_keep_to_their_limits() {
     let replica_labels = (0..10_000).map(|number| format!("r{number}")).collect();
     let status = shard.grpc.call::<()>(QUERY, QueryRequest { replica_labels, ..instant("m") });
     assert_eq!(status.unwrap_err().code(), Code::InvalidArgument);
+}
+
+#[test]
+fn no_extreme_number_is_an_internal_error() {
+    let shard = Shard::new();
+    shard.server.write(&[("m", &[(1000, 1.0)])]);
+    let extremes = [i64::MIN, -1, 0, 1, i64::MAX];
+    for (a, b) in extremes.iter().flat_map(|&a| extremes.map(|b| (a, b))) {
+        let query = instant("m or rate(m[1m] offset 1m)");
+        let shard_info = Some(ShardInfo { index: a, total: b, ..ShardInfo::default() });
+        let range =
+            QueryRangeRequest { start: a, end: b, interval: i64::MAX, ..Default::default() };
+        let series = SeriesRequest { start: a, end: b, limit: b, ..store::request("m") };
+        for outcome in [
+            shard.grpc.call::<()>(QUERY, QueryRequest { time: a, lookback: b, ..query }),
+            shard.grpc.call(QUERY_RANGE, QueryRangeRequest { query: "m".into(), ..range }),
+            shard.grpc.call(SERIES, SeriesRequest { batch_size: a, ..series }),
+            shard.grpc.call(SERIES, SeriesRequest { shard_info, ..store::request("m") }),
+        ] {
+            let code = outcome.as_ref().map_or_else(Status::code, |_| Code::Ok);
+            assert!(matches!(code, Code::Ok | Code::InvalidArgument), "{a}, {b}: {outcome:?}");
+        }
+    }
 }
