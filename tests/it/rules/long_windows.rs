@@ -1,9 +1,13 @@
 //! The long windows that a rule carries from round to round give what a fresh query gives.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
 
 use promgrid::engine::Query;
 use promgrid::model::{Matcher, Millis, STALE_MARKER, Steps, Summaries, TimeRange};
+use promgrid::store::HostClock;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
@@ -69,4 +73,40 @@ fn carried_windows_follow_resets_churn_late_writes_and_deletions() {
         }
     }
     assert!(read * 4 < read_afresh * 3, "{read} samples were read, and {read_afresh} afresh");
+}
+
+/// A host that has been running for so many hours since [`START`].
+#[derive(Debug, Default)]
+struct Hours(AtomicU32);
+
+impl HostClock for Hours {
+    fn wall(&self) -> Millis {
+        START + Millis::hours(self.0.load(Relaxed).into())
+    }
+
+    fn monotonic(&self) -> Duration {
+        Duration::from_secs(3600) * self.0.load(Relaxed)
+    }
+}
+
+#[test]
+fn samples_that_retention_takes_leave_a_carried_window() {
+    let clock = Arc::new(Hours(9.into()));
+    let fixture = Fixture::with(|options| {
+        options.store.retention_time = Some(Millis::hours(10));
+        options.store.clock = clock.clone();
+    });
+    let write = |minutes: RangeInclusive<i64>| {
+        fixture.write("m", minutes.map(|minute| (START + Millis::minutes(minute), 1.0)));
+        fixture.engine.store().clean_tombstones().unwrap();
+    };
+    let query = Query::instant("count_over_time(m[1d])", START + Millis::hours(8));
+    let query = Query { carried: Some(Arc::default()), ..query };
+    let count = || points(&fixture.query(&query).unwrap()).into_values().next().unwrap()[0].1;
+    write(0..=9 * 60);
+    assert_eq!(count(), 481.0);
+    clock.0.store(15, Relaxed);
+    write(9 * 60..=15 * 60);
+    // The minutes from the fifth hour to the eighth, with both ends.
+    assert_eq!(count(), 181.0);
 }
