@@ -10,6 +10,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use promgrid::cli::client::Client;
 use promgrid::cli::demo::{self, fleet::Sender};
 use promgrid::model::Millis;
 
@@ -46,10 +47,10 @@ struct Stage {
 
 pub fn run(args: Args) -> Result<()> {
     args.screenshots.iter().try_for_each(fs::create_dir_all)?;
-    let launch = Launch::new(Program::Promgrid).arg("--web.enable-admin-api");
-    let server = launch.config("").start()?;
+    let flags = ["--web.enable-admin-api", "--enable-feature=promql-experimental-functions"];
+    let server = Launch::new(Program::Promgrid).args(flags).config("").start()?;
     let (browser, proxy) = (Browser::start()?, Proxy::before(&server)?);
-    let anonymous = promgrid::cli::client::Client::anonymous(&proxy.url())?.get("/", &[])?;
+    let anonymous = Client::anonymous(&proxy.url())?.get("/", &[])?;
     ensure!(anonymous.status == 401, "the proxy asks for no password");
     browser.open(&format!("{}/", proxy.url_with_password()))?;
     let mut stage = Stage { browser, server, proxy, is_proxied: false, senders: Vec::new(), args };

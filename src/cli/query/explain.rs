@@ -1,11 +1,10 @@
-//! What the planner weighed, as a table.
+//! What the planner weighed, operator by operator.
 
 use std::io::Write;
 
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::columns;
 use crate::cli::client::{Response, printable};
 
 #[derive(Deserialize)]
@@ -27,6 +26,7 @@ struct Plan {
 
 #[derive(Deserialize)]
 struct Candidate {
+    node: u32,
     operator: String,
     kind: String,
     summary: Option<Summary>,
@@ -51,22 +51,30 @@ struct Offer {
 
 pub fn write(out: &mut impl Write, response: Response) -> Result<()> {
     let Explanation { candidates, chosen } = response.json::<Envelope>()?.data;
-    let headings = ["operator", "method", "reads", "CPU", "guarantee", "outcome"];
-    let mut rows = vec![headings.map(String::from).to_vec()];
-    for Candidate { operator, kind, summary, cost, guarantee, reason } in candidates {
-        let reads = match summary.and_then(|summary| summary.grid) {
-            Some(Offer { grid, covered }) if covered > 0.0 => {
+    for rivals in candidates.chunk_by(|a, b| a.node == b.node) {
+        writeln!(out, "{}", printable(&rivals[0].operator))?;
+        for rival in rivals {
+            let (outcome, why) = match &rival.reason {
+                None => ("chosen", &rival.guarantee),
+                Some(reason) => ("lost", reason),
+            };
+            let (cost, method) = (milliseconds(rival.cost), printable(&rival.method()));
+            writeln!(out, "  {outcome:6}  {cost:>10}  {method}\n{:22}{}", "", printable(why))?;
+        }
+    }
+    Ok(writeln!(out, "\nThe plan is expected to take {} of CPU.", milliseconds(chosen.cost))?)
+}
+
+impl Candidate {
+    fn method(&self) -> String {
+        match self.summary.as_ref().and_then(|summary| summary.grid.as_ref()) {
+            Some(Offer { grid, covered }) if *covered > 0.0 => {
                 format!("{grid}, for {:.0}% of the steps", 100.0 * covered)
             }
-            Some(Offer { grid, .. }) => format!("raw samples, to fill a {grid}"),
-            None => "raw samples".into(),
-        };
-        let outcome = reason.unwrap_or_else(|| "chosen".into());
-        let row = [operator, kind, reads, milliseconds(cost), guarantee, outcome];
-        rows.push(row.map(|cell| printable(&cell)).to_vec());
+            Some(Offer { grid, .. }) => format!("exact, from raw samples, to fill a {grid}"),
+            None => format!("{}, from raw samples", self.kind),
+        }
     }
-    columns::write(out, &rows)?;
-    Ok(writeln!(out, "\nThe plan is expected to take {} of CPU.", milliseconds(chosen.cost))?)
 }
 
 fn milliseconds(nanoseconds: f64) -> String {

@@ -86,7 +86,7 @@ impl Args {
     fn print(&self, out: &mut impl Write) -> Result<()> {
         let format = self.format.or((!io::stdout().is_terminal()).then_some(Format::Json));
         if self.explain && matches!(format, Some(Format::Graph | Format::Csv)) {
-            bail!("--explain prints a table or JSON");
+            bail!("--explain prints text or JSON");
         }
         let client = Client::new(&self.url, &self.credentials)?;
         let response = self.ask(&client)?;

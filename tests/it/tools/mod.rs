@@ -1,13 +1,15 @@
-//! The demo's fleet, `promgrid verify`, and the files under `grafana/`.
+//! The demo's fleet, `promgrid query` and `verify`, and the files under `grafana/` and `deploy/`.
 
 mod compare;
 mod fleet;
-mod grafana;
+mod monitoring;
+mod query;
 mod verify;
 
 use std::sync::Arc;
 
 use promgrid::api::{Server, WebOptions};
+use promgrid::bucket::BucketOptions;
 use promgrid::cli::client::Client;
 use promgrid::cli::demo;
 use promgrid::engine::{Engine, EngineOptions};
@@ -25,8 +27,13 @@ struct Served {
 impl Served {
     /// With a few pods of the demo's fleet, from `start` to `end`.
     fn with_fleet(start: Millis, end: Millis) -> Self {
+        Self::with_fleet_and(None, start, end)
+    }
+
+    fn with_fleet_and(bucket: Option<BucketOptions>, start: Millis, end: Millis) -> Self {
         let folder = TempDir::new().unwrap();
-        let engine = Arc::new(Engine::open(EngineOptions::at(folder.path())).unwrap());
+        let options = EngineOptions { bucket, ..EngineOptions::at(folder.path()) };
+        let engine = Arc::new(Engine::open(options).unwrap());
         for mut sender in demo::fleet(3, start).senders(1) {
             demo::write(&engine, &mut sender, end).unwrap();
         }

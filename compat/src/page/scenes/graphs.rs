@@ -64,7 +64,7 @@ pub fn long_ranges(stage: &mut Stage) -> Result<()> {
     Ok(())
 }
 
-/// The ladder's rungs are flat lines at 1 to 20, on an axis from 0 to 20.
+/// The ladder's rungs are flat lines at 1 to 20.
 pub fn twenty_series(stage: &mut Stage) -> Result<()> {
     let browser = &stage.browser;
     stage.open(&[("q", "ladder"), ("range", "10m")])?;
@@ -72,8 +72,9 @@ pub fn twenty_series(stage: &mut Stage) -> Result<()> {
     let colours =
         format!("[...document.querySelectorAll('{LINES}')].map(e => getComputedStyle(e).stroke)");
     browser.expect(&format!("new Set({colours}).size === 20"))?;
-    browser.click(".graph")?;
-    browser.expect_text(".tooltip .pointed", r#"rung="10""#)
+    // Labels sort as text: 1, 10 to 19, 2, 20, 3.
+    browser.click(&format!("{LINES}:nth-child(14)"))?;
+    browser.expect_text(".tooltip .pointed", r#"rung="3""#)
 }
 
 pub fn figures(stage: &mut Stage) -> Result<()> {

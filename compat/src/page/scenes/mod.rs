@@ -17,6 +17,7 @@ pub type Scene = fn(&mut Stage) -> Result<()>;
 pub const WITHOUT_DATA: &[(&str, Scene)] = &[("an empty server", trouble::empty_server)];
 
 pub const WITH_DATA: &[(&str, Scene)] = &[
+    ("markup in the data", looks::markup),
     ("the keyboard alone", editing::keyboard),
     ("completion inside a word", editing::inside_a_word),
     ("completion among thousands", editing::among_thousands),
@@ -34,7 +35,6 @@ pub const WITH_DATA: &[(&str, Scene)] = &[
     ("a profile of values", profiles::values),
     ("a profile of rates and histograms", profiles::rates),
     ("a profile of many groups", profiles::many_groups),
-    ("markup in the data", looks::markup),
     ("themes", looks::themes),
     ("a phone", looks::phone),
     ("grids", status::grids),

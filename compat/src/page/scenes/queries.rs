@@ -23,13 +23,13 @@ pub fn plan(stage: &mut Stage) -> Result<()> {
     let browser = &stage.browser;
     // Each pass needs a query whose result is not kept yet.
     let rank = if stage.is_proxied { 0.7 } else { 0.8 };
-    let query = format!("quantile by (pod) ({rank}, connections_open / 2)");
+    let query = format!("quantile by (queue) ({rank}, queue_latency_seconds * 2)");
     let new = [("q", &*query), ("accuracy", "0.01"), ("plan", "on")];
     stage.open(&new)?;
     browser.expect_text(".facts", "Answered by\nraw samples")?;
     browser.expect_text(".why", "Answered exactly, from raw samples, because")?;
     browser.expect_count(".stage.summary", 0)?;
-    browser.expect_text(".stage", "connections_open")?;
+    browser.expect_text(".stage", "queue_latency_seconds")?;
     stage.look("plan")?;
     browser.click(RUN)?;
     browser.expect_text(".why", "results kept from earlier queries")?;

@@ -14,6 +14,7 @@ use super::{LINES, RATES, Stage};
 use crate::page::browser::key::ENTER;
 use crate::peers::wait_for;
 
+const PATIENCE: Duration = Duration::from_secs(60);
 const RULES: &str = r#"
 groups:
   - name: fleet
@@ -29,7 +30,7 @@ groups:
 
 /// Waits until a row of the list at `path` has this text.
 fn wait_for_row(stage: &Stage, path: &str, text: &str) -> Result<()> {
-    wait_for(&format!("{text} in {path}"), Duration::from_secs(60), || {
+    wait_for(&format!("{text} in {path}"), PATIENCE, || {
         let data: Value = stage.server.client().data(path, &[])?;
         Ok(data.to_string().contains(text).then_some(()))
     })
@@ -57,7 +58,7 @@ pub fn usage(stage: &mut Stage) -> Result<()> {
     // Counting series is no use of them.
     stage.open(&[("view", "cardinality"), ("within", "build_info")])?;
     let path = "/api/v1/status/usage?match[]=memory_used_bytes";
-    wait_for("the query to be counted", Duration::from_secs(60), || {
+    wait_for("the query to be counted", PATIENCE, || {
         let rows: Vec<Value> = stage.server.client().data(path, &[])?;
         Ok(rows.iter().all(|row| row["queries"] != 0).then_some(()))
     })?;
@@ -72,23 +73,31 @@ pub fn usage(stage: &mut Stage) -> Result<()> {
 }
 
 pub fn activity(stage: &mut Stage) -> Result<()> {
-    const SLOW: &str = "predict_linear((queue_latency_seconds * time())[1h:1s], 1)";
+    /// Sorts 3,600 values for each of two million points.
+    const SLOW: &str = "mad_over_time((queue_latency_seconds * time())[1h:1s])";
     let (browser, client, now) = (&stage.browser, stage.server.client(), Millis::now());
     let steps = Steps::between(now - Millis::hours(1), now, Millis::seconds(1));
     let reply = thread::scope(|scope| {
         let asker = scope.spawn(|| client.query(SLOW, When::Range(steps), &[("timeout", "30s")]));
-        wait_for_row(stage, "/api/v1/status/active_queries", "predict_linear")?;
+        wait_for_row(stage, "/api/v1/status/active_queries", "mad_over_time")?;
         stage.open(&[("view", "activity")])?;
         browser.expect_text(".card:first-child td", SLOW)?;
         stage.look("activity")?;
         browser.click_text("td button", "Cancel")?;
+        browser.expect_text("td", "cancelled")?;
         asker.join().map_err(|_| anyhow!("the asker panicked"))?
     })?;
     let kind = reply.outcome.err().map(|refusal| refusal.kind);
     ensure!(kind.as_deref() == Some("canceled"), "the query was not cancelled: {kind:?}");
-    stage.open(&[("view", "activity"), ("filter", "predict")])?;
+    wait_for("the query to end", PATIENCE, || {
+        Ok(client
+            .data::<Vec<Value>>("/api/v1/status/active_queries", &[])?
+            .is_empty()
+            .then_some(()))
+    })?;
+    stage.open(&[("view", "activity"), ("filter", "mad_")])?;
     browser.expect_text(".card:first-child", "No query is running")?;
-    browser.expect_text(".card:last-child td", "predict_linear")
+    browser.expect_text(".card:last-child td", "mad_over_time")
 }
 
 pub fn rules(stage: &mut Stage) -> Result<()> {

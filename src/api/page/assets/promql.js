@@ -23,6 +23,7 @@ export const FUNCTIONS = words(`abs absent absent_over_time acos acosh approx_to
 
 export const BEFORE_LABELS = words("by group_left group_right ignoring on without");
 export const KEYWORDS = [...words("and atan2 bool offset or unless"), ...BEFORE_LABELS];
+const MODIFIERS = words("anchored smoothed");
 
 export const STRING = /"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`/;
 const TOKEN = new RegExp(`#.*|${STRING.source}|\\[[^\\]]*\\]|[\\w:.]+|[=!][=~]|\\S`, "g");
@@ -98,7 +99,7 @@ export function outline(text) {
     if (BEFORE_LABELS.includes(word) && next() === "(") {
       const labels = items(")").all.flat();
       if (word === "by") groupings.push(...labels);
-    } else if (!name || (isMetric(word) && next() !== "(")) {
+    } else if (!name || (isMetric(word) && !["(", "by", "without"].includes(next()))) {
       const { all, to } = next() === "{" ? items("}") : { all: [], to: first.to };
       const matchers = all.flatMap(([name, op, value]) =>
         name && op && value ? [{ name, op: op.text, value }] : [],
@@ -120,7 +121,9 @@ export function outline(text) {
 
 /** @param {string} word */
 const isMetric = (word) =>
-  /^[\w:]/.test(word) && !NUMBER.test(word) && ![...KEYWORDS, ...AGGREGATIONS].includes(word);
+  /^[\w:]/.test(word) &&
+  !NUMBER.test(word) &&
+  ![...KEYWORDS, ...AGGREGATIONS, ...MODIFIERS].includes(word);
 
 /**
  * The token that a syntax error names by line and column. The server counts columns in bytes.

@@ -3,7 +3,7 @@
 import { call, messageOf } from "../api.js";
 import { codeLink, html, passes, remark, table, tag, titled, withBar } from "../dom.js";
 import { bytes, count, elapsed, number } from "../format.js";
-import { go, queryLink } from "../state.js";
+import { queryLink } from "../state.js";
 
 /**
  * @typedef {object} Running
@@ -68,7 +68,7 @@ function cancelButton(id) {
   button.addEventListener("click", () => {
     call("POST", "admin/cancel_query", { id }).then(
       () => {
-        go({});
+        button.replaceWith(tag("cancelled"));
       },
       (/** @type {unknown} */ error) => {
         button.replaceWith(html("span", { class: "fault", role: "alert" }, messageOf(error)));

@@ -16,7 +16,7 @@ import {
   withBar,
 } from "../dom.js";
 import { count, partOf } from "../format.js";
-import { UNCOUNTED, labelName, matcher, narrowed, selector } from "../promql.js";
+import { UNCOUNTED, labelName, matcher, narrowed, outline, selector } from "../promql.js";
 import { link, now, queryLink } from "../state.js";
 import { refusal } from "./causes.js";
 
@@ -43,25 +43,26 @@ export async function cardinality(state, signal) {
   } catch (error) {
     return [refusal({ text: state.within, linkTo: (own) => link({ within: own }) }, error)];
   }
+  const counted = narrowed(scope, UNCOUNTED);
   const countBy = (/** @type {string} */ label) =>
-    `count by (${labelName(label)}) (${narrowed(scope, matcher(label, "!=", ""), UNCOUNTED)})`;
+    `count by (${labelName(label)}) (${narrowed(counted, matcher(label, "!=", ""))})`;
   /** @type {(query: string, label: string) => Promise<Ranking>} */
   const ranking = async (query, label) =>
     sorted(
       (await instant(query, time, signal)).map((own) => [own.metric[label] ?? "", valueOf(own)]),
     );
 
-  const metrics = await ranking(countBy("__name__"), "__name__");
+  const metrics = await ranking(`count by (__name__) (${counted})`, "__name__");
   const total = metrics.reduce((sum, [, series]) => sum + series, 0);
   if (total === 0) {
     return [card(empty("No active series", "A series is active while a query for now finds it."))];
   }
   const countsLabels = within !== "" || total <= MOST_SERIES_UNASKED;
-  const counted = labels.filter((name) => countsLabels && name !== "__name__");
+  const names = labels.filter((name) => countsLabels && name !== "__name__");
   const [values, byLabel] = await Promise.all([
     split === "" ? undefined : ranking(`topk(${ROWS}, ${countBy(split)})`, split),
     Promise.all(
-      counted.map(async (name) => {
+      names.map(async (name) => {
         const [found] = await instant(`count(${countBy(name)})`, time, signal);
         return /** @type {Ranking[0]} */ ([name, valueOf(found)]);
       }),
@@ -69,11 +70,7 @@ export async function cardinality(state, signal) {
   ]);
 
   /** @param {string} name */
-  const metric = (name) =>
-    link({
-      within: within ? narrowed(within, matcher("__name__", "=", name)) : selector(name),
-      split: "",
-    });
+  const metric = (name) => link({ within: ofMetric(within, name), split: "" });
   /** @param {string} value */
   const value = (value) =>
     link({ within: narrowed(within, matcher(split, "=", value)), split: "" });
@@ -102,6 +99,14 @@ export async function cardinality(state, signal) {
     ),
     html("div", { class: "columns" }, ...present(cards)),
   ];
+}
+
+/** @type {(within: string, metric: string) => string} The selector, for just that metric. */
+function ofMetric(within, metric) {
+  const kept = (outline(within).selectors[0]?.matchers ?? [])
+    .filter(({ name }) => name.text !== "__name__")
+    .map(({ name, value }) => within.slice(name.from, value.to));
+  return kept.length > 0 ? narrowed(selector(metric), ...kept) : selector(metric);
 }
 
 /** @param {Ranking} entries */

@@ -23,6 +23,7 @@ const MOST_NAMES = 50_000;
 const LOOKBACK = 300;
 /** How far back to look for the samples that show a series' interval. */
 const CADENCE_WINDOW = "6h";
+const NEEDS_TWO_SAMPLES = /\b(i?rate|increase|i?delta|deriv|predict_linear)\s*\(\s*$/;
 
 /**
  * The name that takes the fewest edits to reach, unless that is most of the word.
@@ -32,8 +33,9 @@ const CADENCE_WINDOW = "6h";
 export function nearest(word, names) {
   let [best, least] = [/** @type {string | undefined} */ (undefined), word.length / 2 + 1];
   for (const name of names) {
-    if (Math.abs(name.length - word.length) >= least) continue;
-    const own = edits(word.toLowerCase(), name.toLowerCase());
+    if (Math.abs(name.length - word.length) > least) continue;
+    // Between equals, the word is likelier to be unfinished.
+    const own = edits(word.toLowerCase(), name.toLowerCase()) - (name.startsWith(word) ? 0.5 : 0);
     if (own < least) [best, least] = [name, own];
   }
   return best;
@@ -183,8 +185,10 @@ async function unsampled(query, { from, to, window }) {
   }
   if (!window) return undefined;
   const interval = await intervalOf(example, query);
-  if (interval === undefined || width >= 2 * interval) return undefined;
-  const cadence = `These series have a sample every ${duration(interval)}, and a rate needs two.`;
+  const isRate = NEEDS_TWO_SAMPLES.test(text.slice(0, from));
+  if (interval === undefined || width >= (isRate ? 2 : 1) * interval) return undefined;
+  const need = isRate ? ", and this function needs two" : "";
+  const cadence = `These series have a sample every ${duration(interval)}${need}.`;
   const claim = `The window ${window.text} is too short. ${cadence}`;
   return cause(query, window, claim, `[${duration(4 * interval)}]`);
 }

@@ -1,8 +1,8 @@
 // The grids view: what each stored summary serves, what it takes and how much it is used.
 
 import { address, call } from "../api.js";
-import { card, empty, facts, html, passes, table, tag, withBar } from "../dom.js";
-import { ago, bytes, count, duration, moment, partOf } from "../format.js";
+import { card, empty, facts, html, passes, table, tag } from "../dom.js";
+import { ago, bytes, count, duration, partOf, since } from "../format.js";
 import { describeNode } from "./nodes.js";
 import { KEPT_RESULTS } from "./plan.js";
 
@@ -17,7 +17,7 @@ import { KEPT_RESULTS } from "./plan.js";
  * @property {number | null} [idleSeconds]
  * @property {number | null} pane
  * @property {number | null} end
- * @property {import("./nodes.js").Variant[]} [nodes] Of a kept result's query, inputs first.
+ * @property {import("./nodes.js").Variant[]} [nodes] Of a kept result's query, the outermost first.
  */
 
 const MOST_ROWS = 200;
@@ -58,16 +58,15 @@ export async function grids({ filter }, signal) {
     all.reduce((total, own) => total + own[key], 0);
   const found = all.filter((own) => passes(filter, own.name, own.metric, own.origin, serves(own)));
   const shown = found.sort((a, b) => b.uses - a.uses || b.bytes - a.bytes).slice(0, MOST_ROWS);
-  const largest = Math.max(1, ...shown.map((grid) => grid.bytes));
   const rows = shown.map((grid) => [
-    html("code", {}, grid.metric),
+    html("code", { class: "metric" }, grid.metric),
     serves(grid),
     tag(grid.origin, grid.origin === "learned" ? "good" : undefined),
     grid.pane === null ? "–" : duration(grid.pane),
-    grid.end === null ? "–" : moment(grid.end).slice(0, -3),
+    grid.end === null ? "–" : since(grid.end),
     count(grid.uses),
     typeof grid.idleSeconds === "number" ? ago(grid.idleSeconds) : "–",
-    withBar(bytes(grid.bytes), grid.bytes / largest),
+    bytes(grid.bytes),
   ]);
   const summary = facts({
     Grids: partOf(shown.length, all.length),
@@ -82,15 +81,19 @@ export async function grids({ filter }, signal) {
 
 /** @param {Grid} grid */
 function serves({ name, labels, nodes = [] }) {
-  if (name === KEPT_RESULTS) {
-    const parts = nodes
-      .map(describeNode)
-      .filter(([title]) => !["number", "latest"].includes(title));
-    const query = parts.map((part) => part.join(" ").replace(/^scan |per series, /, "")).reverse();
-    return `the kept result of ${query.join(" ← ") || "a query"}`;
-  }
+  if (name === KEPT_RESULTS) return `the kept result of ${keptQuery(nodes)}`;
   const measure = name.split(" ").at(-2) ?? "";
   return (SERVES.get(measure) ?? measure) + (labels.length > 0 ? `, by ${labels.join(", ")}` : "");
+}
+
+/** @param {import("./nodes.js").Variant[]} nodes */
+function keptQuery(nodes) {
+  const all = nodes.map(describeNode).filter(([title]) => title !== "latest");
+  const numbers = all.flatMap(([title, value]) => (title === "number" ? [value] : []));
+  const steps = all
+    .filter(([title]) => title !== "number")
+    .map((step) => step.join(" ").replace(/^(scan|binary) |per series, /, ""));
+  return steps.join(" ← ") + (numbers.length > 0 ? `, with ${numbers.join(" and ")}` : "");
 }
 
 /** @param {AbortSignal} signal The bytes that grids may take. A proxy may hide `/metrics`. */

@@ -89,11 +89,11 @@ function sentence(achieved, candidates, winners, { summaries }) {
     if (onlyKept) return "nothing stored held this result yet; it is kept for next time";
     if (winners.length > 0)
       return "the chosen summary could not show the accuracy for these values";
-    const offers = candidates.filter((own) => own.summary);
-    if (offers.length === 0) return "no summary serves this kind of query";
-    return offers.some((own) => own.reason?.includes("costs less"))
-      ? "that costs less than any summary that keeps this accuracy"
-      : "no summary keeps this accuracy";
+    const [cheapest] = candidates.filter((own) => own.summary).sort((a, b) => a.cost - b.cost);
+    if (!cheapest) return "no summary serves this kind of query";
+    return cheapest.reason === "another costs less"
+      ? "that costs less than any summary"
+      : `the cheapest summary was ruled out: ${cheapest.reason ?? ""}`;
   };
   return `Answered exactly, from raw samples, because ${because()}.`;
 }

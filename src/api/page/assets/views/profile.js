@@ -103,7 +103,7 @@ function valueProfile(profile, isGrouped, seconds) {
   const sides = [isGrouped && findingsCard(profile), frequentCard(total)];
   const isEstimated = [total, ...groups].some((own) => isRough(own) || own.distinct_error > 0);
   const note =
-    "≈ marks an estimate. A quantile's has no proven bound, and may be a value that never occurs.";
+    "≈ marks an estimate. An estimated quantile has no proven bound, and may be a value that never occurs.";
   return [
     pooled > 0 && notice("warn", "Too many groups", overflow),
     skipped > 0 && notice("warn", "Warning", `${count(skipped)} native histograms are left out.`),

@@ -90,7 +90,9 @@ function valueTable(series) {
     const text = only ? shown(only) : lines.join("\n");
     return [labelSet(metric), html("span", { class: isNumber ? "" : "lines" }, text)];
   });
-  return table(["Series", "#Value"], rows);
+  const all = table(["Series", "#Value"], rows);
+  all.classList.add("stacks");
+  return all;
 }
 
 /** @param {AbortSignal} signal */

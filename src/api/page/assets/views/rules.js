@@ -82,7 +82,7 @@ function alertsCard(alerts) {
         {},
         html("b", {}, name),
         " ",
-        labelSet(labels),
+        Object.keys(labels).length > 0 && labelSet(labels),
         html("div", { class: "muted" }, summary ?? description),
       ),
       stateTag(own.state),
