@@ -94,7 +94,7 @@ impl Draft {
     pub fn push(&mut self, entry: SheetEntry, sheet: Vec<u8>) {
         let Ok(length) = u32::try_from(sheet.len()) else { return };
         let offset = self.directory.sheet_bytes();
-        let checksum = crc32fast::hash(&sheet);
+        let checksum = crc_fast::crc32_iso_hdlc(&sheet);
         self.directory.sheets.push(SheetEntry { offset, length, checksum, ..entry });
         self.sheets.push(sheet);
     }
@@ -108,7 +108,8 @@ impl Draft {
         let path = file.within(folder);
         let directory = serde_json::to_vec(&self.directory)
             .map_err(|cause| DiskError::new("encode", &path, cause.into()))?;
-        let header = [directory.len() as u32, crc32fast::hash(&directory)].map(u32::to_le_bytes);
+        let header =
+            [directory.len() as u32, crc_fast::crc32_iso_hdlc(&directory)].map(u32::to_le_bytes);
         let opening = [&MAGIC[..], header.as_flattened(), &directory].concat();
         let pieces = [&opening].into_iter().chain(&self.sheets).map(Vec::as_slice);
         shelf.write(&path, pieces, opening.len() as u64 + self.directory.sheet_bytes())?;
@@ -199,7 +200,7 @@ impl Segment {
         let header = self.read(0, HEADER_BYTES as u32, is_header, "it is not of this version")?;
         let [length, checksum] = bytemuck::pod_read_unaligned::<[u32; 2]>(&header[MAGIC.len()..]);
         let (length, checksum) = (u32::from_le(length), u32::from_le(checksum));
-        let is_sound = |text: &[u8]| crc32fast::hash(text) == checksum;
+        let is_sound = |text: &[u8]| crc_fast::crc32_iso_hdlc(text) == checksum;
         let text =
             self.read(HEADER_BYTES as u64, length, is_sound, "its directory fails its checksum")?;
         let directory: Directory = serde_json::from_slice(&text)?;
@@ -220,7 +221,7 @@ impl Segment {
         contents: &Contents,
         entry: &SheetEntry,
     ) -> Result<Vec<u8>, Unusable> {
-        let is_sound = |bytes: &[u8]| crc32fast::hash(bytes) == entry.checksum;
+        let is_sound = |bytes: &[u8]| crc_fast::crc32_iso_hdlc(bytes) == entry.checksum;
         let offset = contents.sheets_offset.saturating_add(entry.offset);
         self.read(offset, entry.length, is_sound, "a sheet fails its checksum")
     }

@@ -58,7 +58,7 @@ impl StateFolder {
 
     pub fn save(&self, saved: &Saved) -> io::Result<()> {
         let json = serde_json::to_vec(saved)?;
-        let bytes = [&MAGIC[..], &crc32fast::hash(&json).to_le_bytes(), &json].concat();
+        let bytes = [&MAGIC[..], &crc_fast::crc32_iso_hdlc(&json).to_le_bytes(), &json].concat();
         fs::create_dir_all(&self.0)?;
         write_atomically(&self.path(&saved.group), &bytes).map_err(io::Error::other)
     }
@@ -89,7 +89,7 @@ impl StateFolder {
 fn decode(bytes: &[u8]) -> io::Result<Saved> {
     let rest = bytes.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk);
     match rest.ok_or_else(|| io::Error::other("it is no state file of this version"))? {
-        (sum, json) if u32::from_le_bytes(*sum) == crc32fast::hash(json) => {
+        (sum, json) if u32::from_le_bytes(*sum) == crc_fast::crc32_iso_hdlc(json) => {
             Ok(serde_json::from_slice(json)?)
         }
         _ => Err(io::Error::other("its checksum is wrong")),

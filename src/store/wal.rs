@@ -29,7 +29,8 @@ const FRAME_HEADER_BYTES: usize = size_of::<FrameHeader>();
 
 impl FrameHeader {
     fn new(offset: u64, length: u64, checksum: u32) -> Self {
-        let own_checksum = crc32fast::hash(bytemuck::bytes_of(&[offset, length, checksum.into()]));
+        let own_checksum =
+            crc_fast::crc32_iso_hdlc(bytemuck::bytes_of(&[offset, length, checksum.into()]));
         Self { length, checksum, own_checksum }
     }
 }
@@ -63,12 +64,13 @@ impl Frame {
 
     /// The header for a payload that starts with `opening`.
     fn header_after(&self, opening: &[Cow<'_, [u8]>], offset: u64) -> FrameHeader {
-        let (mut length, mut checksum) = (0, crc32fast::Hasher::new());
+        let (mut length, mut checksum) =
+            (0, crc_fast::Digest::new(crc_fast::CrcAlgorithm::Crc32IsoHdlc));
         for piece in self.pieces_after(opening) {
             length += piece.len() as u64;
             checksum.update(piece);
         }
-        FrameHeader::new(offset, length, checksum.finalize())
+        FrameHeader::new(offset, length, checksum.finalize() as u32)
     }
 
     fn pieces_after<'a>(&'a self, opening: &'a [Cow<'_, [u8]>]) -> impl Iterator<Item = &'a [u8]> {
@@ -250,7 +252,7 @@ impl WalReader {
         payload.resize(header.length as usize, 0);
         let whole = self.read_at(&mut payload, offset + FRAME_HEADER_BYTES as u64)?;
         self.payload = payload;
-        Ok(whole && crc32fast::hash(&self.payload) == header.checksum)
+        Ok(whole && crc_fast::crc32_iso_hdlc(&self.payload) == header.checksum)
     }
 
     /// The offset of the first good frame header from `from` on. Even if that frame is torn, the

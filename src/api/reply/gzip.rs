@@ -5,8 +5,8 @@
 
 use std::io::{self, Write};
 
-use crc32fast::Hasher;
 use flate2::Compression;
+use flate2::Crc;
 use flate2::write::{DeflateEncoder, GzEncoder};
 
 /// Deflate, with no name and no time (RFC 1952).
@@ -26,7 +26,7 @@ pub fn whole(text: &[u8]) -> io::Result<Vec<u8>> {
 /// What the end of a stream says about its text.
 #[derive(Default)]
 pub struct Checksum {
-    crc: Hasher,
+    crc: Crc,
     length: u32,
 }
 
@@ -39,7 +39,7 @@ impl Checksum {
     /// Ends the stream.
     pub fn finish(self, out: &mut Vec<u8>) {
         out.extend(LAST_BLOCK);
-        out.extend(self.crc.finalize().to_le_bytes());
+        out.extend(self.crc.sum().to_le_bytes());
         out.extend(self.length.to_le_bytes());
     }
 }
@@ -51,7 +51,7 @@ pub fn piece(text: &[u8], is_first: bool) -> io::Result<(Vec<u8>, Checksum)> {
     }
     let mut encoder = DeflateEncoder::new(out, LEVEL);
     encoder.write_all(text)?;
-    let mut crc = Hasher::new();
+    let mut crc = Crc::new();
     crc.update(text);
     Ok((encoder.flush_finish()?, Checksum { crc, length: text.len() as u32 }))
 }

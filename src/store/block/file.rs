@@ -40,7 +40,7 @@ struct Footer {
 
 impl Footer {
     fn expected_checksum(&self) -> u32 {
-        crc32fast::hash(&bytemuck::bytes_of(self)[..size_of::<Self>() - size_of::<u32>()])
+        crc_fast::crc32_iso_hdlc(&bytemuck::bytes_of(self)[..size_of::<Self>() - size_of::<u32>()])
     }
 }
 
@@ -222,7 +222,7 @@ impl BlockFile {
 
     fn is_sound(&self, chunk: u64, bytes: &[u8]) -> bool {
         let stored = self.footer.body_end + chunk * 4;
-        crc32fast::hash(bytes).to_le_bytes() == self.read_again(stored..stored + 4)
+        crc_fast::crc32_iso_hdlc(bytes).to_le_bytes() == self.read_again(stored..stored + 4)
     }
 }
 
@@ -271,7 +271,7 @@ impl FileWriter {
     }
 
     fn write(&mut self, length: usize) -> Result<(), DiskError> {
-        self.checksums.extend(self.buffer[..length].chunks(CHUNK).map(crc32fast::hash));
+        self.checksums.extend(self.buffer[..length].chunks(CHUNK).map(crc_fast::crc32_iso_hdlc));
         self.draft.append(&self.buffer[..length])?;
         self.buffer.drain(..length);
         self.written += length as u64;

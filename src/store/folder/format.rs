@@ -21,7 +21,7 @@ fn header_of(magic: Magic, version: u32) -> [u8; HEADER_BYTES] {
     let mut header = [0; HEADER_BYTES];
     header[..8].copy_from_slice(&magic);
     header[8..12].copy_from_slice(&version.to_le_bytes());
-    let checksum = crc32fast::hash(&header[..12]);
+    let checksum = crc_fast::crc32_iso_hdlc(&header[..12]);
     header[12..].copy_from_slice(&checksum.to_le_bytes());
     header
 }
@@ -50,7 +50,10 @@ pub fn write_document(
     value: &impl Serialize,
 ) -> Result<(), DiskError> {
     let json = serde_json::to_vec(value).map_err(|e| DiskError::new("encode", file, e.into()))?;
-    disk.replace(file, &[&header(magic)[..], &crc32fast::hash(&json).to_le_bytes(), &json].concat())
+    disk.replace(
+        file,
+        &[&header(magic)[..], &crc_fast::crc32_iso_hdlc(&json).to_le_bytes(), &json].concat(),
+    )
 }
 
 /// None if there is no such file.
@@ -66,7 +69,7 @@ pub fn read_document<T: DeserializeOwned>(
     let damage = |problem| Damage::new(file, HEADER_BYTES as u64, problem);
     let (_, json) = bytes[HEADER_BYTES..]
         .split_first_chunk()
-        .filter(|(checksum, json)| u32::from_le_bytes(**checksum) == crc32fast::hash(json))
+        .filter(|(checksum, json)| u32::from_le_bytes(**checksum) == crc_fast::crc32_iso_hdlc(json))
         .ok_or_else(|| damage(Damage::CHECKSUM))?;
     Ok(serde_json::from_slice(json).map_err(|_| damage(Damage::MALFORMED))?)
 }

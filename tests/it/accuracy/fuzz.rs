@@ -46,10 +46,11 @@ fn mutate(file: &Path, original: &[u8], random: &mut StdRng) {
             let byte = &mut sheet[random.random_range(0..within)];
             *byte = *[0, 0x7f, 0xff, *byte ^ 1, random.random()].choose(random).unwrap();
         }
-        entry["checksum"] = crc32fast::hash(sheet).into();
+        entry["checksum"] = crc_fast::crc32_iso_hdlc(sheet).into();
     }
     let directory = directory.to_string().into_bytes();
-    let header = [directory.len() as u32, crc32fast::hash(&directory)].map(u32::to_le_bytes);
+    let header =
+        [directory.len() as u32, crc_fast::crc32_iso_hdlc(&directory)].map(u32::to_le_bytes);
     fs::write(file, [&original[..8], header.as_flattened(), &directory, &sheets].concat()).unwrap();
 }
 

@@ -48,7 +48,7 @@ fn an_alert_survives_a_crash_in_each_state() {
 fn put_state(home: &Home, group: &str, last_slot: Millis, rules: Value) {
     let id = json!({"tenant": null, "file": "rules.yml", "name": group});
     let json = json!({"group": id, "last_slot": last_slot, "rules": rules}).to_string();
-    let sum = crc32fast::hash(json.as_bytes()).to_le_bytes();
+    let sum = crc_fast::crc32_iso_hdlc(json.as_bytes()).to_le_bytes();
     fs::create_dir_all(home.path("data/rules")).unwrap();
     let bytes = [&b"PGRULES\x01"[..], &sum, json.as_bytes()].concat();
     fs::write(home.path(format!("data/rules/{group}.state")), bytes).unwrap();

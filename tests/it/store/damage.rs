@@ -78,7 +78,7 @@ fn a_newer_format_of_any_file_is_refused_untouched() {
     for file in named.into_iter().chain([the(&folder, "block"), the(&folder, "wal")]) {
         let original = fs::read(&file).unwrap();
         let mut header = [&original[..8], &3u32.to_le_bytes()].concat();
-        header.extend(crc32fast::hash(&header).to_le_bytes());
+        header.extend(crc_fast::crc32_iso_hdlc(&header).to_le_bytes());
         fs::write(&file, [&header, &original[16..]].concat()).unwrap();
         assert!(matches!(refusal(folder.path()), OpenError::NewerFormat { version: 3, .. }));
         assert!(matches!(repair(folder.path()), Err(OpenError::NewerFormat { .. })));
