@@ -118,7 +118,8 @@ impl Totals {
                 continue;
             };
             let mut stored = store.read_series(labels, range)?;
-            let floats = (0..stored.times.len()).filter(|&at| !is_stale_marker(stored.values[at]));
+            let mut floats =
+                (0..stored.times.len()).filter(|&at| !is_stale_marker(stored.values[at]));
             let last_time =
                 stored.times.last().copied().max(stored.histograms.last().map(|it| it.time));
             if Some(labels) == first {
@@ -129,7 +130,7 @@ impl Totals {
                 totals.total.time = last_time.unwrap_or_default();
             }
             is_whole &= last_time == Some(totals.total.time);
-            match (&delta.values.native, floats.last(), stored.histograms.pop()) {
+            match (&delta.values.native, floats.next_back(), stored.histograms.pop()) {
                 (Some(_), _, Some(last)) => {
                     (totals.total.start, values.native) = (last.start, Some(last.value))
                 }
