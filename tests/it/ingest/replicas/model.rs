@@ -1,7 +1,7 @@
 //! A pair of senders goes through random outages, backlogs and clock faults, and the server through
 //! crashes and a full disk. What is stored in the end must keep the rules for replicas.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use rand::prelude::*;
 
@@ -71,6 +71,8 @@ struct World {
     forbidden: Vec<Scrape>,
     /// Which series the replica with the fast clock did not own.
     on_standby: [bool; INTERVALS.len()],
+    /// When each stamp of a series was first seen in the store.
+    visible_since: [BTreeMap<i64, i64>; INTERVALS.len()],
 }
 
 impl World {
@@ -78,6 +80,14 @@ impl World {
         let samples =
             self.db.engine.store().read_series(&labels(&format!("m{series}")), TimeRange::ALL);
         samples.unwrap().values.iter().map(|&value| Scrape::of(series, value)).collect()
+    }
+
+    fn note_visible(&mut self, now: i64) {
+        for series in 0..INTERVALS.len() {
+            for scrape in self.stored(series) {
+                self.visible_since[series].entry(scrape.stamp).or_insert(now);
+            }
+        }
     }
 
     fn change_conditions(&mut self, now: i64, random: &mut StdRng) {
@@ -172,7 +182,12 @@ impl World {
         }
         let terms = Vec::from_iter(stored.chunk_by(|a, b| a.replica == b.replica));
         for &[before, term, after] in terms.array_windows() {
-            let (from, to) = (&before[before.len() - 1], &after[0]);
+            // A backlog that came later may have shortened the gap which the term filled.
+            let since = |it: &Scrape| self.visible_since[series][&it.stamp];
+            let (from, began) = (&before[before.len() - 1], since(&term[0]));
+            let mut then = stored.iter().filter(|it| it.stamp > from.stamp && since(it) <= began);
+            let end_then = then.clone().find(|it| it.replica == from.replica).or(then.next_back());
+            let to = end_then.filter(|it| it.stamp > after[0].stamp).unwrap_or(&after[0]);
             // An owner's fast clock looks like a gap, and puts its samples among later ones.
             let is_near = |time| (from.stamp..=to.stamp).contains(&time);
             let mut ahead = stored.iter().filter(|it| it.is_stamped_ahead).map(|it| it.stamp);
@@ -195,8 +210,9 @@ fn the_rules_hold_through_outages_backlogs_clock_faults_and_crashes() {
             until: random.random_range(0..600),
             ..Sender::default()
         });
-        let (owed, on_standby) = Default::default();
-        let mut world = World { db, disk, senders, owed, forbidden: Vec::new(), on_standby };
+        let (owed, on_standby, visible_since) = Default::default();
+        let mut world =
+            World { db, disk, senders, owed, forbidden: Vec::new(), on_standby, visible_since };
         for now in (0..LENGTH).step_by(TICK as usize) {
             world.change_conditions(now, random);
             let is_fast = world.senders.iter().any(|it| it.condition == Condition::Fast);
@@ -211,6 +227,7 @@ fn the_rules_hold_through_outages_backlogs_clock_faults_and_crashes() {
                 }
             }
             world.disk.set(Refuses::Nothing);
+            world.note_visible(now);
             match random.random_range(0..100) {
                 0 => world.db = world.db.restart(),
                 1 => world.db.engine.store().flush().unwrap(),
@@ -218,6 +235,7 @@ fn the_rules_hold_through_outages_backlogs_clock_faults_and_crashes() {
             }
         }
         wait(&world.db, &clock, 400);
+        world.note_visible(LENGTH);
         takeovers += (0..INTERVALS.len()).map(|series| world.check(series, seed)).sum::<usize>();
         forbidden += world.forbidden.len();
     }
