@@ -2,6 +2,8 @@
 
 use std::process::Stdio;
 
+use promgrid::ingest::{Encoder, Version};
+use promgrid::model::{Labels, Millis};
 use serde_json::{Value, json};
 
 use crate::api::running::{Home, Running};
@@ -11,12 +13,11 @@ fn server() -> Running {
     let server = Running::start(&[]);
     let rising = Vec::from_iter((0..8).map(|minute| (60_000 * (10 + minute), minute as f64)));
     let flat = [0, 1, 4, 5, 6, 7].map(|minute| (60_000 * (10 + minute), 2.5));
-    let odd = r#"odd{text="a,\"b\"\n\u001b[2J", value="v"}"#;
-    server.write(&[
-        (r#"m{is="rising"}"#, &rising),
-        (r#"m{is="flat"}"#, &flat),
-        (odd, &[(600_000, 1.0)]),
-    ]);
+    server.write(&[(r#"m{is="rising"}"#, &rising), (r#"m{is="flat"}"#, &flat)]);
+    let odd = Labels::from([("__name__", "odd"), ("text", "a,\"b\"\n\u{1b}[2J"), ("value", "v")]);
+    let mut request = Encoder::new(Version::V1);
+    request.floats(&odd, [(Millis::minutes(10), 1.0)]);
+    server.send(&mut request).success().unwrap();
     server
 }
 
