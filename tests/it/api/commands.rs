@@ -133,7 +133,7 @@ fn an_explained_plan_passes_its_check_and_other_json_does_not() {
 fn every_flag_is_in_the_completions_and_in_the_manual() {
     let home = Home::with(&[]);
     let script = home.run(&["completions", "bash"]).unwrap();
-    let manual = include_str!("../../../docs/operations.md");
+    let manual = include_str!("../../../docs/configuration.md");
     let flags = home.serve(&[]).data("status/flags", &[]);
     for flag in flags.as_object().unwrap().keys() {
         assert!(script.contains(&format!("--{flag} ")), "{flag}");

@@ -44,7 +44,7 @@ fn an_alert_survives_a_crash_in_each_state() {
     assert_eq!(receiver.next(is_resolved)["startsAt"], sent["startsAt"]);
 }
 
-/// Version 1 of a group's state, as `docs/rules.md` gives it.
+/// Version 1 of a group's state, as `docs/formats.md` gives it.
 fn put_state(home: &Home, group: &str, last_slot: Millis, rules: Value) {
     let id = json!({"tenant": null, "file": "rules.yml", "name": group});
     let json = json!({"group": id, "last_slot": last_slot, "rules": rules}).to_string();

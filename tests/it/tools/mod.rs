@@ -1,7 +1,8 @@
-//! The demo's fleet, `promgrid query` and `verify`, and the files under `grafana/` and `deploy/`.
+//! The demo, `promgrid query` and `verify`, and the files under `docs/`, `grafana/` and `deploy/`.
 
 mod compare;
 mod fleet;
+mod manual;
 mod monitoring;
 mod query;
 mod verify;
