@@ -22,7 +22,7 @@ const EXAMPLES: &str = "\
 Each flag can be set from the environment: --web.listen-address is PROMGRID_WEB_LISTEN_ADDRESS.
 
 Examples:
-  promgrid demo                   try it on a generated fleet
+  promgrid demo                   try it on generated data
   promgrid                        serve 127.0.0.1:9490 from the folder ./data
   promgrid --storage.tsdb.path=/var/lib/promgrid --storage.tsdb.retention.time=1y
   promgrid query --range 1h up    ask it from the shell
@@ -42,13 +42,13 @@ struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Serve a generated fleet from a temporary folder
+    /// Serve generated data from a temporary folder, and time a dashboard on it
     Demo(Box<demo::Args>),
     /// Ask a server in PromQL, for a table, a graph, JSON or CSV
     Query(Box<query::Args>),
-    /// Bring history in, from a running Prometheus or from files
+    /// Bring history in, from a running server, blocks or text
     Import(Box<import::Args>),
-    /// Write samples out as OpenMetrics text
+    /// Write samples out as OpenMetrics text or Prometheus's blocks
     Export(Box<export::Args>),
     /// Compare promgrid's answers with a Prometheus's, on your own queries
     Verify(Box<verify::Args>),

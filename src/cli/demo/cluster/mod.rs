@@ -19,6 +19,9 @@ use target::Exposition;
 
 pub const SCRAPE_INTERVAL: Millis = Millis::seconds(30);
 
+/// Picks metrics by their names.
+pub type Wanted = fn(&str) -> bool;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Cluster {
     pub seed: u64,
@@ -41,13 +44,20 @@ impl Cluster {
 
     /// Splits the targets among `count` senders, which can run side by side.
     pub fn senders(&self, count: usize) -> Vec<Sender> {
+        self.senders_of(|_| true, count)
+    }
+
+    /// As [`senders`](Self::senders), for only those of the catalog's metrics that are wanted.
+    pub fn senders_of(&self, is_wanted: Wanted, count: usize) -> Vec<Sender> {
         let mut shares = Vec::from_iter((0..count.max(1)).map(|_| Vec::new()));
         let sections = CATALOG.iter().enumerate();
-        let sections =
-            sections.filter(|(_, own)| self.has_recorded_series || own.timing != Timing::Rule);
+        let sections = sections
+            .filter(|(_, own)| self.has_recorded_series || own.timing != Timing::Rule)
+            .filter(|(_, own)| own.metrics.iter().any(|metric| is_wanted(&metric.name)));
         for (number, section) in sections {
             for (turn, object) in self.objects(section.kind).into_iter().enumerate() {
-                shares[(number + turn) % count.max(1)].push(Exposition::new(*self, number, object));
+                let target = Exposition::new(*self, number, is_wanted, object);
+                shares[(number + turn) % count.max(1)].push(target);
             }
         }
         shares.into_iter().map(Sender::new).collect()

@@ -7,7 +7,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::catalog::{Behaviour, CATALOG, Metric, Timing};
 use super::object::{Object, Variables};
-use super::{Cluster, SCRAPE_INTERVAL};
+use super::{Cluster, SCRAPE_INTERVAL, Wanted};
 use crate::cli::demo::request::{Scrapes, Series};
 use crate::cli::demo::sender::Target;
 use crate::cli::demo::source::{Bucket, Source, Sum, Tally, bucket_labels, log_normal};
@@ -23,6 +23,7 @@ pub struct Exposition {
     cluster: Cluster,
     /// A position in the catalog.
     section: usize,
+    is_wanted: Wanted,
     object: Object,
     generation: usize,
     born: Millis,
@@ -39,10 +40,11 @@ pub struct Exposition {
 }
 
 impl Exposition {
-    pub fn new(cluster: Cluster, section: usize, object: Object) -> Self {
+    pub fn new(cluster: Cluster, section: usize, is_wanted: Wanted, object: Object) -> Self {
         let mut exposition = Self {
             cluster,
             section,
+            is_wanted,
             object,
             generation: 0,
             born: cluster.start - cluster.uptime(object),
@@ -82,7 +84,9 @@ impl Exposition {
         );
         self.series.clear();
         self.sources.clear();
-        for Metric { name, label_sets, behaviour } in &section.metrics {
+        let is_wanted = self.is_wanted;
+        let metrics = section.metrics.iter().filter(|metric| is_wanted(&metric.name));
+        for Metric { name, label_sets, behaviour } in metrics {
             for (index, own) in label_sets.iter().enumerate() {
                 let own = own.iter().map(|(name, value)| (&**name, fill(value, &self.variables)));
                 let labels = Vec::from_iter(common.iter().cloned().chain(own));
