@@ -3,6 +3,7 @@
 mod backup;
 mod check;
 pub mod client;
+mod clock;
 mod config;
 pub mod demo;
 mod export;
@@ -81,6 +82,7 @@ pub fn main() -> ExitCode {
 fn run() -> anyhow::Result<()> {
     let matches = command().get_matches();
     let cli = Cli::from_arg_matches(&matches)?;
+    clock::follow_pipe()?;
     match cli.command {
         None => serve::run(cli.serve.showing(&matches)),
         Some(Command::Demo(args)) => demo::run(*args),

@@ -3,6 +3,7 @@
 mod accuracy;
 mod budget;
 mod cancel;
+pub mod clock;
 mod column;
 mod cpu;
 mod external;

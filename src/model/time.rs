@@ -46,7 +46,7 @@ impl Millis {
     }
 
     pub fn now() -> Self {
-        Self(jiff::Timestamp::now().as_millisecond())
+        Self(jiff::Timestamp::now().as_millisecond()) + super::clock::lead()
     }
 
     #[inline]
