@@ -9,7 +9,7 @@ use super::labels::{self, Pair, Pairs};
 use super::register::AliasTable;
 use super::replicas::{Replica, Turn};
 use super::tally::{Tally, Withheld};
-use super::{FloatSample, Ingester, Limits, Malformed, Points, WriteError};
+use super::{FloatSample, Ingester, Limits, Malformed, Points, WriteError, messages};
 use crate::model::{
     Exemplar, Histogram, HistogramSample, Labels, Metadata, Millis, Restriction, STALE_MARKER,
     is_stale_marker,
@@ -41,6 +41,8 @@ pub struct Intake<'a> {
     /// Why the request must be sent again.
     failure: Option<WriteError>,
     pub tally: Tally,
+    /// A decoder's buffers, which it reuses from histogram to histogram.
+    pub sent_histogram: Option<Box<messages::Histogram>>,
 }
 
 impl<'a> Intake<'a> {
@@ -59,6 +61,7 @@ impl<'a> Intake<'a> {
             turn: None,
             failure: None,
             tally: Tally::default(),
+            sent_histogram: None,
         }
     }
 

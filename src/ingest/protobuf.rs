@@ -1,5 +1,7 @@
 //! Protobuf's wire format, read in place and written straight into a buffer.
 
+use bytemuck::{Pod, cast};
+
 const VARINT: u64 = 0;
 const FIXED64: u64 = 1;
 const BYTES: u64 = 2;
@@ -74,14 +76,29 @@ impl<'a> Value<'a> {
         })
     }
 
+    /// Appends one entry of a repeated `sint64` field, or all that are packed into it.
+    #[inline]
+    pub fn collect_sint64(self, out: &mut Vec<i64>) -> Result<(), BadProtobuf> {
+        let signed = |zigzag: u64| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64);
+        let Self::Bytes(mut packed) = self else {
+            return self.varint().map(|single| out.push(signed(single)));
+        };
+        while !packed.is_empty() {
+            out.push(signed(take_unpredictable_varint(&mut packed)?));
+        }
+        Ok(())
+    }
+
     /// Appends one entry of a repeated 64-bit field, or all that are packed into it.
-    pub fn collect_fixed64(self, out: &mut Vec<u64>) -> Result<(), BadProtobuf> {
+    pub fn collect_fixed64<T: Pod>(self, out: &mut Vec<T>) -> Result<(), BadProtobuf> {
         match self {
             Self::Bytes(packed) => match packed.as_chunks() {
-                (entries, []) => out.extend(entries.iter().copied().map(u64::from_le_bytes)),
+                (entries, []) => {
+                    out.extend(entries.iter().map(|&own| cast::<_, T>(u64::from_le_bytes(own))));
+                }
                 _ => return Err(BadProtobuf::Truncated),
             },
-            single => out.push(single.fixed64()?),
+            single => out.push(cast(single.fixed64()?)),
         }
         Ok(())
     }
@@ -191,6 +208,22 @@ fn take_varint(bytes: &mut &[u8]) -> Result<u64, BadProtobuf> {
         }
     }
     Err(BadProtobuf::Truncated)
+}
+
+/// Does not branch on the length of a varint of up to four bytes, as that of a bucket's count is
+/// anybody's guess.
+#[inline(always)]
+fn take_unpredictable_varint(bytes: &mut &[u8]) -> Result<u64, BadProtobuf> {
+    let Some(word) = bytes.first_chunk().copied().map(u32::from_le_bytes) else {
+        return take_varint(bytes);
+    };
+    let ends = !word & 0x8080_8080;
+    if ends == 0 {
+        return take_varint(bytes);
+    }
+    *bytes = &bytes[ends.trailing_zeros() as usize / 8 + 1..];
+    let own = word & (ends ^ (ends - 1));
+    Ok((own & 0x7f | own >> 1 & 0x7f << 7 | own >> 2 & 0x7f << 14 | own >> 3 & 0x7f << 21).into())
 }
 
 /// Appends fields to a message.

@@ -15,7 +15,7 @@ use super::folder::volume;
 use super::state::State;
 use super::write::{Limits, Quota, TenantLimit};
 use super::{CommitError, Committed};
-use crate::model::Millis;
+use crate::model::{CpuMeter, Millis};
 
 pub struct Metrics {
     pub sync_seconds: Histogram,
@@ -24,6 +24,9 @@ pub struct Metrics {
     pub held_back: Counter,
     pub upkeep_failures: Counter,
     pub expired_blocks: Counter,
+    /// The parts of a commit that take a lock which all commits share.
+    pub log_cpu: CpuMeter,
+    pub notice_cpu: CpuMeter,
     failed_commits: Counter,
     duplicates: Counter,
     superseded: Counter,
@@ -39,6 +42,8 @@ impl Default for Metrics {
             held_back: Counter::default(),
             upkeep_failures: Counter::default(),
             expired_blocks: Counter::default(),
+            log_cpu: CpuMeter::default(),
+            notice_cpu: CpuMeter::default(),
             failed_commits: Counter::default(),
             duplicates: Counter::default(),
             superseded: Counter::default(),
@@ -117,6 +122,15 @@ impl Collector for Gauges {
             let name = format!("promgrid_store_{name}");
             let metric = encoder.encode_descriptor(&name, help, None, MetricType::Gauge)?;
             ConstGauge::new(value as i64).encode(metric)?;
+        }
+        let help = "CPU time of the parts of a write that take a lock which all writes share.";
+        let name = "promgrid_store_serial_cpu_seconds";
+        let mut family = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;
+        for (part, meter) in
+            [("log", &state.metrics.log_cpu), ("notice", &state.metrics.notice_cpu)]
+        {
+            let seconds = ConstCounter::new(meter.total().as_secs_f64());
+            seconds.encode(family.encode_family(&[("part", part)])?)?;
         }
         encode_tenants(&state.limits.lock(), &mut encoder)
     }

@@ -206,7 +206,7 @@ impl Store {
 
     /// Flushes and stops background work. Dropping a store without this is like a crash.
     pub fn close(&self) -> Result<(), CommitError> {
-        let mut writer = self.state.writer.lock();
+        let mut writer = self.state.settled_writer();
         writer.closed = true;
         self.state.note_head(&writer);
         drop(writer);

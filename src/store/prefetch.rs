@@ -16,3 +16,11 @@ pub fn prefetch(address: *const u8) {
 pub fn prefetch_all(bytes: &[u8]) {
     bytes.iter().step_by(LINE_BYTES).chain(bytes.last()).for_each(|byte| prefetch(byte));
 }
+
+/// For a value of two cache lines at most.
+#[inline]
+pub fn prefetch_whole<T>(value: &T) {
+    let start = std::ptr::from_ref(value).cast::<u8>();
+    prefetch(start);
+    prefetch(start.wrapping_add(size_of::<T>() - 1));
+}

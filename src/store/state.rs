@@ -15,8 +15,10 @@ use super::read::{CardinalityCache, View};
 use super::secret::Secret;
 use super::upkeep::{Catalog, Chore, Retention};
 use super::wal::{Wal, WalReader};
-use super::write::{Aliases, GroupQueue, Limits, Pending, Replay, Roster, Writer};
-use super::{ChangeListener, CommitError, Committed, Damage, OpenError, StoreOptions, Vouchers};
+use super::write::{
+    Aliases, Durable, GroupQueue, InFlight, Limits, Pending, Replay, Roster, Writer,
+};
+use super::{ChangeListener, CommitError, Damage, OpenError, StoreOptions, Vouchers};
 
 /// Locks are taken in this order: `compactor`, `flusher`, `indexer`, `writer`, `limits`,
 /// `retention`, `catalog`, `view`.
@@ -36,8 +38,9 @@ pub struct State {
     pub aliases: ArcSwap<Aliases>,
     /// The size of the last batch, which the next one most likely has too.
     pub usual_batch: AtomicUsize,
-    pub queue: GroupQueue<Pending, Result<Committed, CommitError>>,
+    pub queue: GroupQueue<Pending, Result<Durable, CommitError>>,
     pub writer: Mutex<Writer>,
+    pub in_flight: InFlight,
     pub limits: Mutex<Limits>,
     pub wal_bytes: AtomicU64,
     /// Whether writes must wait for a flush.
@@ -122,6 +125,7 @@ impl State {
             usual_batch: AtomicUsize::new(0),
             queue: GroupQueue::default(),
             writer: Mutex::new(Writer::new(roster, wal)),
+            in_flight: InFlight::default(),
             wal_bytes: AtomicU64::new(0),
             overfull: Mutex::new(false),
             room_made: Condvar::new(),

@@ -223,6 +223,11 @@ impl WalReader {
         Err(Damage::new(&self.path, start, Damage::CHECKSUM).into())
     }
 
+    /// The payload that [`next`](Self::next) has just given.
+    pub fn take_payload(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.payload)
+    }
+
     /// Copies the good frames, and fails at damage.
     pub fn copy(mut self, mut draft: Draft) -> Result<(), OpenError> {
         draft.append(&format::header(MAGIC))?;

@@ -5,6 +5,8 @@
 
 use multiversion::multiversion;
 
+use super::pack::ColumnHash;
+
 /// A read of one series decodes all before it in its chain.
 pub const LONGEST_CHAIN: usize = 12;
 /// How many places in a series show whether its differences pay.
@@ -12,34 +14,26 @@ const PROBES: usize = 256;
 /// A shorter series saves less than its link takes.
 const FEWEST_SAMPLES: usize = 32;
 
-/// The chain that a block's last series belongs to.
+/// The chain that a parcel's last series belongs to.
 #[derive(Default)]
 pub struct Chain {
-    /// The offsets of its timestamp column and of its first series.
-    column: Option<u64>,
-    first: u64,
+    column: Option<ColumnHash>,
     length: usize,
     last: Vec<f64>,
     differences: Vec<f64>,
 }
 
 impl Chain {
-    /// Takes the series at `offset`. If it joins the chain, gives the offset of the chain's first
-    /// series and what to store in place of `values`.
-    pub fn link(
-        &mut self,
-        column: Option<u64>,
-        offset: u64,
-        values: &[f64],
-    ) -> Option<(u64, &[f64])> {
+    /// Takes the next series. If it joins the chain, gives what to store in place of `values`.
+    pub fn link(&mut self, column: Option<ColumnHash>, values: &[f64]) -> Option<&[f64]> {
         let joins = std::mem::replace(&mut self.column, column) == column
             && self.length < LONGEST_CHAIN
             && values.len() >= FEWEST_SAMPLES
             && pays(values, &self.last)
             && self.subtract_from(values);
-        (self.first, self.length) = if joins { (self.first, self.length + 1) } else { (offset, 1) };
+        self.length = if joins { self.length + 1 } else { 1 };
         values.clone_into(&mut self.last);
-        joins.then_some((self.first, &self.differences))
+        joins.then_some(&self.differences)
     }
 
     /// Returns whether every value comes back bit for bit.

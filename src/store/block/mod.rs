@@ -4,6 +4,7 @@ mod chain;
 mod fetch;
 mod file;
 mod mapping;
+mod pack;
 mod record;
 mod write;
 
@@ -14,6 +15,7 @@ use smallvec::{SmallVec, smallvec};
 pub use fetch::Wanted;
 pub use file::{BlockFile, write_hollow};
 pub use mapping::read_failures;
+pub use pack::{Packed, Packer};
 pub use record::Clock;
 pub use write::BlockWriter;
 

@@ -7,7 +7,8 @@ use zstd::bulk::Decompressor;
 
 use super::chain::{self, LONGEST_CHAIN};
 use super::{Block, BlockFile};
-use crate::codec::{Input, Malformed, exemplars, floats, histograms, integers};
+use crate::codec::histograms::{columns, format_1};
+use crate::codec::{Input, Malformed, exemplars, floats, integers};
 use crate::model::{Exemplar, Millis, Samples, TimeRange};
 use crate::store::ReadError;
 
@@ -289,12 +290,16 @@ impl<'a> Record<'a> {
     fn read_histograms(&self, range: TimeRange, out: &mut Samples) -> Result<(), Malformed> {
         let mut input = self.histograms;
         while !input.is_empty() {
-            let (last, unpacked, bytes) = (input.signed()?, input.number()?, input.sized()?);
+            let (last, form, bytes) = (input.signed()?, input.number()?, input.sized()?);
             if last < range.first.0 {
                 continue;
             }
-            let page = if unpacked == 0 { bytes } else { &inflate(bytes, unpacked)? };
-            histograms::decode_page(Input(page), range, &mut out.histograms)?;
+            let out = &mut out.histograms;
+            match form {
+                HISTOGRAM_COLUMNS => columns::decode(Input(bytes), range, out)?,
+                0 => format_1::decode_page(Input(bytes), range, out)?,
+                length => format_1::decode_page(Input(&inflate(bytes, length)?), range, out)?,
+            }
             if last >= range.last.0 {
                 break;
             }
@@ -317,8 +322,10 @@ impl<'a> Record<'a> {
     }
 }
 
-/// Longer pages of histograms are not compressed, so that no stated length can ask for more.
-pub const LONGEST_COMPRESSED: usize = 1 << 20;
+/// Starts a page of histograms. In format 1 its unpacked length stands there, which is never one.
+pub const HISTOGRAM_COLUMNS: usize = 1;
+/// Format 1 compressed no longer pages of histograms, so no stated length can ask for more.
+const LONGEST_COMPRESSED: usize = 1 << 20;
 
 fn inflate(bytes: &[u8], length: usize) -> Result<Vec<u8>, Malformed> {
     thread_local! {

@@ -2,21 +2,17 @@
 
 use std::sync::Arc;
 
-use zstd::zstd_safe::{CCtx, compress_bound};
-
-use super::chain::Chain;
 use super::file::FileWriter;
-use super::record::{LINKED, LONGEST_COMPRESSED};
+use super::pack::{Column, ColumnHash, Columns, Packed, Packer};
+use super::record::LINKED;
 use super::{Block, BlockFile};
-use crate::codec::{Output, Packing, exemplars, floats, histograms};
-use crate::model::{Exemplar, HistogramSample, Millis, Samples, TimeRange};
+use crate::codec::{Output, Packing};
+use crate::model::TimeRange;
 use crate::store::folder::{BlockEntry, Contents, Draft, FileName, Folder};
 use crate::store::index::Entry;
 use crate::store::secret::Secret;
 use crate::store::{Damage, DiskError, OpenError, ReadError};
 
-/// Histograms are decoded from the start of their page, and each is worth dozens of floats.
-const HISTOGRAM_PAGE_SAMPLES: usize = 64;
 /// Bounds the writer's memory where no two series share their timestamps.
 const REMEMBERED_COLUMNS: usize = 200_000;
 
@@ -25,14 +21,11 @@ pub struct BlockWriter<'a> {
     number: u64,
     file: FileWriter,
     contents: Contents,
-    encoder: floats::Encoder,
-    zstd: CCtx<'static>,
-    /// The offsets of the timestamp columns, by their hashes.
-    columns: foldhash::HashMap<[u8; 16], u64>,
-    secret: Secret,
-    /// The version and the offset of the last series' timestamps.
-    last_column: (u64, u64),
-    chain: Chain,
+    columns: Arc<Columns>,
+    /// The last series' timestamps, and their offset.
+    last_column: Option<(ColumnHash, u64)>,
+    /// The offset of the last series that was not linked to the one before.
+    chain_start: u64,
 }
 
 impl<'a> BlockWriter<'a> {
@@ -48,97 +41,66 @@ impl<'a> BlockWriter<'a> {
             number,
             file: FileWriter::create(&folder.disk, &folder.file(FileName::Block(number)))?,
             contents: Contents { sequence, packing, range, reach, series: 0, samples: 0 },
-            encoder: floats::Encoder::default(),
-            zstd: CCtx::create(),
-            columns: foldhash::HashMap::default(),
-            secret: Secret::random(),
-            last_column: (0, 0),
-            chain: Chain::default(),
+            columns: Arc::new(Columns { secret: Secret::random(), offsets: Default::default() }),
+            last_column: None,
+            chain_start: 0,
         })
     }
 
-    /// Adds a series, unless it has nothing.
-    pub fn add(
-        &mut self,
-        samples: &Samples,
-        exemplars: &[Exemplar],
-    ) -> Result<Option<Entry>, DiskError> {
-        let count = (samples.times.len() + samples.histograms.len()) as u64;
-        if count == 0 && exemplars.is_empty() {
-            return Ok(None);
-        }
+    /// Starts a parcel of series for this block.
+    pub fn packer(&self) -> Packer {
+        Packer::new(self.contents.packing, self.columns.clone())
+    }
+
+    /// Adds the next series of the parcel that has these bytes.
+    pub fn add(&mut self, series: Packed, parcel: &[u8]) -> Result<Entry, DiskError> {
+        let Packed { column, is_linked, floats, others, samples, span, reach } = series;
         let start = self.file.offset();
-        let column = (!samples.times.is_empty()).then(|| self.column_for(samples));
+        let column = column.map(|(hash, column)| self.place_column(hash, column, parcel));
         let locator = self.file.offset();
-        self.write_record(column, samples, exemplars);
-        self.file.spill()?;
-
-        let floats = [samples.times.first(), samples.times.last()].into_iter().flatten().copied();
-        let histograms = [samples.histograms.first(), samples.histograms.last()];
-        let span = hull(floats.chain(histograms.into_iter().flatten().map(|sample| sample.time)));
-        let contents = &mut self.contents;
-        contents.range = contents.range.hull(span);
-        contents.reach = contents.reach.hull(span).hull(hull(exemplars.iter().map(|e| e.time)));
-        contents.series += 1;
-        contents.samples += count;
-        Ok(Some(Entry { locator, span, samples: count, bytes: self.file.offset() - start }))
-    }
-
-    /// The offset of a column of these timestamps, which is written if it is the first such.
-    fn column_for(&mut self, samples: &Samples) -> u64 {
-        if samples.times_version != 0 && samples.times_version == self.last_column.0 {
-            return self.last_column.1;
+        if !is_linked {
+            self.chain_start = locator;
         }
-        if self.columns.len() == REMEMBERED_COLUMNS {
-            self.columns.clear();
-        }
-        let (times, packing) =
-            (bytemuck::cast_slice::<_, i64>(&samples.times), self.contents.packing);
-        let hash = self.secret.digest(bytemuck::cast_slice(times)).to_le_bytes();
-        let offset = *self.columns.entry(hash).or_insert_with(|| {
-            let offset = self.file.offset();
-            self.file.buffer.put_sized_with(|out| {
-                out.put_unsigned(times.len() as u64);
-                let mut last = 0;
-                for page in times.chunks(packing.page_samples()) {
-                    out.put_signed(page[page.len() - 1].wrapping_sub(last));
-                    out.put_sized_with(|out| self.encoder.frames.encode(page, packing, out));
-                    last = page[page.len() - 1];
-                }
-            });
-            offset
-        });
-        self.last_column = (samples.times_version, offset);
-        offset
-    }
-
-    fn write_record(&mut self, column: Option<u64>, samples: &Samples, exemplars: &[Exemplar]) {
-        let (encoder, zstd, packing) = (&mut self.encoder, &mut self.zstd, self.contents.packing);
-        let (offset, mut values) = (self.file.offset(), &samples.values[..]);
-        let link = (packing == Packing::Dense).then(|| self.chain.link(column, offset, values));
         self.file.buffer.put_sized_with(|out| {
             out.put_sized_with(|out| {
-                if let Some((first, differences)) = link.flatten() {
+                if is_linked {
                     out.push(LINKED);
-                    out.put_unsigned(offset - first);
-                    values = differences;
+                    out.put_unsigned(locator - self.chain_start);
                 }
                 column.into_iter().for_each(|offset| out.put_unsigned(offset));
-                for page in values.chunks(packing.page_samples()) {
-                    out.put_sized_with(|out| encoder.encode(page, packing, out));
-                }
+                out.extend_from_slice(&parcel[floats]);
             });
-            if samples.starts.is_empty() && samples.histograms.is_empty() && exemplars.is_empty() {
-                return;
-            }
-            out.put_sized_with(|out| {
-                for page in bytemuck::cast_slice(&samples.starts).chunks(packing.page_samples()) {
-                    out.put_sized_with(|out| encoder.frames.encode(page, packing, out));
-                }
-            });
-            out.put_sized_with(|out| write_histograms(&samples.histograms, packing, zstd, out));
-            out.put_sized_with(|out| exemplars.iter().for_each(|one| exemplars::encode(one, out)));
+            out.extend_from_slice(&parcel[others]);
         });
+        self.file.spill()?;
+
+        let contents = &mut self.contents;
+        (contents.range, contents.reach) = (contents.range.hull(span), contents.reach.hull(reach));
+        contents.series += 1;
+        contents.samples += samples;
+        Ok(Entry { locator, span, samples, bytes: self.file.offset() - start })
+    }
+
+    /// The offset of a column of timestamps, which is written if it is the first such.
+    fn place_column(&mut self, hash: ColumnHash, column: Column, parcel: &[u8]) -> u64 {
+        let offset = match (self.last_column, column) {
+            // The series of a chain must share one column, with nothing between them.
+            (Some((last, offset)), _) if last == hash => offset,
+            (_, Column::Written(offset)) => offset,
+            (_, Column::Packed(range)) => {
+                let mut offsets = self.columns.offsets.write();
+                if offsets.len() == REMEMBERED_COLUMNS {
+                    offsets.clear();
+                }
+                *offsets.entry(hash).or_insert_with(|| {
+                    let offset = self.file.offset();
+                    self.file.buffer.put_sized(&parcel[range]);
+                    offset
+                })
+            }
+        };
+        self.last_column = Some((hash, offset));
+        offset
     }
 
     /// Makes the block durable and opens it. One with no series is not kept.
@@ -162,30 +124,5 @@ impl<'a> BlockWriter<'a> {
                 })
             }
         }
-    }
-}
-
-fn hull(times: impl Iterator<Item = Millis>) -> TimeRange {
-    times.map(TimeRange::at).fold(TimeRange::EMPTY, TimeRange::hull)
-}
-
-fn write_histograms(
-    samples: &[HistogramSample],
-    packing: Packing,
-    zstd: &mut CCtx<'_>,
-    out: &mut Vec<u8>,
-) {
-    // Unpacking a short page takes as long as decoding it.
-    let (level, shortest) = if packing == Packing::Dense { (3, 0) } else { (1, 512) };
-    let mut bytes = Vec::new();
-    for page in samples.chunks(HISTOGRAM_PAGE_SAMPLES) {
-        bytes.clear();
-        histograms::encode_page(page, &mut bytes);
-        let mut compressed = Vec::with_capacity(compress_bound(bytes.len()));
-        let is_compressed = (shortest..=LONGEST_COMPRESSED).contains(&bytes.len())
-            && zstd.compress(&mut compressed, &bytes, level).is_ok_and(|size| size < bytes.len());
-        out.put_signed(page[page.len() - 1].time.0);
-        out.put_unsigned(if is_compressed { bytes.len() as u64 } else { 0 });
-        out.put_sized(if is_compressed { &compressed } else { &bytes });
     }
 }

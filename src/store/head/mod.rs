@@ -1,5 +1,6 @@
 //! The samples that are in the WAL and in no block yet.
 
+mod histograms;
 mod page;
 mod run;
 mod segments;
@@ -13,7 +14,7 @@ pub use run::{Run, Value};
 pub use segments::{Merged, SMALL_SEGMENT, Segment};
 
 use super::index::{Index, SeriesKey};
-use super::prefetch::prefetch;
+use super::prefetch::{prefetch, prefetch_whole};
 use crate::model::{Labels, Millis, TimeRange};
 
 /// Slots are added in chunks, so that those in use never move.
@@ -29,7 +30,7 @@ pub struct Head {
     pub number: u64,
     /// By rising slots. No series is in two.
     pub segments: Vec<Segment>,
-    chunks: Vec<Arc<[Mutex<Run>; CHUNK_SLOTS]>>,
+    chunks: Arc<[Arc<[Mutex<Run>; CHUNK_SLOTS]>]>,
     pub extent: Arc<Mutex<Extent>>,
 }
 
@@ -43,13 +44,20 @@ pub struct Extent {
     pub samples: u64,
     /// The memory that the samples take.
     pub bytes: usize,
+    /// The buckets of each series' first native histogram, added up.
+    pub buckets: usize,
 }
 
 impl Head {
     pub fn new(number: u64) -> Self {
-        let extent =
-            Extent { range: TimeRange::EMPTY, hours: BTreeSet::new(), samples: 0, bytes: 0 };
-        Self { number, segments: Vec::new(), chunks: Vec::new(), extent: Arc::new(extent.into()) }
+        let (hours, samples, bytes, buckets) = Default::default();
+        let extent = Extent { range: TimeRange::EMPTY, hours, samples, bytes, buckets };
+        Self {
+            number,
+            segments: Vec::new(),
+            chunks: Arc::default(),
+            extent: Arc::new(extent.into()),
+        }
     }
 
     pub fn range(&self) -> TimeRange {
@@ -77,9 +85,7 @@ impl Head {
     /// Starts loading a run into the cache.
     #[inline]
     pub fn prefetch_run(&self, slot: u32) {
-        let run = std::ptr::from_ref(self.run(slot)).cast::<u8>();
-        prefetch(run);
-        prefetch(run.wrapping_add(size_of::<Mutex<Run>>() - 1));
+        prefetch_whole(self.run(slot));
     }
 
     /// Starts loading the newest samples of a run that is in the cache.
@@ -98,11 +104,23 @@ impl Head {
         }
     }
 
-    pub fn set_run(&mut self, slot: u32, run: Run) {
-        while self.chunks.len() <= slot as usize / CHUNK_SLOTS {
-            self.chunks.push(Arc::new(std::array::from_fn(|_| Mutex::default())));
+    /// Starts loading a run, or at a `depth` above zero [more of it](Run::prefetch_histograms).
+    #[inline]
+    pub fn prefetch_histograms(&self, slot: u32, depth: usize) {
+        if depth == 0 {
+            self.prefetch_run(slot);
+        } else if let Some(run) = self.run(slot).try_lock() {
+            run.prefetch_histograms(depth);
         }
-        *self.run(slot).lock() = run;
+    }
+
+    /// Gives each slot below `slots` a run, of no series if it is new.
+    pub fn reserve(&mut self, slots: usize) {
+        let missing = slots.div_ceil(CHUNK_SLOTS).saturating_sub(self.chunks.len());
+        if missing > 0 {
+            let new = (0..missing).map(|_| Arc::new(std::array::from_fn(|_| Mutex::default())));
+            self.chunks = self.chunks.iter().cloned().chain(new).collect();
+        }
     }
 
     pub fn labels(&self, key: SeriesKey) -> Option<Labels> {

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::histograms::Histograms;
 use super::page::Page;
 use crate::codec::histograms;
 use crate::model::{Exemplar, HistogramSample, Labels, Millis, Samples, TimeRange};
-use crate::store::prefetch::{prefetch, prefetch_all};
+use crate::store::prefetch::{prefetch, prefetch_all, prefetch_whole};
 use crate::store::samples::{note_starts, sort_floats};
 
 /// A sample's value, in a form that compares bit for bit.
@@ -36,7 +37,8 @@ pub struct Run {
 struct Rest {
     /// By rising time, all before the open page.
     pages: Vec<Page>,
-    /// Histograms, and floats that came late, with their start timestamps.
+    histograms: Option<Box<Histograms>>,
+    /// The samples that came late, with their start timestamps.
     side: BTreeMap<Millis, (Millis, Value)>,
     exemplars: BTreeSet<(Millis, u64, Labels)>,
 }
@@ -63,7 +65,28 @@ impl Run {
 
     pub fn samples(&self) -> u64 {
         let paged: usize = self.pages_from(Millis::MIN).map(Page::len).sum();
-        (paged + self.rest.as_ref().map_or(0, |rest| rest.side.len())) as u64
+        let late = self.rest.as_ref().map_or(0, |rest| rest.side.len());
+        (paged + late + self.histograms().map_or(0, Histograms::len)) as u64
+    }
+
+    #[inline]
+    fn histograms(&self) -> Option<&Histograms> {
+        self.rest.as_ref()?.histograms.as_deref()
+    }
+
+    pub fn has_histograms(&self) -> bool {
+        self.histograms().is_some()
+    }
+
+    /// Starts loading what lies `depth` pointers down the way to its newest histogram. What lies
+    /// above that should be in the cache.
+    #[inline]
+    pub fn prefetch_histograms(&self, depth: usize) {
+        match depth {
+            1 => self.rest.iter().for_each(|rest| prefetch_whole(&**rest)),
+            2 => self.histograms().into_iter().for_each(prefetch_whole),
+            _ => self.histograms().into_iter().for_each(Histograms::prefetch_tail),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -96,7 +119,8 @@ impl Run {
         let Some(rest) = &self.rest else { return self.open.span() };
         let side = [rest.side.first_key_value(), rest.side.last_key_value()].into_iter().flatten();
         let ends = side.map(|(time, _)| TimeRange::at(*time));
-        ends.chain(rest.pages.first().map(Page::span)).fold(self.open.span(), TimeRange::hull)
+        let paged = [rest.pages.first().map(Page::span), self.histograms().map(Histograms::span)];
+        ends.chain(paged.into_iter().flatten()).fold(self.open.span(), TimeRange::hull)
     }
 
     /// Adds a float at a time that is free, and returns the bytes that this took.
@@ -117,11 +141,26 @@ impl Run {
         size_of::<Page>() + if pages.len() == 1 { size_of::<Rest>() } else { 0 }
     }
 
+    /// Adds a histogram, as [`histograms::put_alone`] writes it, at a time that is free. Returns
+    /// the bytes that this took.
+    #[inline]
+    pub fn add_histogram(&mut self, time: Millis, start: Millis, alone: &[u8]) -> usize {
+        let overhead = match self.histograms() {
+            Some(own) if time < own.span().last => {
+                return self.add_aside(time, start, Value::Histogram(alone.into()));
+            }
+            Some(_) => 0,
+            None => size_of::<Rest>() + size_of::<Histograms>(),
+        };
+        let histograms = self.rest.get_or_insert_default().histograms.get_or_insert_default();
+        overhead + histograms.push(time, start, alone)
+    }
+
     /// Adds any sample at a time that is free, and returns the bytes that this took.
     pub fn add(&mut self, time: Millis, start: Millis, value: Value) -> usize {
         match value {
             Value::Float(bits) => self.add_float(time, start, f64::from_bits(bits)),
-            histogram => self.add_aside(time, start, histogram),
+            Value::Histogram(alone) => self.add_histogram(time, start, &alone),
         }
     }
 
@@ -148,7 +187,12 @@ impl Run {
     pub fn get(&self, time: Millis) -> Option<Value> {
         let paged = self.pages_from(time).next().and_then(|page| page.get(time));
         let aside = || Some(self.rest.as_ref()?.side.get(&time)?.1.clone());
-        paged.map(|value| Value::Float(value.to_bits())).or_else(aside)
+        let histogram = || {
+            let mut found = Vec::new();
+            self.histograms()?.read(TimeRange::at(time), &mut found);
+            Some(Value::Histogram(histograms::encode_alone(&found.first()?.value)))
+        };
+        paged.map(|value| Value::Float(value.to_bits())).or_else(aside).or_else(histogram)
     }
 
     /// Appends the samples in `range`, which is not empty.
@@ -161,7 +205,12 @@ impl Run {
                 self.pages_from(range.first).take_while(|page| page.span().first <= range.last);
             pages.for_each(|page| page.read(range, out));
         }
-        let Some(rest) = self.rest.as_ref().filter(|rest| !rest.side.is_empty()) else { return };
+        let Some(rest) = &self.rest else { return };
+        let known_histograms = out.histograms.len();
+        rest.histograms.iter().for_each(|own| own.read(range, &mut out.histograms));
+        if rest.side.is_empty() {
+            return;
+        }
         let paged = out.times.len();
         for (&time, &(start, ref value)) in rest.side.range(range.first..=range.last) {
             match value {
@@ -183,6 +232,7 @@ impl Run {
         if out.times.len() > paged {
             sort_floats(out, known);
         }
+        out.histograms[known_histograms..].sort_by_key(|sample| sample.time);
     }
 
     pub fn read_exemplars(&self, range: TimeRange, out: &mut Vec<Exemplar>) {

@@ -1,10 +1,9 @@
-//! Writes an index, from label sets or from other indexes.
+//! Writes an index.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 
 use super::column::write_column;
-use super::{Dictionary, DictionaryBuilder, Index, SeriesKey, TableEntry, Trailer, join};
+use super::{DictionaryBuilder, Index, SeriesKey, TableEntry, Trailer};
 use crate::codec::Output;
 use crate::model::{Labels, TimeRange};
 
@@ -29,7 +28,7 @@ impl Entry {
 }
 
 #[derive(Default)]
-struct Builder {
+pub(super) struct Builder {
     /// What follows the bytes that have been taken.
     bytes: Vec<u8>,
     taken: u64,
@@ -50,7 +49,7 @@ struct OpenTable {
 
 impl Builder {
     /// Adds a row. `code` gives its value of the label at each position of `names`.
-    fn push(
+    pub fn push(
         &mut self,
         key: SeriesKey,
         entry: Entry,
@@ -80,13 +79,15 @@ impl Builder {
         self.taken + self.bytes.len() as u64
     }
 
-    /// The bytes that have been completed since the last call.
-    fn take(&mut self) -> Vec<u8> {
-        self.taken = self.offset();
-        std::mem::take(&mut self.bytes)
+    /// The bytes that have been completed since the last were taken, if there are enough.
+    pub fn take(&mut self, enough: usize) -> Option<Vec<u8>> {
+        (self.bytes.len() >= enough).then(|| {
+            self.taken = self.offset();
+            std::mem::take(&mut self.bytes)
+        })
     }
 
-    fn end_table(&mut self) {
+    pub fn end_table(&mut self) {
         let OpenTable { keys, entries, labels } = std::mem::take(&mut self.table);
         let Some(first) = keys.first() else { return };
         self.tables.push(TableEntry { shape: first.shape(), offset: self.offset() });
@@ -108,7 +109,7 @@ impl Builder {
     }
 
     /// The bytes that have not been taken.
-    fn finish(self) -> Vec<u8> {
+    pub fn finish(self) -> Vec<u8> {
         let Self { mut bytes, taken, tables, names, values, rows, .. } = self;
         let trailer = Trailer { tables: tables.len() as u32, labels: values.len() as u32, rows };
         let mut offsets = Vec::new();
@@ -126,7 +127,7 @@ impl Builder {
 
 /// What the rows of a table share, in the order in which tables are written.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Shape<'a> {
+pub(super) struct Shape<'a> {
     hash: u32,
     metric: &'a str,
     names: Vec<&'a str>,
@@ -152,96 +153,6 @@ pub fn build<'a>(series: impl Iterator<Item = (SeriesKey, &'a Labels, Entry)>) -
         builder.end_table();
     }
     builder.finish()
-}
-
-/// A series' row in one of the indexes that are merged.
-#[derive(Clone, Copy, Debug)]
-pub struct Member {
-    /// The position of that index.
-    pub index: usize,
-    pub locator: u64,
-    table: usize,
-    row: u32,
-}
-
-/// Translates the codes of one label of one index, looking at each string once.
-struct Recoder<'a> {
-    from: Dictionary<'a>,
-    /// Each new code plus one, or zero until it is known.
-    known: Vec<u32>,
-}
-
-impl Recoder<'_> {
-    #[inline]
-    fn recode(&mut self, code: u32, to: &mut DictionaryBuilder) -> u32 {
-        if self.known.is_empty() {
-            self.known = vec![0; self.from.size() as usize];
-        }
-        let Some(known) = self.known.get_mut(code as usize) else { return to.intern("") };
-        if *known == 0 {
-            *known = to.intern(self.from.get(code)) + 1;
-        }
-        *known - 1
-    }
-}
-
-/// An index of the union of `indexes`. `place` is called for each series in the new order, and
-/// gives its entry, or none to leave it out.
-pub fn merge(indexes: &[Index<'_>], mut place: impl FnMut(&[Member]) -> Option<Entry>) -> Vec<u8> {
-    // Growing would hold two copies for a moment, when memory is at its peak.
-    let largest = indexes.iter().map(|index| index.bytes.len()).max().unwrap_or(0);
-    let mut merged = Vec::with_capacity(2 * largest);
-    let Ok(()) = merge_into::<Infallible>(
-        indexes,
-        |members| Ok(place(members)),
-        |bytes| {
-            merged.extend_from_slice(bytes);
-            Ok(())
-        },
-    );
-    merged.shrink_to_fit();
-    merged
-}
-
-/// [`merge`], written piece by piece. Of the new index, only the dictionaries are held whole.
-pub fn merge_into<E>(
-    indexes: &[Index<'_>],
-    mut place: impl FnMut(&[Member]) -> Result<Option<Entry>, E>,
-    mut write: impl FnMut(&[u8]) -> Result<(), E>,
-) -> Result<(), E> {
-    const WORTH_WRITING: usize = 256 << 10;
-    let mut recoders = Vec::from_iter(indexes.iter().map(|index| {
-        let recoder = |label| Recoder { from: index.values(label), known: Vec::new() };
-        Vec::from_iter((0..index.names.size()).map(recoder))
-    }));
-    let mut builder = Builder::default();
-    for (shape, numbers) in tables_by_shape(indexes) {
-        let tables = Vec::from_iter(
-            (numbers.iter().enumerate())
-                .map(|(at, &(of, number))| (at, of, indexes[of].table(number))),
-        );
-        // The tables of one index follow one another in key order.
-        let lists = tables.chunk_by(|a, b| a.1 == b.1).map(|tables| {
-            tables.iter().flat_map(|&(position, index, ref table)| {
-                (0..table.rows()).map(move |row| {
-                    let locator = table.locator(row);
-                    (table.key(row), Member { index, locator, table: position, row })
-                })
-            })
-        });
-        join(lists, |key, members| {
-            if let Some(entry) = place(members)? {
-                let Member { index, table, row, .. } = members[0];
-                builder.push(key, entry, &shape.names, |position, dictionary| {
-                    let (label, codes) = &tables[table].2.labels[position];
-                    recoders[index][*label as usize].recode(codes.code(row), dictionary)
-                });
-            }
-            if builder.bytes.len() < WORTH_WRITING { Ok(()) } else { write(&builder.take()) }
-        })?;
-        builder.end_table();
-    }
-    write(&builder.finish())
 }
 
 /// An index of format 1 in the present format. Its keys came from a hash whose collisions can be
@@ -271,7 +182,7 @@ pub fn upgrade(index: Index<'_>) -> Vec<u8> {
 }
 
 /// For each shape, the positions of the indexes that have it and the numbers of their tables.
-fn tables_by_shape<'a>(indexes: &[Index<'a>]) -> BTreeMap<Shape<'a>, Vec<(usize, u32)>> {
+pub(super) fn tables_by_shape<'a>(indexes: &[Index<'a>]) -> BTreeMap<Shape<'a>, Vec<(usize, u32)>> {
     let mut shapes = BTreeMap::<_, Vec<_>>::new();
     for (position, index) in indexes.iter().enumerate() {
         for number in index.all_tables() {

@@ -9,15 +9,17 @@ mod column;
 mod dictionary;
 mod filter;
 mod key;
+mod merge;
 
 use bytemuck::{Pod, Zeroable};
 use smallvec::SmallVec;
 
-pub use build::{Entry, Member, build, merge, merge_into, upgrade};
+pub use build::{Entry, build, upgrade};
 pub use column::Column;
 pub use dictionary::{Dictionary, DictionaryBuilder};
 pub use filter::Filter;
 pub use key::{SeriesKey, join};
+pub use merge::{Member, Merger, Row, merge, walk};
 
 use crate::codec::{Input, Malformed};
 use crate::model::{Labels, METRIC_NAME, Millis, TimeRange};

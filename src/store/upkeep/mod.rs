@@ -3,6 +3,7 @@
 mod catalog;
 mod chore;
 mod compact;
+mod crew;
 mod expire;
 mod flush;
 mod grace;

@@ -4,7 +4,8 @@ use parking_lot::Mutex;
 
 use super::batch::{NEWCOMER, Newcomer, Pending};
 use super::limits::Limits;
-use super::roster::Roster;
+use super::records::Records;
+use super::roster::{Directory, Roster};
 use super::tenants::TenantId;
 use crate::store::head::Segment;
 use crate::store::index::{self, Entry, SeriesKey};
@@ -26,13 +27,14 @@ pub fn admit(group: &mut [Pending], roster: &Roster, limits: &Mutex<Limits>) -> 
     group.iter_mut().for_each(recall_retired_slots);
     let (mut positions, mut unknown) =
         (foldhash::HashMap::<SeriesKey, usize>::default(), Vec::new());
-    for (batch, Pending { newcomers, records, .. }) in group.iter_mut().enumerate() {
+    for (batch, Pending { newcomers, fresh, known, entry, .. }) in group.iter_mut().enumerate() {
         if newcomers.is_empty() {
             continue;
         }
         // A series is admitted for its first sample, so one that has none is not.
         let mut is_seen = vec![false; newcomers.len()];
-        for at in records.slots().filter_map(|series| series.checked_sub(NEWCOMER)) {
+        let slots = unplaced(fresh, known, entry).flat_map(|records| Records::slots(records));
+        for at in slots.filter_map(|series| series.checked_sub(NEWCOMER)) {
             let Newcomer { key, slot, .. } = &mut newcomers[at as usize];
             if std::mem::replace(&mut is_seen[at as usize], true) {
                 continue;
@@ -78,22 +80,32 @@ fn judge(
     (verdicts, segment.map(|segment| Admitted { segment, tenants }))
 }
 
+/// The records that may be of newcomers.
+fn unplaced<'a>(
+    fresh: &'a mut Records,
+    known: &'a mut Records,
+    entry: &Option<Vec<u8>>,
+) -> impl Iterator<Item = &'a mut Records> + use<'a> {
+    [fresh].into_iter().chain(entry.is_none().then_some(known))
+}
+
 /// If slots were numbered anew while the batch was open, makes newcomers of its series.
 fn recall_retired_slots(pending: &mut Pending) {
-    let Pending { aliases, newcomers, records, verdicts } = pending;
+    let Pending { aliases, newcomers, known, entry, verdicts, .. } = pending;
     let Some(retired) = aliases.retired.get() else { return };
+    *entry = None;
     let mut positions = foldhash::HashMap::default();
     let mut recall = |series: &mut u32| {
         if *series < NEWCOMER {
             *series = *positions.entry(*series).or_insert_with(|| {
-                let (key, labels) = retired.series(*series);
+                let (key, labels) = (retired.key(*series), retired.labels(*series));
                 newcomers.push(Newcomer { alias: None, key, labels, slot: None });
                 NEWCOMER | (newcomers.len() as u32 - 1)
             });
         }
         true
     };
-    records.retain(|series, _| recall(series));
+    known.retain(|series, _| recall(series));
     if let Some((series, ..)) = &mut verdicts.first_refused {
         recall(series);
     }
@@ -102,8 +114,8 @@ fn recall_retired_slots(pending: &mut Pending) {
 impl Pending {
     /// Puts slots in the place of newcomers, and drops the records of those that are refused.
     fn place<'a>(&mut self, verdict: impl Fn(SeriesKey) -> Option<&'a Verdict>) {
-        let Self { newcomers, records, verdicts, .. } = self;
-        records.retain(|series, time| {
+        let Self { newcomers, fresh, known, entry, verdicts, .. } = self;
+        let mut place = |series: &mut u32, time| {
             let Some(position) = series.checked_sub(NEWCOMER) else { return true };
             let Newcomer { key, slot, .. } = &mut newcomers[position as usize];
             match slot.is_none().then(|| verdict(*key)).flatten() {
@@ -117,15 +129,16 @@ impl Pending {
                 None => {}
             }
             slot.map(|slot| *series = slot).is_some()
-        });
+        };
+        unplaced(fresh, known, entry).for_each(|records| records.retain(&mut place));
     }
 
     /// The outcome, once the records have been applied.
-    pub fn conclude(self, roster: &Roster) -> Committed {
+    pub fn conclude(self, directory: &Directory) -> Committed {
         let first_offender = self.verdicts.first_refused.map(|(series, time, reason)| Offender {
             series: match series.checked_sub(NEWCOMER) {
                 Some(position) => self.newcomers[position as usize].labels.clone(),
-                None => roster.labels(series),
+                None => directory.labels(series),
             },
             time,
             reason,

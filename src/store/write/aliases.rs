@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, OnceLock};
 
-use super::roster::Retired;
+use super::roster::Directory;
 use crate::store::prefetch::prefetch;
 
 /// 95 bits of a keyed hash, which leaves room for a slot in a 16-byte entry.
@@ -27,12 +27,12 @@ impl Alias {
 pub struct Aliases {
     entries: Box<[[AtomicU64; 2]]>,
     /// Set when the slots are numbered anew, and tells what the old numbers meant.
-    pub retired: Arc<OnceLock<Retired>>,
+    pub retired: Arc<OnceLock<Directory>>,
 }
 
 impl Aliases {
     /// An empty table with room for more than `count`.
-    pub fn with_room(count: usize, retired: Arc<OnceLock<Retired>>) -> Self {
+    pub fn with_room(count: usize, retired: Arc<OnceLock<Directory>>) -> Self {
         Self { entries: (0..count * 7 / 4 + 64).map(|_| Default::default()).collect(), retired }
     }
 

@@ -47,8 +47,32 @@ pub struct Pending {
     /// Where its slots come from.
     pub aliases: Arc<Aliases>,
     pub newcomers: Vec<Newcomer>,
-    pub records: Records,
+    /// The records of newcomers, and those of the series that were found, with the metadata.
+    pub fresh: Records,
+    pub known: Records,
+    /// The WAL's entry for `known`, which is made with no lock. None if its slots are outdated.
+    pub entry: Option<Vec<u8>>,
     pub verdicts: Verdicts,
+}
+
+impl Pending {
+    /// In the order in which they are logged and applied.
+    pub fn records(&self) -> [&Records; 2] {
+        [&self.fresh, &self.known]
+    }
+
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        self.fresh.encode(out);
+        match &self.entry {
+            Some(entry) => out.extend_from_slice(entry),
+            None => self.known.encode(out),
+        }
+    }
+
+    #[inline]
+    fn records_of(&mut self, series: SeriesRef) -> &mut Records {
+        if series.0 < NEWCOMER { &mut self.known } else { &mut self.fresh }
+    }
 }
 
 /// The outcome so far. The labels of the first offender are looked up last.
@@ -82,7 +106,9 @@ impl<'a> Batch<'a> {
         let pending = Pending {
             aliases: state.aliases.load_full(),
             newcomers: Vec::new(),
-            records: Records { floats, ..Records::default() },
+            fresh: Records::default(),
+            known: Records { floats, ..Records::default() },
+            entry: None,
             verdicts: Verdicts::default(),
         };
         let accepted_times = TimeRange::new(oldest, now + state.options.furthest_ahead);
@@ -157,27 +183,34 @@ impl<'a> Batch<'a> {
     #[inline]
     pub fn push_float(&mut self, series: SeriesRef, time: Millis, start: Millis, value: f64) {
         if self.admits(series, time) {
-            self.pending.records.floats.push(Record { slot: series.0, time, start, value });
+            self.pending.records_of(series).floats.push(Record {
+                slot: series.0,
+                time,
+                start,
+                value,
+            });
         }
     }
 
     pub fn push_histogram(&mut self, series: SeriesRef, sample: HistogramSample) {
         let HistogramSample { time, start, value } = sample;
         if self.admits(series, time) {
-            let value = histograms::encode_alone(&value);
-            self.pending.records.histograms.push(Record { slot: series.0, time, start, value });
+            let Records { histograms, packed, .. } = self.pending.records_of(series);
+            let known = packed.len();
+            histograms::put_alone(&value, packed);
+            histograms.push(Record { slot: series.0, time, start, value: known..packed.len() });
         }
     }
 
     pub fn push_exemplar(&mut self, series: SeriesRef, exemplar: Exemplar) {
         if self.admits(series, exemplar.time) {
-            self.pending.records.exemplars.push((series.0, exemplar));
+            self.pending.records_of(series).exemplars.push((series.0, exemplar));
         }
     }
 
     pub fn push_metadata(&mut self, family: &str, metadata: Metadata) {
         if !self.state.metadata.read().contains(family, &metadata) {
-            self.pending.records.metadata.push((family.to_owned(), metadata));
+            self.pending.known.metadata.push((family.to_owned(), metadata));
         }
     }
 
@@ -193,9 +226,10 @@ impl<'a> Batch<'a> {
     }
 
     /// Blocks until what it accepts is synced and visible. After an error nothing is visible.
-    pub fn commit(self) -> Result<Committed, CommitError> {
+    pub fn commit(mut self) -> Result<Committed, CommitError> {
         const LARGEST_GUESS: usize = 1 << 15;
-        self.state.usual_batch.store(self.pending.records.floats.len().min(LARGEST_GUESS), Relaxed);
+        self.state.usual_batch.store(self.pending.known.floats.len().min(LARGEST_GUESS), Relaxed);
+        self.pending.known.encode(self.pending.entry.insert(Vec::new()));
         self.state.commit(self.pending)
     }
 }

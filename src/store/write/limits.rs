@@ -108,8 +108,7 @@ impl Limits {
             for run in slots().filter(|run| tenant.is_none_or(|(id, _)| run.tenant == id)) {
                 *sizes.entry((run.tenant, run.metric)).or_default() += 1;
             }
-            let named =
-                |((tenant, metric), size)| Some(((tenant, roster.metric(metric)?.into()), size));
+            let named = |((tenant, metric), size)| Some(((tenant, roster.metric(metric)?), size));
             quota.blame_largest(sizes.into_iter().filter_map(named).collect());
             warn(quota, tenant.map(|(_, name)| name));
         }

@@ -1,4 +1,8 @@
 //! The way of a batch into the store: it is logged, synced, and only then made visible.
+//!
+//! A request's own thread gathers and encodes its batch. One thread at a time then gives slots to
+//! the new series of all waiting batches, and logs those with one sync. Each request's thread
+//! applies its batch while the next group is logged.
 
 mod admit;
 mod aliases;
@@ -7,10 +11,12 @@ mod batch;
 mod changes;
 mod history;
 mod limits;
+mod order;
 mod queue;
 mod quota;
 mod records;
 mod replay;
+mod room;
 mod roster;
 mod slots;
 mod succession;
@@ -25,6 +31,7 @@ use parking_lot::MutexGuard;
 pub use aliases::{Alias, Aliases};
 pub use batch::{Batch, FURTHEST_AHEAD, HashedKey, Pending, SeriesRef};
 pub use limits::Limits;
+pub use order::InFlight;
 pub use queue::GroupQueue;
 pub use quota::Quota;
 pub use replay::Replay;
@@ -34,19 +41,16 @@ pub use tenants::TenantLimit;
 use self::admit::{Admitted, admit};
 use self::apply::{Applier, announce};
 use self::changes::Changes;
+use self::order::{Order, Turn};
+use self::room::Load;
+use self::roster::Directory;
 use self::succession::{Census, SILENCE, Successor};
 use super::head::{Head, SMALL_SEGMENT, Segment};
 use super::state::State;
 use super::wal::{Frame, Wal};
-use super::{CommitError, Committed, DiskError, StoreOptions, abort_on_panic};
-use crate::model::Millis;
+use super::{CommitError, Committed, DiskError, abort_on_panic};
+use crate::model::{Millis, clock};
 
-/// With many series the head may take this much for each, so that a flush, which pays for every
-/// series, is spread over some seventy samples of each.
-const HEAD_BYTES_PER_SERIES: usize = 80;
-/// A sample takes about this many times more in the WAL than in the head. Constant series take
-/// nothing in the head, so the WAL has its own bound, which also bounds the time of a replay.
-const WAL_GROWTH: usize = 12;
 /// A quiet store is flushed too, so that retention reaches its samples and its ended series go.
 const OLDEST_HEAD: Duration = Duration::from_secs(2 * 3600);
 /// While series are refused, a flush may free the slots of ended ones, but no more often than this.
@@ -61,7 +65,7 @@ pub struct Writer {
     pub roster: Roster,
     wal: Wal,
     frame: Frame,
-    changes: Changes,
+    order: Order,
     /// The size of the index with which the WAL file starts.
     opening_bytes: u64,
     /// When the head got its first write.
@@ -73,30 +77,40 @@ pub struct Writer {
     pub closed: bool,
 }
 
+/// A batch that is durable, with all that it takes to apply it.
+pub struct Durable {
+    pending: Pending,
+    turn: Turn,
+    directory: Directory,
+    load: Load,
+}
+
 impl Writer {
     pub fn new(roster: Roster, wal: Wal) -> Self {
-        let (frame, changes, reviewed, is_crowded, closed) = Default::default();
-        let (begun, opening_bytes) = (Instant::now(), roster.head.index_bytes());
-        Self { roster, wal, frame, changes, opening_bytes, begun, reviewed, is_crowded, closed }
+        let (frame, order, reviewed, is_crowded, closed) = Default::default();
+        let (begun, opening_bytes) = (clock::instant(), roster.head.index_bytes());
+        Self { roster, wal, frame, order, opening_bytes, begun, reviewed, is_crowded, closed }
     }
 
     pub fn wal_bytes(&self) -> u64 {
         self.wal.bytes()
     }
 
-    /// How full the head is: 1 when it should be flushed.
-    pub fn fullness(&self, options: &StoreOptions) -> f64 {
-        let head_budget = options.head_bytes.max(self.roster.len() * HEAD_BYTES_PER_SERIES);
-        let mut wal_budget = head_budget.saturating_mul(WAL_GROWTH) as u64;
-        if let Some(retained) = options.retention_bytes {
-            wal_budget = wal_budget.min(retained / 8).max(1);
+    fn age(&self) -> Duration {
+        clock::instant().saturating_duration_since(self.begun)
+    }
+
+    fn load(&self) -> Load {
+        Load {
+            series: self.roster.len(),
+            wal_bytes: self.wal.bytes(),
+            opening_bytes: self.opening_bytes,
+            is_due: self.is_crowded || self.wal.exists() && self.age() > OLDEST_HEAD,
         }
-        // The next file starts with the index again, which pays only after as many other bytes.
-        let logged = self.wal.bytes().saturating_sub(self.opening_bytes);
-        let head_bytes = self.roster.head.extent.lock().bytes;
-        (head_bytes as f64 / head_budget.max(1) as f64)
-            .max(logged as f64 / wal_budget.max(self.opening_bytes) as f64)
-            .max(self.is_crowded.into())
+    }
+
+    fn fullness(&self, state: &State) -> f64 {
+        self.load().fullness(&self.roster.head, &state.options)
     }
 
     /// Series raise the head's budget, so ended ones must not be left to pile up.
@@ -118,9 +132,8 @@ impl Writer {
             limits.is_any_reached()
                 && runs.any(|run| run.horizon < silent_since && limits.presses_on(run.tenant))
         };
-        let age = self.begun.elapsed();
-        (self.wal.exists() && (self.fullness(&state.options) >= 1.0 || age > OLDEST_HEAD))
-            || (age > SHEDDING_INTERVAL && can_shed())
+        (self.wal.exists() && self.fullness(state) >= 1.0)
+            || (self.age() > SHEDDING_INTERVAL && can_shed())
     }
 
     /// None if the head is to stay as it is, or to have no successor.
@@ -160,7 +173,7 @@ impl Writer {
 
     /// Puts the roster's new head to use.
     fn begin_head(&mut self, state: &State, frozen: Option<Arc<Head>>) {
-        (self.changes, self.begun) = (Changes::default(), Instant::now());
+        self.begun = clock::instant();
         (self.reviewed, self.is_crowded) = (self.roster.len(), false);
         self.opening_bytes = self.roster.head.index_bytes();
         state.limits.lock().recount(&self.roster);
@@ -179,19 +192,17 @@ impl Writer {
         group: &[Pending],
     ) -> Result<(), DiskError> {
         self.frame.clear();
-        let mut logged =
-            group.iter().map(|pending| &pending.records).filter(|r| !r.is_empty()).peekable();
-        if logged.peek().is_none() {
+        if group.iter().flat_map(Pending::records).all(|records| records.is_empty()) {
             return Ok(());
         }
         let out = self.frame.payload();
         if !self.wal.exists() {
-            self.begun = Instant::now();
+            self.begun = clock::instant();
         }
         for piece in segment.into_iter().flat_map(|segment| records::encode_series(segment)) {
             out.extend_from_slice(&piece);
         }
-        logged.for_each(|records| records.encode(out));
+        group.iter().for_each(|pending| pending.encode(out));
         let started = Instant::now();
         // Each file stands alone, so that a flush can simply remove it.
         let known = self.roster.head.segments.iter().flat_map(|own| records::encode_series(own));
@@ -204,7 +215,7 @@ impl Writer {
         &mut self,
         state: &State,
         mut group: Vec<Pending>,
-    ) -> Result<Vec<Committed>, CommitError> {
+    ) -> Result<Vec<Durable>, CommitError> {
         if self.closed {
             return Err(CommitError::Closed);
         }
@@ -233,15 +244,16 @@ impl Writer {
         if !Arc::ptr_eq(&state.aliases.load(), &self.roster.aliases) {
             state.aliases.store(self.roster.aliases.clone());
         }
-        let (view, Self { roster, changes, .. }) = (state.view(), &mut *self);
-        let mut applier = Applier::new(roster, &view, changes, &state.metadata);
-        for pending in &mut group {
-            applier.apply(std::mem::take(&mut pending.records), &mut pending.verdicts);
-        }
-        announce(roster, changes, &*state.listener);
         self.review_series();
-        state.note_head(self);
-        Ok(group.into_iter().map(|pending| pending.conclude(&self.roster)).collect())
+        state.wal_bytes.store(self.wal_bytes(), Relaxed);
+        let load = self.load();
+        let durable = |pending: Pending| {
+            let slots = pending.records().into_iter().flat_map(|records| records.slots());
+            let turn = self.order.next(load.series, slots);
+            state.in_flight.add(turn);
+            Durable { pending, turn, directory: self.roster.directory(), load }
+        };
+        Ok(group.into_iter().map(durable).collect())
     }
 }
 
@@ -254,17 +266,35 @@ impl State {
         {
             self.indexer.wait_until_idle();
         }
-        let committed = self.queue.submit(pending, |group| {
+        let durable = self.queue.submit(pending, |group| {
             let count = group.len();
-            let mut writer = self.writer.lock();
-            match abort_on_panic(|| writer.commit(self, group)) {
-                Ok(outcomes) => outcomes.into_iter().map(Ok).collect(),
+            match self.metrics.log_cpu.measure(|| self.writer.lock().commit(self, group)) {
+                Ok(group) => group.into_iter().map(Ok).collect(),
                 Err(error) => (0..count).map(|_| Err(error.clone())).collect(),
             }
         });
-        let committed = committed.unwrap_or(Err(CommitError::Closed));
+        let committed = durable.map(|durable| abort_on_panic(|| self.apply(durable)));
         self.metrics.count(&committed);
         committed
+    }
+
+    fn apply(&self, Durable { mut pending, turn, directory, load }: Durable) -> Committed {
+        self.in_flight.land(turn, || {
+            let Pending { fresh, known, verdicts, .. } = &mut pending;
+            let (view, mut changes) = (self.view(), Changes::for_samples(known.floats.len()));
+            let mut applier = Applier::new(&directory, &view, &mut changes, &self.metadata);
+            [fresh, known].into_iter().for_each(|records| applier.apply(records, verdicts));
+            self.metrics.notice_cpu.measure(|| announce(&directory, &changes, &*self.listener));
+            self.note_growth(load.fullness(&directory.head, &self.options));
+        });
+        pending.conclude(&directory)
+    }
+
+    /// The writer, once all that it has logged is in the head and has been announced.
+    pub fn settled_writer(&self) -> MutexGuard<'_, Writer> {
+        let writer = self.writer.lock();
+        self.in_flight.wait_for_all();
+        writer
     }
 
     /// Freezes the head and starts the next, and returns before any write has reached that. The
@@ -274,7 +304,7 @@ impl State {
         let _turn = self.indexer.take_over();
         let census = self.writer.lock().census(self);
         let successor = census.and_then(Census::successor);
-        let mut writer = self.writer.lock();
+        let mut writer = self.settled_writer();
         writer.freeze(self, successor)?;
         Ok(writer)
     }
@@ -293,32 +323,9 @@ impl State {
         self.update_view(|view| view.active = writer.roster.head.clone());
     }
 
-    /// Holds a write back while the head is far past its budget.
-    fn wait_for_room(&self) -> Result<(), CommitError> {
-        let mut overfull = self.overfull.lock();
-        if *overfull {
-            self.metrics.held_back.inc();
-            self.flusher.wake();
-            self.room_made.wait_while_for(
-                &mut overfull,
-                |overfull| *overfull,
-                self.options.patience,
-            );
-        }
-        if *overfull { Err(CommitError::Overloaded) } else { Ok(()) }
-    }
-
-    /// Acts on the size of the head, after it has changed.
+    /// Acts on the size of a head that no batch is on its way into.
     pub fn note_head(&self, writer: &Writer) {
-        /// The next head fills while the last is flushed, so two of this size bound the memory.
-        const OVERFULL: f64 = 1.25;
-        let fullness = if writer.closed { 0.0 } else { writer.fullness(&self.options) };
         self.wal_bytes.store(writer.wal_bytes(), Relaxed);
-        if fullness >= 1.0 {
-            self.flusher.wake();
-        }
-        if std::mem::replace(&mut *self.overfull.lock(), fullness >= OVERFULL) {
-            self.room_made.notify_all();
-        }
+        self.note_fullness(if writer.closed { 0.0 } else { writer.fullness(self) });
     }
 }

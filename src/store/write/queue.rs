@@ -1,64 +1,66 @@
 //! Group commit: one thread at a time does the work of all that are waiting.
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use std::sync::mpsc::{SyncSender, sync_channel};
 
-pub struct GroupQueue<T, R> {
-    inner: Mutex<Inner<T, R>>,
-    turn_ended: Condvar,
+use parking_lot::Mutex;
+
+use crate::store::abort_on_panic;
+
+pub struct GroupQueue<T, R>(Mutex<Line<T, R>>);
+
+struct Line<T, R> {
+    waiting: Vec<(T, SyncSender<Call<R>>)>,
+    has_leader: bool,
 }
 
-struct Inner<T, R> {
-    waiting: Vec<T>,
-    /// The ticket of the first that is waiting. The others follow in order.
-    first_ticket: u64,
-    results: foldhash::HashMap<u64, R>,
-    has_leader: bool,
+/// Why a waiting thread is woken. None is woken to find that it must wait on.
+enum Call<R> {
+    Lead,
+    Done(R),
 }
 
 impl<T, R> Default for GroupQueue<T, R> {
     fn default() -> Self {
-        let inner = Inner {
-            waiting: Vec::new(),
-            first_ticket: 0,
-            results: Default::default(),
-            has_leader: false,
-        };
-        Self { inner: inner.into(), turn_ended: Condvar::new() }
-    }
-}
-
-/// Ends a leader's turn, even if it panics.
-struct Turn<'a, T, R> {
-    inner: MutexGuard<'a, Inner<T, R>>,
-    ended: &'a Condvar,
-}
-
-impl<T, R> Drop for Turn<'_, T, R> {
-    fn drop(&mut self) {
-        self.inner.has_leader = false;
-        self.ended.notify_all();
+        Self(Line { waiting: Vec::new(), has_leader: false }.into())
     }
 }
 
 impl<T, R> GroupQueue<T, R> {
     /// The result for `item`, from this call's `work` or another's, which gives one result for
-    /// each item. None if that work panicked.
-    pub fn submit(&self, item: T, work: impl FnOnce(Vec<T>) -> Vec<R>) -> Option<R> {
-        let mut inner = self.inner.lock();
-        let ticket = inner.first_ticket + inner.waiting.len() as u64;
-        inner.waiting.push(item);
-        self.turn_ended.wait_while(&mut inner, |inner| {
-            inner.has_leader && !inner.results.contains_key(&ticket)
-        });
-        if ticket < inner.first_ticket {
-            return inner.results.remove(&ticket);
+    /// each item. A panic in that ends the process.
+    pub fn submit(&self, item: T, work: impl FnOnce(Vec<T>) -> Vec<R>) -> R {
+        let ((caller, calls), mut work) = (sync_channel(1), Some(work));
+        let mut line = self.0.lock();
+        if !std::mem::replace(&mut line.has_leader, true) {
+            call(&caller, Call::Lead);
         }
-        let (group, first_ticket) = (std::mem::take(&mut inner.waiting), inner.first_ticket);
-        inner.first_ticket += group.len() as u64;
-        inner.has_leader = true;
-        let mut turn = Turn { inner, ended: &self.turn_ended };
-        let results = MutexGuard::unlocked(&mut turn.inner, || work(group));
-        turn.inner.results.extend((first_ticket..).zip(results));
-        turn.inner.results.remove(&ticket)
+        line.waiting.push((item, caller));
+        drop(line);
+        abort_on_panic(|| {
+            loop {
+                match calls.recv().expect("each item gets a result") {
+                    Call::Lead => self.lead(work.take().expect("a leader's item is in its group")),
+                    Call::Done(result) => return result,
+                }
+            }
+        })
     }
+
+    fn lead(&self, work: impl FnOnce(Vec<T>) -> Vec<R>) {
+        let group = std::mem::take(&mut self.0.lock().waiting);
+        let (items, callers): (_, Vec<_>) = group.into_iter().unzip();
+        let results = work(items);
+        // The next group starts first, and need not wait for this one to be woken.
+        let mut line = self.0.lock();
+        let next = line.waiting.first().map(|(_, caller)| caller.clone());
+        line.has_leader = next.is_some();
+        drop(line);
+        next.inspect(|next| call(next, Call::Lead));
+        callers.iter().zip(results).for_each(|(caller, result)| call(caller, Call::Done(result)));
+    }
+}
+
+fn call<R>(caller: &SyncSender<Call<R>>, call: Call<R>) {
+    // It is listening until it has its result.
+    let _ = caller.send(call);
 }

@@ -1,6 +1,7 @@
 //! What a batch adds, in memory and as an entry of a WAL frame.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use crate::codec::{Input, Malformed, Output, exemplars, histograms};
 use crate::model::{Exemplar, Metadata, MetricKind, Millis};
@@ -16,8 +17,10 @@ pub struct Record<V> {
 #[derive(Debug, Default)]
 pub struct Records {
     pub floats: Vec<Record<f64>>,
-    /// As [`histograms::encode_alone`] writes them.
-    pub histograms: Vec<Record<Box<[u8]>>>,
+    /// Their values are ranges of `packed`.
+    pub histograms: Vec<Record<Range<usize>>>,
+    /// As [`histograms::put_alone`] writes them.
+    pub packed: Vec<u8>,
     pub exemplars: Vec<(u32, Exemplar)>,
     pub metadata: Vec<(String, Metadata)>,
 }
@@ -28,7 +31,8 @@ pub enum Logged<'a> {
     Series(&'a [u8]),
     /// The same in format 1.
     OldSeries(&'a [u8]),
-    Records(Records),
+    /// Dealt into stripes, so that all of a series are in one.
+    Records(Vec<Records>),
 }
 
 const OLD_SERIES: u8 = 1;
@@ -43,11 +47,11 @@ pub fn encode_series(segment: &[u8]) -> [Cow<'_, [u8]>; 2] {
 }
 
 impl<'a> Logged<'a> {
-    pub fn decode(input: &mut Input<'a>) -> Result<Self, Malformed> {
+    pub fn decode(input: &mut Input<'a>, stripes: usize) -> Result<Self, Malformed> {
         match input.byte()? {
             SERIES => input.sized().map(Self::Series),
             OLD_SERIES => input.sized().map(Self::OldSeries),
-            RECORDS => Records::decode(input).map(Self::Records),
+            RECORDS => Records::decode(input, stripes).map(Self::Records),
             _ => Err(Malformed),
         }
     }
@@ -130,8 +134,13 @@ impl Records {
         self.exemplars.retain_mut(|(slot, exemplar)| keep(slot, exemplar.time));
     }
 
+    /// Appends its entry, unless it is empty.
     pub fn encode(&self, out: &mut Vec<u8>) {
+        if self.is_empty() {
+            return;
+        }
         let mut previous = Previous::default();
+        out.reserve(16 * (self.floats.len() + self.histograms.len()) + self.packed.len());
         out.push(RECORDS);
         out.put_unsigned(self.floats.len() as u64);
         for record in &self.floats {
@@ -141,7 +150,7 @@ impl Records {
         out.put_unsigned(self.histograms.len() as u64);
         for record in &self.histograms {
             previous.encode(record, out);
-            out.put_sized(&record.value);
+            out.put_sized(&self.packed[record.value.clone()]);
         }
         out.put_unsigned(self.exemplars.len() as u64);
         for (slot, exemplar) in &self.exemplars {
@@ -155,26 +164,39 @@ impl Records {
         }
     }
 
-    fn decode(input: &mut Input<'_>) -> Result<Self, Malformed> {
-        let (mut records, mut previous) = (Self::default(), Previous::default());
-        let floats = input.count()?;
-        records.floats.reserve(floats.min(input.0.len() / size_of::<f64>()));
+    fn decode(input: &mut Input<'_>, stripes: usize) -> Result<Vec<Self>, Malformed> {
+        let (floats, mut previous) = (input.count()?, Previous::default());
+        let room = floats.min(input.0.len() / size_of::<f64>()) / stripes;
+        let empty = |_| Self { floats: Vec::with_capacity(room + room / 4), ..Self::default() };
+        let mut all = Vec::from_iter((0..stripes).map(empty));
         for _ in 0..floats {
-            records.floats.push(previous.decode(input, Input::float)?);
+            let record = previous.decode(input, Input::float)?;
+            all[stripe_of(record.slot, stripes)].floats.push(record);
         }
         for _ in 0..input.count()? {
-            let record = previous.decode(input, |input| input.sized().map(Box::from))?;
-            histograms::decode_alone(&record.value)?;
-            records.histograms.push(record);
+            let Record { slot, time, start, value } = previous.decode(input, Input::sized)?;
+            let Self { histograms, packed, .. } = &mut all[stripe_of(slot, stripes)];
+            let known = packed.len();
+            histograms::normalise(value, packed)?;
+            histograms.push(Record { slot, time, start, value: known..packed.len() });
         }
         for _ in 0..input.count()? {
-            records.exemplars.push((input.number()?, exemplars::decode(input)?));
+            let slot = input.number()?;
+            all[stripe_of(slot, stripes)].exemplars.push((slot, exemplars::decode(input)?));
         }
         for _ in 0..input.count()? {
             let kind = MetricKind::from_number(input.byte()?.into()).ok_or(Malformed)?;
             let mut text = || input.text().map(str::to_owned);
-            records.metadata.push((text()?, Metadata { kind, help: text()?, unit: text()? }));
+            all[0].metadata.push((text()?, Metadata { kind, help: text()?, unit: text()? }));
         }
-        Ok(records)
+        Ok(all)
     }
+}
+
+/// Neighbouring slots share cache lines and come together, so they share a stripe.
+#[inline]
+fn stripe_of(slot: u32, stripes: usize) -> usize {
+    const NEIGHBOURS: u32 = 64;
+    let scattered = (slot / NEIGHBOURS).wrapping_mul(0x9e37_79b9);
+    ((u64::from(scattered) * stripes as u64) >> u32::BITS) as usize
 }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use parking_lot::RwLock;
+
 use super::aliases::{Alias, Aliases};
 use super::slots::Slots;
 use crate::model::Labels;
@@ -12,21 +14,30 @@ pub struct Roster {
     pub head: Arc<Head>,
     pub aliases: Arc<Aliases>,
     alias_count: usize,
+    len: usize,
+    names: Arc<RwLock<Names>>,
+}
+
+/// What the numbers of series and of metrics stand for. It only grows.
+#[derive(Default)]
+pub struct Names {
     slots: Slots,
     pub metrics: DictionaryBuilder,
 }
 
-/// What the slots meant before they were numbered anew, for the batches that were open then.
-pub struct Retired {
-    slots: Slots,
-    /// The index alone.
-    head: Head,
+/// A roster's series, for those who do not hold the writer's lock.
+pub struct Directory {
+    pub head: Arc<Head>,
+    pub names: Arc<RwLock<Names>>,
 }
 
-impl Retired {
-    pub fn series(&self, slot: u32) -> (SeriesKey, Labels) {
-        let key = self.slots.key(slot);
-        (key, self.head.labels(key).unwrap_or_default())
+impl Directory {
+    pub fn key(&self, slot: u32) -> SeriesKey {
+        self.names.read().slots.key(slot)
+    }
+
+    pub fn labels(&self, slot: u32) -> Labels {
+        self.head.labels(self.key(slot)).unwrap_or_default()
     }
 }
 
@@ -40,22 +51,22 @@ impl Roster {
             head: Arc::new(Head::new(head_number)),
             aliases: Arc::new(Aliases::with_room(series, Arc::default())),
             alias_count: 0,
-            slots: Slots::default(),
-            metrics: DictionaryBuilder::default(),
+            len: 0,
+            names: Arc::default(),
         }
     }
 
     /// Slots are taken in order, so this is also the next free one.
     pub fn len(&self) -> usize {
-        self.slots.len()
+        self.len
     }
 
-    pub fn key(&self, slot: u32) -> SeriesKey {
-        self.slots.key(slot)
+    pub fn directory(&self) -> Directory {
+        Directory { head: self.head.clone(), names: self.names.clone() }
     }
 
     pub fn slot(&self, key: SeriesKey) -> Option<u32> {
-        self.slots.find(key)
+        self.names.read().slots.find(key)
     }
 
     pub fn holds(&self, slot: u32) -> bool {
@@ -63,24 +74,24 @@ impl Roster {
     }
 
     /// The name for a run's number. None for a slot that a repair has left without its series.
-    pub fn metric(&self, number: u32) -> Option<&str> {
-        (number != Run::NO_SERIES).then(|| self.metrics.get(number))
-    }
-
-    pub fn labels(&self, slot: u32) -> Labels {
-        self.head.labels(self.key(slot)).unwrap_or_default()
+    pub fn metric(&self, number: u32) -> Option<Box<str>> {
+        (number != Run::NO_SERIES).then(|| self.names.read().metrics.get(number).into())
     }
 
     /// Adds the series of a valid index, at the slots that it gives them.
     pub fn enrol(&mut self, segment: Segment) {
         let (mut head, index) = (Head::clone(&self.head), Index::of_valid(&segment));
+        let mut names = self.names.write();
+        names.slots.add(&segment);
+        self.len = names.slots.len();
+        head.reserve(self.len);
         for table in index.all_tables().map(|number| index.table(number)) {
-            let metric = self.metrics.intern(index.metric(&table));
-            for row in 0..table.rows() {
-                head.set_run(table.locator(row) as u32, Run::new(metric, Run::UNKNOWN_HORIZON));
+            let metric = names.metrics.intern(index.metric(&table));
+            for slot in (0..table.rows()).map(|row| table.locator(row) as u32) {
+                *head.run(slot).lock() = Run::new(metric, Run::UNKNOWN_HORIZON);
             }
         }
-        self.slots.add(&segment);
+        drop(names);
         head.add_segment(segment);
         self.head = Arc::new(head);
     }
@@ -108,16 +119,17 @@ impl Roster {
     pub fn carry_over(&mut self) {
         let mut head = Head::new(self.head.number + 1);
         head.segments.clone_from(&self.head.segments);
-        for slot in 0..self.len() as u32 {
-            head.set_run(slot, self.head.run(slot).lock().successor());
+        head.reserve(self.len);
+        for slot in 0..self.len as u32 {
+            *head.run(slot).lock() = self.head.run(slot).lock().successor();
         }
         self.head = Arc::new(head);
     }
 
-    /// Tells the batches that are still open what its slots meant.
+    /// Tells the batches that are still open what its slots meant. They need the index alone.
     pub fn retire(self) {
         let mut head = Head::new(self.head.number);
         head.segments.clone_from(&self.head.segments);
-        self.aliases.retired.get_or_init(|| Retired { slots: self.slots, head });
+        self.aliases.retired.get_or_init(|| Directory { head: head.into(), names: self.names });
     }
 }

@@ -102,7 +102,7 @@ impl Store {
         let manifest = Manifest { tenure: None, ..catalog.manifest(&view.blocks) };
         drop(catalog);
         // A write that `alongside` has seen a part of must have noted its hours.
-        drop(self.state.writer.lock());
+        drop(self.state.settled_writer());
         let unflushed = view.heads().flat_map(|head| head.extent.lock().hours.clone()).collect();
         (Shipment { manifest, blocks: view.blocks.clone(), unflushed }, found)
     }
