@@ -111,11 +111,6 @@ impl Contender {
         })
     }
 
-    /// Waits until background work that has begun already is done.
-    pub fn pause(self, server: &Server) -> Result<()> {
-        wait_for_calm(server, Duration::from_millis(100), Duration::from_millis(10))
-    }
-
     /// Has VictoriaMetrics merge its parts, which makes it as small and as fast as it gets.
     pub fn optimise(self, server: &Server) -> Result<()> {
         if self == Self::VictoriaMetrics {

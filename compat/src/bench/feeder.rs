@@ -56,10 +56,4 @@ impl Feeder {
         }
         Ok(())
     }
-
-    /// Passes over the samples up to `until`, which the server has from an earlier run.
-    pub fn skip(&mut self, until: Millis) {
-        self.samples += self.senders.par_iter_mut().map(|own| own.skip_until(until)).sum::<usize>();
-        self.reached = until;
-    }
 }

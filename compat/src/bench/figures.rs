@@ -2,35 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 /// A way of measuring. Within one, figures go by the name of a query or a call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Measure {
     Resources,
     /// From raw samples, with no cache.
     Raw,
     /// Approximate, and never asked before.
     First,
-    /// Approximate, with grids but no panel; and from raw samples, in turns with that.
-    Chosen,
-    RawInTurn,
-    /// Approximate, from the third request on.
-    Refresh,
-    /// Exact, from the third request on, with whatever cache the server has.
-    ExactRefresh,
-    Clients,
     Labels,
 }
 
 /// Less is better in every unit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
     Seconds,
     Bytes,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Figure {
     pub name: String,
     pub value: f64,
@@ -39,12 +29,9 @@ pub struct Figure {
     pub note: String,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub struct Figures {
     by_measure: BTreeMap<Measure, Vec<Figure>>,
-    /// Whether they come from an earlier run.
-    #[serde(skip)]
-    pub is_saved: bool,
 }
 
 impl Figures {

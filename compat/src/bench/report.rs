@@ -6,8 +6,7 @@ use std::fmt;
 use super::check::Verdict;
 use super::contender::Contender::{self, Prometheus, Promgrid, VictoriaMetrics};
 use super::figures::{Figure, Figures, Measure, Unit};
-use super::queries::Timing;
-use super::workload::{Name, Workload};
+use super::workload::Workload;
 
 /// A long table ends with the rows on which each peer does best against us.
 const WORST_ROWS: usize = 10;
@@ -21,7 +20,6 @@ struct Layout {
 }
 
 const UNCACHED: (Contender, Measure) = (VictoriaMetrics, Measure::Raw);
-const CACHED: (Contender, Measure) = (VictoriaMetrics, Measure::ExactRefresh);
 const OWN_RAW: (Contender, Measure) = (Promgrid, Measure::Raw);
 
 #[rustfmt::skip]
@@ -29,15 +27,10 @@ const LAYOUTS: &[Layout] = &[
     Layout { title: "Resources", measure: Measure::Resources, rivals: &[(VictoriaMetrics, Measure::Resources), (Prometheus, Measure::Resources)] },
     Layout { title: "From raw samples", measure: Measure::Raw, rivals: &[UNCACHED, (Prometheus, Measure::Raw)] },
     Layout { title: "Approximate, never asked before", measure: Measure::First, rivals: &[UNCACHED, OWN_RAW] },
-    Layout { title: "The chosen plan, with no panel", measure: Measure::Chosen, rivals: &[(Promgrid, Measure::RawInTurn)] },
-    Layout { title: "Approximate, on refresh", measure: Measure::Refresh, rivals: &[UNCACHED, CACHED, OWN_RAW] },
-    Layout { title: "Exact, on refresh", measure: Measure::ExactRefresh, rivals: &[UNCACHED, CACHED, OWN_RAW] },
-    Layout { title: "16 clients during ingest", measure: Measure::Clients, rivals: &[(VictoriaMetrics, Measure::Clients)] },
     Layout { title: "Label calls", measure: Measure::Labels, rivals: &[(VictoriaMetrics, Measure::Labels), (Prometheus, Measure::Labels)] },
 ];
 
 pub struct Report {
-    pub name: Name,
     title: String,
     tables: Vec<Table>,
     verdict: Option<Verdict>,
@@ -68,82 +61,36 @@ impl Report {
         all: &BTreeMap<Contender, Figures>,
         verdict: Option<Verdict>,
     ) -> Self {
-        let is_unaligned = |figure: &Figure| {
-            let mut queries = workload.queries.iter();
-            queries.any(|query| query.name == figure.name && query.timing == Timing::Unaligned)
-        };
-        let mut tables = Vec::new();
-        for layout in LAYOUTS {
-            let ours = all[&Promgrid].all(layout.measure).iter();
-            // No stored pane can serve these until they have been learned.
-            let (apart, main): (Vec<_>, Vec<_>) =
-                ours.partition(|figure| layout.measure == Measure::First && is_unaligned(figure));
-            tables.push(Table::new(layout, "", &main, all));
-            tables.push(Table::new(layout, ", between panes", &apart, all));
-        }
+        let mut tables = Vec::from_iter(LAYOUTS.iter().map(|layout| Table::new(layout, all)));
         tables.retain(|table| !table.rows.is_empty());
-        Self { name: workload.name, title: workload.title(), tables, verdict }
+        Self { title: workload.title(), tables, verdict }
     }
 
     pub fn faults(&self) -> usize {
         self.verdict.as_ref().map_or(0, |verdict| verdict.faults.len())
     }
-
-    /// How many times better than VictoriaMetrics we are: in each resource, and on each table of
-    /// queries as a whole.
-    pub fn headlines(&self) -> Vec<(String, f64)> {
-        let mut headlines = Vec::new();
-        for table in &self.tables {
-            let columns = table.columns.iter().enumerate();
-            let theirs = columns.filter(|(_, column)| column.contender == VictoriaMetrics);
-            for (nth, (index, _)) in theirs.enumerate() {
-                if table.has_mean() {
-                    let cache = if nth > 0 { ", its cache on" } else { "" };
-                    headlines.extend(
-                        table.mean(index).map(|mean| (format!("{}{cache}", table.title), mean)),
-                    );
-                } else {
-                    let named = |row: &Row| {
-                        Some((format!("{}: {}", table.title, row.ours.name), row.ratio(index)?))
-                    };
-                    headlines.extend(table.rows.iter().filter_map(named));
-                }
-            }
-        }
-        headlines
-    }
 }
 
 impl Table {
-    fn new(
-        layout: &Layout,
-        suffix: &str,
-        ours: &[&Figure],
-        all: &BTreeMap<Contender, Figures>,
-    ) -> Self {
+    fn new(layout: &Layout, all: &BTreeMap<Contender, Figures>) -> Self {
         let rivals: Vec<_> = (layout.rivals.iter())
             .filter_map(|&(contender, measure)| Some((contender, measure, all.get(&contender)?)))
             .filter(|(_, measure, figures)| !figures.all(*measure).is_empty())
             .collect();
-        let columns = rivals.iter().map(|&(contender, measure, figures)| {
-            let mode = match (contender, measure) {
-                (Promgrid, _) => ", raw",
-                CACHED => ", cache on",
-                _ => "",
-            };
-            let saved = if figures.is_saved { " (earlier run)" } else { "" };
-            Column { contender, title: format!("{contender}{mode}{saved}") }
+        let columns = rivals.iter().map(|&(contender, ..)| {
+            let mode = if contender == Promgrid { ", raw" } else { "" };
+            Column { contender, title: format!("{contender}{mode}") }
         });
-        let rows = ours.iter().map(|&ours| Row {
+        let rows = all[&Promgrid].all(layout.measure).iter().map(|ours| Row {
             theirs: rivals.iter().map(|(_, measure, own)| own.get(*measure, &ours.name)).collect(),
             ours: ours.clone(),
         });
-        let title = format!("{}{suffix}", layout.title);
+        let title = layout.title.to_owned();
         Self { title, measure: layout.measure, columns: columns.collect(), rows: rows.collect() }
     }
 
     fn has_mean(&self) -> bool {
-        !matches!(self.measure, Measure::Resources | Measure::Clients)
+        self.measure != Measure::Resources
     }
 
     /// The geometric mean of a column's ratios.
@@ -215,24 +162,6 @@ impl fmt::Display for Report {
     }
 }
 
-/// One table of every workload's headlines, and then each report.
-pub fn markdown(reports: &[Report]) -> String {
-    let mut cells = vec![vec!["Times better than VictoriaMetrics".to_owned()]];
-    for (index, report) in reports.iter().enumerate() {
-        cells[0].push(report.name.to_string());
-        for (title, ratio) in report.headlines() {
-            let row = cells.iter().position(|row| row[0] == title).unwrap_or_else(|| {
-                cells.push(vec![title]);
-                cells.len() - 1
-            });
-            cells[row].resize(index + 1, String::new());
-            cells[row].push(times(ratio));
-        }
-    }
-    let overview = fmt::from_fn(|f| write_table(f, &cells)).to_string();
-    reports.iter().fold(overview, |text, report| format!("{text}{report}\n"))
-}
-
 fn write_table(f: &mut fmt::Formatter<'_>, rows: &[Vec<String>]) -> fmt::Result {
     let length =
         |row: &Vec<String>, column: usize| row.get(column).map_or(0, |cell| cell.chars().count());
@@ -253,7 +182,7 @@ fn write_table(f: &mut fmt::Formatter<'_>, rows: &[Vec<String>]) -> fmt::Result 
     writeln!(f)
 }
 
-pub fn times(ratio: f64) -> String {
+fn times(ratio: f64) -> String {
     format!("{}×", rounded(ratio))
 }
 

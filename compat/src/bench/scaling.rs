@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use promgrid::cli::client::When;
+use promgrid::cli::demo::fleet::Troubles;
 use promgrid::model::{Millis, Steps};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use tempfile::TempDir;
@@ -13,7 +14,7 @@ use tempfile::TempDir;
 use super::contender::Contender;
 use super::figures::Measure;
 use super::trial::{Trial, fastest};
-use super::workload::{Name, Recipe, Workload};
+use super::workload::Workload;
 use crate::peers::{Server, finish, folder_bytes, promgrid};
 
 const RATE: &str = "sum by (job) (rate(http_requests_total[5m]))";
@@ -42,21 +43,27 @@ pub fn run(Args { parts }: Args) -> Result<()> {
     // The shorter of each pair already has all kinds of upkeep running beside its writes.
     wanted.try_for_each(|part| match part {
         Part::Queries => queries_and_copies(),
-        Part::History => history("history", Name::History, 0.125, 4.0),
-        Part::Churn => history("series that came and went", Name::Churn, 0.07, 10.0),
+        Part::History => history("history", long_lived),
+        Part::Churn => history("series that came and went", short_lived),
     })
 }
 
-fn workload(name: Name, series_scale: f64, history_scale: f64) -> Workload {
-    let recipe = Recipe { name, seed: 1, series_scale, history_scale, held_out: false };
-    Workload::new(recipe, name.end_for_now())
+/// 400 series for so many times 56 days, sent half an hour at a time.
+fn long_lived(times: i64) -> Workload {
+    Workload { batch: 120, ..Workload::fleet(4, Millis::days(56) * times) }
+}
+
+/// 2,100 series at a time for so many times 30 hours, which live 15 minutes, with jitter and gaps.
+fn short_lived(times: i64) -> Workload {
+    let mut workload = Workload::fleet(21, Millis::hours(30) * times);
+    workload.fleet.troubles =
+        Troubles { replaced: 1.0 / 60.0, restarted: 0.002, missed: 0.002, late: 0.2 };
+    workload
 }
 
 fn load(workload: &Workload) -> Result<Trial<'_>> {
-    let server = Contender::Promgrid.launch(workload).start()?;
-    let mut trial = Trial::new(Contender::Promgrid, workload, &[], server, workload.batch)?;
-    trial.load(true)?;
-    Ok(trial)
+    let mut trial = Trial::start(Contender::Promgrid, workload)?;
+    trial.load().map(|()| trial)
 }
 
 fn row(name: &str, unit: &str, [first, second]: [f64; 2]) {
@@ -75,9 +82,9 @@ fn time(server: &Server, query: &str, end: Millis, span: Millis, step: Millis) -
 }
 
 fn queries_and_copies() -> Result<()> {
-    let [small, large] = [0.1, 1.0].map(|scale| workload(Name::Fleet, scale, 1.0));
+    let [small, large] = [100, 1000].map(|pods| Workload::fleet(pods, Millis::hours(3)));
     let mut trials = [load(&small)?, load(&large)?];
-    let (end, span) = (large.end, large.span);
+    let (end, span) = (large.end, Millis::minutes(150));
     for (name, query) in [("rate", RATE), ("quantile", QUANTILE)] {
         let [fewer, server] = trials.each_ref().map(|trial| &trial.server);
         let whole = time(server, query, end, span, STEP)?;
@@ -144,8 +151,8 @@ fn copies(server: &Server) -> Result<[f64; 3]> {
 }
 
 /// Memory, the start and a query of the last half hour, with a history and with ten times as much.
-fn history(what: &str, name: Name, series_scale: f64, history_scale: f64) -> Result<()> {
-    let workloads = [1.0, 10.0].map(|times| workload(name, series_scale, history_scale * times));
+fn history(what: &str, workload: fn(i64) -> Workload) -> Result<()> {
+    let workloads = [1, 10].map(workload);
     let stopped = |workload| {
         let mut trial = load(workload)?;
         trial.stop().map(|()| trial)

@@ -152,12 +152,12 @@ pub fn queries() -> Vec<Query> {
         for (name, template) in of_each_series() {
             // Writing out 100,000 series would take longer than any function.
             let summed = format!("sum by (job) ({template})");
-            add(name, if filter.is_empty() { &summed } else { &template }, Timing::Aligned);
+            add(name, if filter.is_empty() { &summed } else { &template }, Timing::Range);
         }
         for name in AGGREGATIONS.split_whitespace() {
-            add(name, &format!("{name} by (job) ($m)"), Timing::Aligned);
+            add(name, &format!("{name} by (job) ($m)"), Timing::Range);
         }
-        REDUCING.iter().for_each(|(name, template)| add(name, template, Timing::Aligned));
+        REDUCING.iter().for_each(|(name, template)| add(name, template, Timing::Range));
         SORTING.iter().for_each(|(name, template)| add(name, template, Timing::Instant));
     }
     queries

@@ -1,33 +1,31 @@
 //! One server's turn at a workload: it is loaded, queried, restarted and measured.
 
-use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use promgrid::cli::client::{Pairs, Reply, Response, When};
-use promgrid::model::Steps;
+use promgrid::model::Millis;
 
 use super::check::{Answer, Reference};
 use super::contender::Contender;
 use super::feeder::Feeder;
 use super::figures::{Figure, Figures, Measure, Unit};
 use super::queries::Query;
-use super::workload::{APPROXIMATE_ROUNDS, BUSY_ROUNDS, EXACT_ROUNDS, Name, Workload};
-use super::{Group, clients, labels, plans, sweep};
+use super::workload::{Name, Workload};
+use super::{labels, sweep};
 use crate::peers::Server;
 
 /// A request is repeated until it has had this much time, or this many turns.
 const REPEAT_FOR: Duration = Duration::from_millis(250);
 const MOST_REPEATS: usize = 15;
-/// Refreshes are timed from the third request on.
-const UNTIMED_REQUESTS: usize = 2;
+/// Prometheus loads several times faster this way, and ends up with the same chunks.
+const BULK_HISTORY: Millis = Millis::minutes(30);
 
 pub struct Trial<'a> {
     pub contender: Contender,
     pub workload: &'a Workload,
-    pub groups: &'a [Group],
     pub server: Server,
-    pub feeder: Feeder,
+    feeder: Feeder,
     pub figures: Figures,
     /// promgrid's, to be checked.
     pub answers: Vec<Answer>,
@@ -35,49 +33,42 @@ pub struct Trial<'a> {
     pub reference: Reference,
     /// Of ingest so far, if that is being measured.
     ingest_cpu: Option<Duration>,
-    loaded_samples: usize,
 }
 
 impl<'a> Trial<'a> {
-    /// `batch` is how many samples of a series go in one request.
-    pub fn new(
-        contender: Contender,
-        workload: &'a Workload,
-        groups: &'a [Group],
-        server: Server,
-        batch: i64,
-    ) -> Result<Self> {
+    pub fn start(contender: Contender, workload: &'a Workload) -> Result<Self> {
+        let batch = match contender {
+            Contender::Prometheus => BULK_HISTORY.0 / workload.fleet.interval.0,
+            _ => workload.batch,
+        };
         Ok(Self {
             contender,
             workload,
-            groups,
-            server,
+            server: contender.launch(workload).start()?,
             feeder: Feeder::new(&workload.fleet, workload.series_per_target, batch)?,
             figures: Figures::default(),
             answers: Vec::new(),
             reference: Reference::default(),
             ingest_cpu: None,
-            loaded_samples: 0,
         })
     }
 
-    /// Writes the history. Its cost counts only if it is sent as the workload says.
-    pub fn load(&mut self, is_measured: bool) -> Result<()> {
+    /// Writes the history. Prometheus gets it in bulk, so its cost does not count.
+    pub fn load(&mut self) -> Result<()> {
         let (server, mut memory) = (&self.server, 0);
         let (started, cpu_before) = (Instant::now(), server.cpu_time()?);
         self.feeder.feed(server.client(), self.workload.end, || {
             memory = memory.max(server.anonymous_memory()?);
             Ok(())
         })?;
-        self.loaded_samples = self.feeder.samples;
         if self.workload.name == Name::Sweep && self.contender != Contender::VictoriaMetrics {
             // VictoriaMetrics has no functions for them.
             sweep::send_native_histograms(server.client(), self.workload)?;
         }
         let elapsed = started.elapsed();
         self.contender.settle(server)?;
-        eprintln!("  loaded {} samples in {elapsed:.1?}", self.loaded_samples);
-        if is_measured && self.workload.measures_resources() {
+        eprintln!("  loaded {} samples in {elapsed:.1?}", self.feeder.samples);
+        if self.contender != Contender::Prometheus && self.workload.measures_resources() {
             self.ingest_cpu = Some(server.cpu_time()? - cpu_before);
             let memory = memory.max(server.anonymous_memory()?) as f64;
             self.figures.add(Measure::Resources, "anonymous memory, peak", memory, Unit::Bytes);
@@ -87,34 +78,15 @@ impl<'a> Trial<'a> {
 
     pub fn query(&mut self) -> Result<()> {
         self.raw()?;
-        if self.wants(Group::Labels) {
+        if self.workload.name == Name::Million {
             labels::time(self)?;
         }
-        if self.contender == Contender::Prometheus {
-            // It has no cache or summary, so later rounds are needed only for their answers.
-            return self.later_answers();
-        }
-        let (approximate, exact) = (self.wants(Group::Refresh), self.wants(Group::ExactRefresh));
-        let is_ours = self.contender == Contender::Promgrid;
-        if is_ours && (approximate || self.wants(Group::First)) {
-            self.refresh(Measure::Refresh, if approximate { APPROXIMATE_ROUNDS } else { 0..=0 })?;
-        }
-        // A peer's cache is the rival of both kinds of refresh.
-        if exact || approximate && !is_ours {
-            self.refresh(Measure::ExactRefresh, EXACT_ROUNDS)?;
-        }
-        if is_ours && self.wants(Group::Plans) {
-            plans::time(self)?;
-        }
-        if self.wants(Group::Clients) {
-            clients::time(self)?;
-        }
-        Ok(())
+        if self.contender == Contender::Promgrid { self.approximate() } else { Ok(()) }
     }
 
     /// Stops the server, whose last flush counts as ingest.
     pub fn finish(&mut self) -> Result<()> {
-        let restarts = self.wants(Group::Restart);
+        let restarts = self.workload.name == Name::Million;
         if restarts {
             self.contender.optimise(&self.server)?;
             self.time_restart("ready after a crash")?;
@@ -141,19 +113,10 @@ impl<'a> Trial<'a> {
         let before = self.server.cpu_time()?;
         let stopping = self.server.stop()? - before;
         if let Some(cpu) = self.ingest_cpu.take() {
-            let each = (cpu + stopping).as_secs_f64() / self.loaded_samples as f64;
+            let each = (cpu + stopping).as_secs_f64() / self.feeder.samples as f64;
             self.figures.add(Measure::Resources, "ingest CPU a sample", each, Unit::Seconds);
         }
         Ok(())
-    }
-
-    pub fn wants(&self, group: Group) -> bool {
-        self.groups.contains(&group)
-    }
-
-    /// Writes the samples up to the end of this round.
-    pub fn feed_round(&mut self, round: usize) -> Result<()> {
-        self.feeder.feed(self.server.client(), self.workload.end_of(round), || Ok(()))
     }
 
     /// Until the first answer that needs the data, so that loading it lazily gains nothing.
@@ -169,74 +132,41 @@ impl<'a> Trial<'a> {
 
     fn raw(&mut self) -> Result<()> {
         for (index, query) in self.workload.queries.iter().enumerate() {
-            let response = fastest(self.contender, || self.ask(query, 0, self.contender.raw()))?;
-            if self.contender == Contender::Prometheus {
-                self.reference.add(query, &response);
-            }
-            self.record(Measure::Raw, query, &response, response.elapsed);
-            self.keep(index, 0, 0.0, response);
-        }
-        Ok(())
-    }
-
-    /// Every panel is asked once a round, and a step of new data arrives between rounds.
-    fn refresh(&mut self, measure: Measure, rounds: RangeInclusive<usize>) -> Result<()> {
-        let queries = self.workload.queries.iter().enumerate();
-        let panels = queries.filter(|(_, query)| query.error.is_some());
-        let mut panels: Vec<_> = panels.map(|(index, query)| (index, query, Vec::new())).collect();
-        for round in rounds.clone() {
-            self.feed_round(round)?;
-            self.contender.settle(&self.server)?;
-            for (index, query, times) in &mut panels {
-                let error = query.error.filter(|_| measure == Measure::Refresh);
-                let response = self.ask_once(query, round, error)?;
-                times.push(response.elapsed);
-                if round == 0 {
-                    self.record(Measure::First, query, &response, response.elapsed);
-                    // What the request taught the advisor must not slow the next one down.
-                    self.contender.pause(&self.server)?;
-                } else if round == *rounds.end() {
-                    let timed = &mut times[UNTIMED_REQUESTS..];
-                    timed.sort();
-                    self.record(measure, query, &response, timed[timed.len() / 2]);
+            let response = fastest(self.contender, || self.ask(query, self.contender.raw()))?;
+            self.record(Measure::Raw, query, &response);
+            match self.contender {
+                Contender::Promgrid => {
+                    self.answers.push(Answer { query: index, error: 0.0, response })
                 }
-                self.keep(*index, round, error.unwrap_or(0.0), response);
+                Contender::Prometheus => {
+                    drop(self.reference.responses.insert(query.name.clone(), response))
+                }
+                Contender::VictoriaMetrics => {}
             }
         }
         Ok(())
     }
 
-    /// A request that cannot be repeated follows a trivial one, which wakes the cores.
-    fn ask_once(&self, query: &Query, round: usize, error: Option<f64>) -> Result<Response> {
-        self.server.client().query_unread("1+1", When::Instant(self.workload.end), &[])?;
-        let accuracy = error.map(|error| error.to_string());
-        self.ask(query, round, accuracy.as_deref().map(|own| ("accuracy", own)).as_slice())
-    }
-
-    fn later_answers(&mut self) -> Result<()> {
-        let busy = self.wants(Group::Clients);
-        if !(busy || self.wants(Group::Refresh) || self.wants(Group::ExactRefresh)) {
-            return Ok(());
-        }
-        let rounds = *if busy { BUSY_ROUNDS } else { EXACT_ROUNDS }.end();
-        self.feed_round(rounds)?;
-        for query in self.workload.queries.iter().filter(|query| busy || query.error.is_some()) {
-            let (first, last) = (query.end(self.workload, 1), query.end(self.workload, rounds));
-            let steps = Steps::between(first, last, self.workload.step);
-            let response =
-                self.server.client().query_unread(&query.text, When::Range(steps), &[])?;
-            self.reference.add(query, &response);
+    /// Only a query's first request is timed, as the server learns from it.
+    fn approximate(&mut self) -> Result<()> {
+        for (index, query) in self.workload.queries.iter().enumerate() {
+            let Some(error) = query.error else { continue };
+            self.contender.settle(&self.server)?;
+            // A trivial request wakes the cores.
+            self.server.client().query_unread("1+1", When::Instant(self.workload.end), &[])?;
+            let response = self.ask(query, &[("accuracy", &error.to_string())])?;
+            self.record(Measure::First, query, &response);
+            self.answers.push(Answer { query: index, error, response });
         }
         Ok(())
     }
 
-    fn ask(&self, query: &Query, round: usize, parameters: Pairs<'_>) -> Result<Response> {
-        let when = query.when(self.workload, round);
-        self.server.client().query_unread(&query.text, when, parameters)
+    fn ask(&self, query: &Query, parameters: Pairs<'_>) -> Result<Response> {
+        self.server.client().query_unread(&query.text, query.when(self.workload), parameters)
     }
 
     /// A refusal or an empty answer earns no figure.
-    pub fn record(&mut self, measure: Measure, query: &Query, response: &Response, time: Duration) {
+    fn record(&mut self, measure: Measure, query: &Query, response: &Response) {
         let reply = Reply::read(response);
         let reply = reply
             .ok()
@@ -249,14 +179,8 @@ impl<'a> Trial<'a> {
             .filter(|used| !used.kinds.is_empty())
             .map(|used| format!("{:.0}% from {}", 100.0 * used.summarised, used.kinds.join(", ")));
         let (name, value, note) =
-            (query.name.clone(), time.as_secs_f64(), note.unwrap_or_default());
+            (query.name.clone(), response.elapsed.as_secs_f64(), note.unwrap_or_default());
         self.figures.push(measure, Figure { name, value, unit: Unit::Seconds, note });
-    }
-
-    pub fn keep(&mut self, query: usize, round: usize, error: f64, response: Response) {
-        if self.contender == Contender::Promgrid {
-            self.answers.push(Answer { query, round, error, response });
-        }
     }
 }
 

@@ -1,99 +1,22 @@
-//! The named data sets, and the times at which each is written and queried.
+//! The data sets, and the times at which each is written and queried.
 
-use std::ops::RangeInclusive;
-
-use clap::ValueEnum;
 use promgrid::cli::demo::fleet::{Exporter, Fleet, JOBS, SERVICE_SERIES, Troubles, service};
 use promgrid::model::Millis;
-use serde::{Deserialize, Serialize};
 
 use super::queries::{self, Query};
-use super::{Group, sweep};
+use super::sweep;
 
-// After the history, new data arrives in rounds of one step. Approximate and exact panels have
-// rounds of their own, so that neither finds a step that the other has just computed.
-pub const APPROXIMATE_ROUNDS: RangeInclusive<usize> = 0..=4;
-pub const EXACT_ROUNDS: RangeInclusive<usize> = 4..=8;
-/// Those in which many clients are refreshing.
-pub const BUSY_ROUNDS: RangeInclusive<usize> = 9..=13;
-/// How far ahead of the clock the last sample may lie. promgrid takes up to ten minutes.
-const MOST_AHEAD: Millis = Millis::minutes(5);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Name {
-    /// 100,000 series for 3 hours
-    Fleet,
-    /// 1,000,000 series for 30 minutes
+    /// 1,000,000 series for 30 minutes, with label calls and restarts
     Million,
-    /// 2,000 series for 14 days, sent 120 samples of a series at a time
-    History,
-    /// 30,000 series at a time for 3 hours, which live 15 minutes, with jitter, gaps and resets
-    Churn,
-    /// 1,000 series for an hour
-    Tiny,
     /// One counter for a day: 1,000,000 Zipf-weighted clients, 20,000 at a time
     Zipf,
     /// Every function and operator, on 100 and on 100,000 series
     Sweep,
-}
-
-/// All that decides the samples and the queries, but for the time at which they end.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Recipe {
-    pub name: Name,
-    pub seed: u64,
-    pub series_scale: f64,
-    pub history_scale: f64,
-    pub held_out: bool,
-}
-
-pub struct Workload {
-    pub name: Name,
-    pub fleet: Fleet,
-    pub series_per_target: usize,
-    /// How many samples of a series go in one request.
-    pub batch: i64,
-    /// Where the history ends, and with it each query's first request.
-    pub end: Millis,
-    pub span: Millis,
-    pub step: Millis,
-    pub queries: Vec<Query>,
-    pub groups: &'static [Group],
-    pub promgrid_config: Option<&'static str>,
-}
-
-/// The figures by which workloads differ.
-struct Size {
-    targets: usize,
-    history: Millis,
-    span: Millis,
-    step: Millis,
-}
-
-impl Name {
-    fn size(self) -> Size {
-        let (minutes, seconds) = (Millis::minutes, Millis::seconds);
-        let (targets, history, span, step) = match self {
-            Self::Fleet => (1000, minutes(180), minutes(150), seconds(30)),
-            Self::Million => (10_000, minutes(30), minutes(20), seconds(15)),
-            Self::History => (20, Millis::days(14), Millis::days(13), minutes(30)),
-            Self::Churn => (300, minutes(180), minutes(150), seconds(30)),
-            Self::Tiny => (10, minutes(60), minutes(45), seconds(15)),
-            Self::Zipf => (20_000, Millis::days(1), Millis::days(1), minutes(1)),
-            Self::Sweep => (1000, minutes(15), minutes(9), minutes(1)),
-        };
-        Size { targets, history, span, step }
-    }
-
-    pub fn step(self) -> Millis {
-        self.size().step
-    }
-
-    /// The end of the history, as near to now as leaves room for the data that follows it.
-    pub fn end_for_now(self) -> Millis {
-        let (now, step) = (Millis::now(), self.step());
-        now.min(now + MOST_AHEAD - step * *BUSY_ROUNDS.end() as i64).floor(step)
-    }
+    /// Pods of any number and age, for `compat scaling`
+    #[value(skip)]
+    Fleet,
 }
 
 impl std::fmt::Display for Name {
@@ -102,76 +25,76 @@ impl std::fmt::Display for Name {
     }
 }
 
+pub struct Workload {
+    pub name: Name,
+    pub fleet: Fleet,
+    pub series_per_target: usize,
+    /// How many samples of a series go in one request.
+    pub batch: i64,
+    /// Where the history ends, and with it each query.
+    pub end: Millis,
+    pub span: Millis,
+    pub step: Millis,
+    pub queries: Vec<Query>,
+    pub promgrid_config: Option<&'static str>,
+}
+
 impl Workload {
-    pub fn new(recipe: Recipe, end: Millis) -> Self {
-        let Size { targets, history, span, step } = recipe.name.size();
-        let stretched = |time: Millis, by: f64| Millis((time.0 as f64 * by) as i64).ceil(step);
-        // A longer history keeps the queries as they are, to show what old data costs new queries.
-        let span = stretched(span, recipe.history_scale.min(1.0));
-        let targets = ((targets as f64 * recipe.series_scale).round() as usize).max(4);
+    /// Pods of a hundred series each, up to now, with no queries.
+    pub fn fleet(targets: usize, history: Millis) -> Self {
+        let (end, interval) = (Millis::now().floor(Millis::minutes(1)), Millis::seconds(15));
         let fleet = Fleet {
-            seed: recipe.seed ^ if recipe.held_out { 0x5eed << 32 } else { 0 },
+            seed: 1,
             targets,
             blueprint: service,
-            start: end - stretched(history, recipe.history_scale),
-            interval: Millis::seconds(15),
+            start: end - history,
+            interval,
             phases: targets,
             // Once a day.
             troubles: Troubles { restarted: 1.0 / 5760.0, ..Troubles::default() },
         };
-        let usual = Self {
-            name: recipe.name,
+        Self {
+            name: Name::Fleet,
             fleet,
             series_per_target: SERVICE_SERIES,
             batch: 1,
             end,
-            span,
-            step,
-            queries: queries::dashboard(recipe.held_out, span, step),
-            groups: Group::value_variants(),
+            span: history,
+            step: interval,
+            queries: Vec::new(),
             promgrid_config: None,
-        };
-        usual.specialised()
+        }
     }
 
-    fn specialised(mut self) -> Self {
-        use Group::*;
-        let fleet = &mut self.fleet;
-        match self.name {
-            Name::Fleet | Name::Tiny => {}
-            Name::Million => self.groups = &[Raw, First, Refresh, ExactRefresh, Labels, Restart],
-            Name::History => {
-                self.batch = 120;
-                self.groups = &[Raw, First, Refresh, ExactRefresh, Plans, Labels, Restart];
-            }
-            Name::Churn => {
-                fleet.troubles =
-                    Troubles { replaced: 1.0 / 60.0, restarted: 0.002, missed: 0.002, late: 0.2 };
+    /// `scale` multiplies the number of series.
+    pub fn named(name: Name, seed: u64, scale: f64) -> Self {
+        let usual = |targets: f64, history| {
+            let mut own = Self::fleet(((targets * scale).round() as usize).max(4), history);
+            (own.name, own.fleet.seed) = (name, seed);
+            own
+        };
+        match name {
+            Name::Million | Name::Fleet => {
+                let (span, queries) = (Millis::minutes(20), queries::million());
+                Self { span, queries, ..usual(10_000.0, Millis::minutes(30)) }
             }
             Name::Zipf => {
+                let mut own = usual(20_000.0, Millis::days(1));
                 // Each of 20,000 places sees 50 clients in 1,440 scrapes.
-                fleet.troubles = Troubles { replaced: 49.0 / 1440.0, ..Troubles::default() };
-                (fleet.blueprint, fleet.interval) = (client, Millis::minutes(1));
-                fleet.phases = JOBS.len();
-                self.series_per_target = 1;
-                self.queries = queries::zipf();
-                self.groups = &[Raw, First];
-                self.promgrid_config = Some(PINNED_CLIENTS);
+                own.fleet.troubles = Troubles { replaced: 49.0 / 1440.0, ..Troubles::default() };
+                (own.fleet.blueprint, own.fleet.interval) = (client, Millis::minutes(1));
+                own.fleet.phases = JOBS.len();
+                let (queries, promgrid_config) = (queries::zipf(), Some(PINNED_CLIENTS));
+                Self { series_per_target: 1, queries, promgrid_config, ..own }
             }
             Name::Sweep => {
-                fleet.blueprint = sweep::blueprint;
-                self.series_per_target = sweep::SERIES_PER_TARGET;
-                self.batch = 20;
-                self.queries = sweep::queries();
-                self.groups = &[Raw];
+                let mut own = usual(1000.0, Millis::minutes(15));
+                (own.fleet.blueprint, own.series_per_target) =
+                    (sweep::blueprint, sweep::SERIES_PER_TARGET);
+                let (span, step) = (Millis::minutes(9), Millis::minutes(1));
+                Self { batch: 20, span, step, queries: sweep::queries(), ..own }
             }
         }
-        self
-    }
-
-    /// Where the data and the queries end after this many rounds of new data.
-    pub fn end_of(&self, round: usize) -> Millis {
-        self.end + self.step * round as i64
     }
 
     /// In the sweep, the servers do not all hold the same samples.
@@ -180,12 +103,7 @@ impl Workload {
     }
 
     pub fn title(&self) -> String {
-        let minutes = (self.end - self.fleet.start).0 / 60_000;
-        let history = match minutes {
-            2880.. => format!("{} days", minutes / 1440),
-            120.. => format!("{} hours", minutes / 60),
-            _ => format!("{minutes} minutes"),
-        };
+        let history = promgrid::promql::format_duration(self.end - self.fleet.start);
         let series = self.fleet.targets * self.series_per_target;
         format!("{}: {series} series at a time, for {history}", self.name)
     }

@@ -61,13 +61,6 @@ impl Sender {
         Ok(samples)
     }
 
-    /// Passes over the samples up to `until`, and counts them.
-    pub fn skip_until(&mut self, until: Millis) -> usize {
-        let Ok(samples) =
-            scrape::<std::convert::Infallible>(&mut self.targets, until, |_, _| Ok(()));
-        samples
-    }
-
     /// How many series the targets had at their last scrapes.
     pub fn series(&self) -> usize {
         self.targets.iter().map(|target| target.series().len()).sum()
