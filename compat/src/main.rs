@@ -10,6 +10,8 @@ mod corpus;
 mod diff;
 mod e2e;
 mod grpc;
+mod histograms;
+mod paced;
 mod page;
 pub mod peers;
 mod promqltest;
@@ -46,6 +48,10 @@ enum Command {
     Bench(Box<bench::Args>),
     /// Replay real dashboards over a simulated Kubernetes cluster, beside VictoriaMetrics
     Cluster(cluster::Args),
+    /// Measure ingest with all its upkeep on a clock that runs fast, beside VictoriaMetrics
+    Paced(paced::Args),
+    /// Measure what native histograms cost, beside Prometheus
+    Histograms(histograms::Args),
     /// Measure what ten times the input costs, and what a second core gains
     Scaling(bench::scaling::Args),
     /// Measure what many series, names and tenants cost the store
@@ -76,6 +82,8 @@ fn main() -> anyhow::Result<()> {
         Command::Soak(args) => soak::run(args),
         Command::Bench(args) => bench::run(*args),
         Command::Cluster(args) => cluster::run(args),
+        Command::Paced(args) => paced::run(args),
+        Command::Histograms(args) => histograms::run(args),
         Command::Scaling(args) => bench::scaling::run(args),
         Command::Store(args) => store::run(args),
         Command::Tenants(args) => tenants::run(args),

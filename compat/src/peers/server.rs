@@ -167,6 +167,11 @@ impl Server {
         usage::cpu_time(self.pid()?)
     }
 
+    /// The name and the CPU time of each thread that it has now.
+    pub fn threads(&self) -> Result<Vec<(String, Duration)>> {
+        usage::threads(self.pid()?)
+    }
+
     /// Resident memory that no file backs, in bytes.
     pub fn anonymous_memory(&self) -> Result<u64> {
         usage::anonymous_memory(self.pid()?)

@@ -24,6 +24,21 @@ pub fn cpu_time(pid: u32) -> Result<Duration> {
     Ok(Duration::from_secs_f64(ticks as f64 / rustix::param::clock_ticks_per_second() as f64))
 }
 
+pub fn threads(pid: u32) -> Result<Vec<(String, Duration)>> {
+    let mut threads = Vec::new();
+    for task in fs::read_dir(format!("/proc/{pid}/task"))? {
+        let task = task?.path();
+        // It may have ended since it was listed.
+        if let [Ok(name), Ok(times)] =
+            ["comm", "schedstat"].map(|own| fs::read_to_string(task.join(own)))
+        {
+            let nanoseconds = times.split(' ').next().unwrap_or_default().parse()?;
+            threads.push((name.trim().to_owned(), Duration::from_nanos(nanoseconds)));
+        }
+    }
+    Ok(threads)
+}
+
 pub fn anonymous_memory(pid: u32) -> Result<u64> {
     let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
     let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:"));
