@@ -216,7 +216,15 @@ impl Series {
             self.held.retain(|held| !(held.is_value() && is_covered(held.sample.time)));
         }
         let mut change = if new.is_value() { Unlogged::HeldValues } else { Unlogged::Anything };
-        if !self.timeline.cadence.is_settled() && new.is_value() {
+        // A replica sends in order, so a value long before its jump shows that its clock is back.
+        let (cadence, count) = (self.timeline.cadence, self.held.len());
+        let is_ahead =
+            |held: &Held| held.replica == replica && cadence.is_gap(held.sample.time - time);
+        self.held.retain(|held| !(held.state == State::Jumped && new.is_value() && is_ahead(held)));
+        if self.held.len() < count {
+            change = Unlogged::Anything;
+        }
+        if !cadence.is_settled() && new.is_value() {
             // The owner may have died before it showed the interval.
             let previous = self.values_of(replica).map(|it| it.sample.time).rfind(|&it| it < time);
             previous.into_iter().for_each(|previous| self.timeline.learn(time - previous));

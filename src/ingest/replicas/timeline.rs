@@ -66,6 +66,18 @@ impl Cadence {
         self.reach().is_some_and(|reach| span > reach)
     }
 
+    /// Two outages in three steps would move the median. So a longer interval is believed only
+    /// when two like steps come in a row.
+    #[inline]
+    fn after(self, step: Millis) -> Self {
+        let (own, [newest, older, _]) = (u32::try_from(step.0).unwrap_or(u32::MAX), self.0);
+        let is_outage = self.is_settled() && self.is_gap(step) && own.abs_diff(newest) > own / 4;
+        match self.interval().filter(|_| is_outage) {
+            Some(interval) => Self([own, interval.0 as u32, interval.0 as u32]),
+            None => Self([own, newest, older]),
+        }
+    }
+
     /// One step alone may have been an outage.
     #[inline]
     pub fn is_settled(self) -> bool {
@@ -170,8 +182,8 @@ impl Timeline {
 
     #[inline]
     pub fn learn(&mut self, step: Millis) {
-        let (was_settled, Cadence([newest, older, _])) = (self.cadence.is_settled(), self.cadence);
-        self.cadence = Cadence([u32::try_from(step.0).unwrap_or(u32::MAX), newest, older]);
+        let was_settled = self.cadence.is_settled();
+        self.cadence = self.cadence.after(step);
         if !was_settled && self.cadence.is_settled() {
             self.split_first_step();
         }

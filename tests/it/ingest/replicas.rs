@@ -94,6 +94,17 @@ fn a_standby_whose_clock_jumps_is_dropped_while_the_owner_delivers() {
 }
 
 #[test]
+fn a_standby_that_takes_over_after_its_clock_came_back_leaves_the_jump_out() {
+    assert_gives(&format!("{HEALTHY} b337 b55 b70 b85 b100"), "a0 a15 a30 b55 b70 b85 b100");
+}
+
+#[test]
+fn two_outages_in_three_steps_do_not_pass_for_a_longer_interval() {
+    let script = format!("{HEALTHY} b37 a345 b52 a60 a75 b97");
+    assert_gives(&script, "a0 a15 a30 b37 b52 a60 a75 b97 a345");
+}
+
+#[test]
 fn an_owners_sample_that_is_stamped_ahead_delays_no_takeover() {
     assert_gives(&format!("{HEALTHY} b37 a345 b52"), "a0 a15 a30 b37 b52 a345");
     let db = Fixture::new();

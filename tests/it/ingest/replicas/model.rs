@@ -99,6 +99,8 @@ impl World {
             let is_calm = [own, other].iter().all(|it| {
                 it.condition == Condition::Healthy && it.queue.is_empty() && now - it.since >= CALM
             });
+            // A jump is a fault only if the owner goes on delivering after it.
+            let is_calm = is_calm && now < LENGTH - CALM;
             let (condition, length) = match own.condition {
                 Condition::Healthy if is_calm && random.random() => (Condition::Fast, 60),
                 Condition::Healthy if random.random() => {
@@ -185,14 +187,21 @@ impl World {
             // A backlog that came later may have shortened the gap which the term filled.
             let since = |it: &Scrape| self.visible_since[series][&it.stamp];
             let (from, began) = (&before[before.len() - 1], since(&term[0]));
+            // An owner that returns from an outage brings out what fills its gap.
+            let known = stored.iter().rfind(|it| it.stamp < term[0].stamp && since(it) < began);
+            if known.is_some_and(|it| it.replica == term[0].replica && is_gap(it, &term[0])) {
+                continue;
+            }
             let mut then = stored.iter().filter(|it| it.stamp > from.stamp && since(it) <= began);
             let end_then = then.clone().find(|it| it.replica == from.replica).or(then.next_back());
             let to = end_then.filter(|it| it.stamp > after[0].stamp).unwrap_or(&after[0]);
             // An owner's fast clock looks like a gap, and puts its samples among later ones.
             let is_near = |time| (from.stamp..=to.stamp).contains(&time);
             let mut ahead = stored.iter().filter(|it| it.is_stamped_ahead).map(|it| it.stamp);
-            let is_fair =
-                is_gap(from, to) || ahead.any(|it| is_near(it) || is_near(it - CLOCK_FAULT));
+            // What was still held when both fell silent fills the gap that never ends.
+            let is_fair = since(to) == LENGTH
+                || is_gap(from, to)
+                || ahead.any(|it| is_near(it) || is_near(it - CLOCK_FAULT));
             assert!(is_fair, "seed {seed}: {term:?} is interleaved between {from:?} and {to:?}");
         }
         terms.len() - 1
