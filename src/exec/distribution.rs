@@ -6,7 +6,7 @@ use super::{
     Derived, Evaluator, Frame, Meter, Packed, Place, Reader, Result, Row, Rows, Scalar, Scope,
 };
 use crate::ir::{DistributionStatistic, NodeId};
-use crate::kernel::histogram::{self, NanNote};
+use crate::kernel::histogram::{self, BucketRows, NanNote};
 use crate::kernel::{MISSING, is_missing};
 use crate::model::histogram::General;
 use crate::model::{ABSENT, BUCKET_LABEL, Histogram, LabelColumn};
@@ -190,7 +190,14 @@ impl Task<'_> {
     ) {
         let (mut bounds, mut counts, mut repairs) =
             (vec![0.0; buckets.len()], vec![0.0; buckets.len()], None);
+        let rows = BucketRows::new(buckets);
         for (step, out) in out.iter_mut().enumerate() {
+            if let Question::Quantile(quantiles) = question
+                && let Some(value) = rows.quantile(quantiles[step], step)
+            {
+                *out = value;
+                continue;
+            }
             let mut present = 0;
             for &(bound, row) in buckets {
                 (bounds[present], counts[present]) = (bound, row[step]);

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use multiversion::multiversion;
+
 use super::quantile_out_of_range;
 
 /// Counts this close, relative to their sum, differ only by the rounding of earlier arithmetic.
@@ -34,7 +36,51 @@ pub fn classic_quantile(q: f64, bounds: &[f64], counts: &mut [f64]) -> (f64, Opt
         return classic_quantile(q, &bounds, &mut counts.into_owned());
     }
     let repair = make_monotonic(bounds, counts);
-    (interpolate(q, bounds, counts), repair)
+    (interpolate(q, counts.len(), |at| (bounds[at], counts[at])), repair)
+}
+
+/// Buckets with a row of counts each. At nearly every step all are there and none needs repair,
+/// which is found out for all steps at once.
+pub struct BucketRows<'a> {
+    buckets: &'a [(f64, &'a [f64])],
+    /// For each step, or empty if it holds for none.
+    is_orderly: Vec<bool>,
+}
+
+impl<'a> BucketRows<'a> {
+    /// Each is a bound and its counts, and the bounds do not fall.
+    pub fn new(buckets: &'a [(f64, &'a [f64])]) -> Self {
+        let mut is_orderly = Vec::new();
+        if let [_, .., (f64::INFINITY, totals)] = buckets
+            && buckets.is_sorted_by(|a, b| a.0 < b.0)
+        {
+            is_orderly.resize(totals.len(), true);
+            for [(_, lower), (_, upper)] in buckets.array_windows() {
+                keep_rising(lower, upper, &mut is_orderly);
+            }
+        }
+        Self { buckets, is_orderly }
+    }
+
+    /// What [`classic_quantile`] gives at a step, unless it takes that to tell.
+    #[inline]
+    pub fn quantile(&self, q: f64, step: usize) -> Option<f64> {
+        let bucket = |at: usize| (self.buckets[at].0, self.buckets[at].1[step]);
+        let is_plain = *self.is_orderly.get(step)? && quantile_out_of_range(q).is_none();
+        is_plain.then(|| interpolate(q, self.buckets.len(), bucket))
+    }
+}
+
+#[multiversion(targets = "simd")]
+fn keep_rising(lower: &[f64], upper: &[f64], is_orderly: &mut [bool]) {
+    for ((is_orderly, &lower), &upper) in is_orderly.iter_mut().zip(lower).zip(upper) {
+        *is_orderly &= (upper == lower) | (upper > lower) & !is_noise(lower, upper);
+    }
+}
+
+#[inline(always)]
+fn is_noise(a: f64, b: f64) -> bool {
+    (a - b).abs() < ROUNDING_NOISE * (a.abs() + b.abs()).min(f64::MAX)
 }
 
 /// The share of the observations between `lower` and `upper`.
@@ -83,8 +129,7 @@ fn make_monotonic(bounds: &[f64], counts: &mut [f64]) -> Option<Repair> {
     let mut repair = None;
     for index in 1..counts.len() {
         let (previous, count, bound) = (counts[index - 1], counts[index], bounds[index]);
-        let size = (previous.abs() + count.abs()).min(f64::MAX);
-        if (previous - count).abs() < ROUNDING_NOISE * size {
+        if is_noise(previous, count) {
             counts[index] = previous;
         } else if count < previous {
             counts[index] = previous;
@@ -97,26 +142,29 @@ fn make_monotonic(bounds: &[f64], counts: &mut [f64]) -> Option<Repair> {
     repair
 }
 
-fn interpolate(q: f64, bounds: &[f64], counts: &[f64]) -> f64 {
-    let Some((&total, finite)) = counts.split_last() else { return f64::NAN };
-    if finite.is_empty() || total == 0.0 {
+/// Among one or more buckets, for each of which `bucket` gives the bound and the count.
+#[inline(always)]
+fn interpolate(q: f64, buckets: usize, bucket: impl Fn(usize) -> (f64, f64)) -> f64 {
+    let (finite, (_, total)) = (buckets - 1, bucket(buckets - 1));
+    if finite == 0 || total == 0.0 {
         return f64::NAN;
     }
     let rank = q * total;
     // A NaN count leaves the counts unordered, and then the answer depends on the order of the
     // probes. These are the probes of Prometheus, which `partition_point` does not promise.
-    let (mut at, mut end) = (0, finite.len());
+    let (mut at, mut end) = (0, finite);
     while at < end {
         let middle = at.midpoint(end);
-        if finite[middle] >= rank { end = middle } else { at = middle + 1 }
+        if bucket(middle).1 >= rank { end = middle } else { at = middle + 1 }
     }
+    let (bound, count) = bucket(at);
     let (start, below) = match at {
-        _ if at == finite.len() => return bounds[at - 1],
-        0 if bounds[0] <= 0.0 => return bounds[0],
+        _ if at == finite => return bucket(at - 1).0,
+        0 if bound <= 0.0 => return bound,
         0 => (0.0, 0.0),
-        _ => (bounds[at - 1], counts[at - 1]),
+        _ => bucket(at - 1),
     };
-    start + (bounds[at] - start) * ((rank - below) / (counts[at] - below))
+    start + (bound - start) * ((rank - below) / (count - below))
 }
 
 #[cfg(test)]
@@ -145,6 +193,19 @@ mod tests {
         let fall = Repair { min_bound: 2.0, max_bound: INF, max_drop: 3.0 };
         assert_eq!(repair([5.0, 2.0, 4.0]), Some(fall));
         assert_eq!(repair([5.0, 5.0 - 1e-14, 6.0]), None);
+    }
+
+    #[test]
+    fn rows_answer_only_the_steps_that_need_no_repair() {
+        let lower = [2.0, 2.0, 5.0, 5.0, crate::kernel::MISSING, 0.0];
+        let (upper, total) =
+            ([6.0, 2.0, 2.0, 5.0 + 1e-14, 6.0, 0.0], [8.0, 2.0, 8.0, 8.0, 8.0, 0.0]);
+        let buckets = [(1.0, &lower[..]), (3.0, &upper[..]), (INF, &total[..])];
+        let rows = BucketRows::new(&buckets);
+        let medians = [0, 1, 2, 3, 4].map(|step| rows.quantile(0.5, step));
+        assert_eq!(medians, [Some(2.0), Some(0.5), None, None, None]);
+        assert!(rows.quantile(0.5, 5).is_some_and(f64::is_nan));
+        assert_eq!(BucketRows::new(&buckets[..2]).quantile(0.5, 0), None);
     }
 
     #[test]
