@@ -13,6 +13,7 @@ pub mod exemplars;
 pub mod floats;
 pub mod histograms;
 pub mod integers;
+pub mod omissions;
 
 pub use bits::{add_up, load_word, mask, storable_width, unpack};
 pub use bytes::{Input, Malformed, Output};

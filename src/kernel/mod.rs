@@ -12,6 +12,7 @@ mod lanes;
 mod leaders;
 mod operator;
 mod order;
+pub mod outline;
 mod quantile;
 mod rate;
 mod row;

@@ -311,7 +311,7 @@ impl Series<'_> {
 
     /// A counter's increase per second between the samples at `index - 1` and `index`.
     #[inline]
-    fn rate_at(&self, index: usize) -> f64 {
+    pub(super) fn rate_at(&self, index: usize) -> f64 {
         let before = if self.resets_at(index) { 0.0 } else { self.values[index - 1] };
         (self.values[index] - before) / (self.times[index] - self.times[index - 1]).as_seconds()
     }
