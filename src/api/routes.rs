@@ -84,6 +84,7 @@ pub fn routes() -> impl Iterator<Item = Route> {
         read("/federate", GET, Queued(Cheap, federate::federate)),
         read("/api/v1/status/tsdb", GET, Queued(Lookup, status::cardinality)),
         read("/api/v1/status/usage", GET_OR_POST, Queued(Heavy, usage::usage)),
+        read("/api/v1/status/retention", GET_OR_POST, Queued(Heavy, usage::retention)),
         read("/api/v1/status/active_queries", GET, Queued(Status, usage::active_queries)),
         read("/api/v1/status/top_queries", GET, Queued(Status, usage::top_queries)),
         read("/api/v1/grids", GET, Queued(Status, status::grids)),

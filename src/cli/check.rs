@@ -6,10 +6,14 @@ use anyhow::{Context, bail, ensure};
 use serde_json::Value;
 
 use super::config::ConfigFiles;
+use super::config::retention::describe;
+use super::import::scope::selector_text;
 use super::rules::{self, FeatureFlags};
 use super::serve::DataFolder;
-use super::units::ByteSize;
-use crate::model::Features;
+use super::units::{ByteSize, span};
+use crate::model::{Features, Millis};
+use crate::promql::format_duration;
+use crate::store::{Effect, OpenError, RetentionRule, Share};
 use crate::{plan, store};
 
 #[derive(clap::Subcommand)]
@@ -32,6 +36,8 @@ pub enum Subject {
         files: ConfigFiles,
         #[command(flatten)]
         features: FeatureFlags,
+        #[command(flatten)]
+        preview: Preview,
     },
     /// Read rule files, as promtool does
     Rules(rules::CheckArgs),
@@ -42,12 +48,23 @@ pub enum Subject {
     },
 }
 
+#[derive(clap::Args)]
+pub struct Preview {
+    /// A data folder, to show what `retention` would do to it. It may be in use
+    #[arg(long = "storage.tsdb.path", env = "PROMGRID_STORAGE_TSDB_PATH", value_name = "FOLDER")]
+    folder: Option<PathBuf>,
+    /// The server's flag, which the series that no entry matches follow
+    #[arg(long = "storage.tsdb.retention.time", env = "PROMGRID_STORAGE_TSDB_RETENTION_TIME")]
+    #[arg(value_name = "DURATION", value_parser = span)]
+    time: Option<Millis>,
+}
+
 pub fn run(subject: Subject) -> anyhow::Result<()> {
     match subject {
         Subject::Data { folder, data, repair } => check_data(&folder.unwrap_or(data.path), repair),
-        Subject::Config { file, files, features } => {
+        Subject::Config { file, files, features, preview } => {
             let files = ConfigFiles { config_file: file.or(files.config_file), ..files };
-            check_config(&files, features.enabled())
+            check_config(&files, features.enabled(), &preview)
         }
         Subject::Rules(args) => rules::check(&args),
         Subject::Plan { file } => check_plan(&file).with_context(|| file.display().to_string()),
@@ -75,7 +92,7 @@ fn check_data(folder: &Path, repair: bool) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn check_config(files: &ConfigFiles, features: Features) -> anyhow::Result<()> {
+fn check_config(files: &ConfigFiles, features: Features, preview: &Preview) -> anyhow::Result<()> {
     ensure!(
         files.config_file.is_some() || files.web_config_file.is_some(),
         "name a file to check, with --config.file or --web.config.file"
@@ -92,7 +109,44 @@ fn check_config(files: &ConfigFiles, features: Features) -> anyhow::Result<()> {
     let rules: usize = groups.iter().map(|group| group.rules.len()).sum();
     println!("rules: {rules} in {} groups", groups.len());
     config.bucket.inspect(|bucket| println!("bucket: {bucket}"));
+    show_retention(config.retention, preview)?;
     println!("the configuration is valid");
+    Ok(())
+}
+
+fn show_retention(rules: Vec<RetentionRule>, preview: &Preview) -> anyhow::Result<()> {
+    if rules.is_empty() {
+        return Ok(());
+    }
+    let time = preview.time.filter(|&time| time > Millis::ZERO);
+    let rest = time.map_or("for ever".into(), |time| format!("for {}", format_duration(time)));
+    let names =
+        rules.iter().map(|rule| format!("{}: {}", selector_text(&rule.matchers), describe(rule)));
+    let names = Vec::from_iter(names.chain([format!("other series: raw {rest}")]));
+    let effects = match &preview.folder {
+        Some(folder) => match store::preview(folder, rules, time) {
+            // The server has not run yet.
+            Err(OpenError::NoData(_)) => Vec::new(),
+            effects => effects?,
+        },
+        None => Vec::new(),
+    };
+    for (position, name) in names.iter().enumerate() {
+        println!("retention of {name}");
+        let Some(Effect { series, stored, deleted, summarised, pane_bytes }) =
+            effects.get(position)
+        else {
+            continue;
+        };
+        let size = |bytes: f64| ByteSize(bytes as u64);
+        let text = |share: &Share| format!("{:.0} samples in {}", share.samples, size(share.bytes));
+        println!("  matches {series} series, with {}", text(stored));
+        println!("  would delete about {}", text(deleted));
+        if summarised.samples > 0.0 {
+            println!("  would summarise about {}", text(summarised));
+        }
+        println!("  would save about {}", size(deleted.bytes + summarised.bytes - pane_bytes));
+    }
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! The two configuration files. Both are optional, and they are read and checked as a whole.
 
 mod bucket;
+pub mod retention;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -18,6 +19,7 @@ use crate::ingest::{HaOptions, OtlpOptions, WriteSettings};
 use crate::model::relabel::RelabelRule;
 use crate::model::{Accuracy, Features, Labels, METRIC_NAME};
 use crate::rules::{self, AlertingSection, RuleFiles, RulesConfig, RulesSection, Span};
+use crate::store::RetentionRule;
 use crate::yaml;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -36,6 +38,7 @@ pub struct Config {
     pub grids: Vec<PinnedGrid>,
     pub writes: WriteSettings,
     pub rules: UnreadRules,
+    pub retention: Vec<RetentionRule>,
     /// The one thing that a reload cannot change.
     pub bucket: Option<BucketOptions>,
 }
@@ -74,6 +77,7 @@ struct ConfigFile {
     ha: Option<HaOptions>,
     write_relabel_configs: Option<Vec<RelabelRule>>,
     otlp: Option<OtlpOptions>,
+    retention: Option<Vec<retention::Entry>>,
     bucket: Option<bucket::BucketSection>,
 }
 
@@ -164,6 +168,7 @@ impl ConfigFiles {
             },
             rules: UnreadRules { section, folder: folder.into(), external_labels },
             grids: file.grids.into_iter().flatten().map(|grid| grid.0).collect(),
+            retention: file.retention.into_iter().flatten().map(|entry| entry.0).collect(),
             bucket: file.bucket.map(|bucket| bucket.0),
             writes: WriteSettings {
                 ha: file.ha.unwrap_or_default(),

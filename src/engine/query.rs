@@ -172,10 +172,13 @@ impl Engine {
         cancel: &Cancel,
         is_followed: bool,
     ) -> Result<Answer, ExecError> {
+        let (outcome, has_read_panes) = self.querier.run(prepared, budget, cancel)?;
         let exec::Outcome { value, warnings, mut infos, samples_read, summaries: achieved } =
-            self.querier.run(prepared, budget, cancel)?;
-        super::advise::advise(self.grids(), &prepared.plan, prepared.query.summaries);
-        if is_followed {
+            outcome;
+        if !has_read_panes {
+            super::advise::advise(self.grids(), &prepared.plan, prepared.query.summaries);
+        }
+        if is_followed && !has_read_panes {
             self.follower.note(prepared, achieved.summarised, self.grids());
         }
         let report = AccuracyReport { requested: prepared.plan.accuracy().to_string(), achieved };
@@ -212,12 +215,13 @@ impl Querier {
         Ok(Prepared { plan, query: query.clone(), reports_accuracy })
     }
 
+    /// Says too whether it read retention's panes, which no grid can stand in for.
     pub fn run(
         &self,
         prepared: &Prepared,
         budget: &Budget,
         cancel: &Cancel,
-    ) -> Result<exec::Outcome, ExecError> {
+    ) -> Result<(exec::Outcome, bool), ExecError> {
         let cancel = cancel.within(self.options.timeout);
         let carried = prepared.query.carried.as_deref();
         let environment = Environment {
@@ -226,7 +230,7 @@ impl Querier {
             ..Environment::new(&self.store, &self.grids, budget, &cancel, carried)
         };
         let reads = self.store.watch_reads();
-        let outcome = exec::run(&prepared.plan, environment);
+        let outcome = self.run_with_panes(prepared, environment);
         reads.check()?;
         outcome
     }
@@ -254,7 +258,7 @@ impl Querier {
         Ok((dag, Target { accuracy, confidence, summaries: query.summaries }))
     }
 
-    fn catalog(&self, query: &Query) -> Catalog<'_> {
+    pub fn catalog(&self, query: &Query) -> Catalog<'_> {
         let is_restricted = !query.restriction.is_none();
         Catalog { store: &self.store, grids: &self.grids, is_learning: false, is_restricted }
     }

@@ -18,6 +18,12 @@ pub enum ExecError {
     #[error("the plan uses {0} where it cannot be used")]
     Misplaced(String),
 
+    #[error(
+        "rules and alerts must be exact, and for part of this time retention has left only summaries \
+         at a resolution of {resolution}: shorten the window, or keep raw samples for longer"
+    )]
+    NeedsRawSamples { resolution: String },
+
     #[error("vector cannot contain metrics with the same labelset")]
     SameLabels,
     #[error(

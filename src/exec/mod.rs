@@ -12,6 +12,7 @@ mod evaluator;
 mod group;
 mod labels;
 mod notes;
+pub mod panes;
 mod parallel;
 mod pointwise;
 mod relabel;
@@ -51,6 +52,8 @@ pub struct Environment<'a> {
     pub is_range: bool,
     /// What the query has kept of its long windows since it last ran.
     pub carried: Option<&'a Carried>,
+    /// There if windows are to read retention's panes too.
+    pub panes: Option<&'a std::sync::Arc<panes::PaneRun>>,
 }
 
 impl<'a> Environment<'a> {
@@ -70,6 +73,7 @@ impl<'a> Environment<'a> {
             features: Features::default(),
             is_range: false,
             carried,
+            panes: None,
         }
     }
 }

@@ -12,8 +12,9 @@ use super::backup::Pinned;
 use super::block::{Block, BlockFile};
 use super::folder::format::read_document;
 use super::folder::{BlockEntry, Contents, FileName, Folder, Manifest};
+use super::index::Table;
 use super::metadata::MetadataTable;
-use super::read::{Cursor, Part, Piece, View};
+use super::read::{Cursor, OutlineCursor, Part, Piece, View};
 use super::state::{State, replay_all};
 use super::upkeep::{RETENTION_MAGIC, Rewrite};
 use super::wal::WalReader;
@@ -26,7 +27,7 @@ use crate::model::{Millis, TimeRange};
 pub struct Report {
     pub files: u64,
     pub bytes: u64,
-    /// Those that can be read.
+    /// Those that can be read, or that panes stand for.
     pub samples: u64,
     /// Not verified: a server fetches whatever of them fails its checksum.
     pub uploaded_blocks: u64,
@@ -137,29 +138,49 @@ fn examine_block(block: &Arc<Block>, report: &mut Report) -> Result<(), OpenErro
         return Ok(());
     };
 
-    let (parts, mut cursor) = ([Part::Block(block.clone())], Cursor::default());
     let (mut error, mut lost, mut metrics) = (block.file()?.read_all().err(), 0, BTreeSet::new());
-    for table in index.all_tables().map(|number| index.table(number)) {
-        for pieces in (0..table.rows()).map(|row| [Piece { locator: table.locator(row), part: 0 }])
-        {
-            let exemplars = Cursor::exemplars(&parts, &pieces, TimeRange::ALL);
-            match exemplars.and_then(|_| cursor.read(&parts, &pieces, TimeRange::ALL)) {
-                Ok(samples) => {
-                    report.samples += (samples.times.len() + samples.histograms.len()) as u64
-                }
-                Err(unreadable) => {
-                    error.get_or_insert(unreadable);
-                    metrics.insert(index.metric(&table));
-                    lost += 1;
-                }
-            }
+    visit_series(block, |table, read| match read {
+        Ok(samples) => report.samples += samples,
+        Err(unreadable) => {
+            error.get_or_insert(unreadable);
+            metrics.insert(index.metric(table));
+            lost += 1;
         }
-    }
+    })?;
     let some = format!(
         "the samples {period} of {lost} of {} series, in the metrics {metrics:?}",
         contents.series
     );
     report.tolerate(error.map_or(Ok(()), |error: ReadError| Err(error.into())), &some).map(drop)
+}
+
+/// Reads each series of a block, hidden or not, and gives how many samples it has or stands for.
+pub(super) fn visit_series(
+    block: &Arc<Block>,
+    mut visit: impl FnMut(&Table<'_>, Result<u64, ReadError>),
+) -> Result<(), ReadError> {
+    let (index, parts, all) = (block.index()?, [Part::Block(block.veiled(&[]))], TimeRange::ALL);
+    let mut cursor = OutlineCursor::default();
+    for table in index.all_tables().map(|number| index.table(number)) {
+        for pieces in (0..table.rows()).map(|row| [Piece { locator: table.locator(row), part: 0 }])
+        {
+            let read = Cursor::exemplars(&parts, &pieces, all)
+                .and_then(|_| Ok(cursor.read(&parts, &pieces, (all, all))?.0.count() as u64));
+            visit(&table, read);
+        }
+    }
+    Ok(())
+}
+
+/// The blocks and heads of a folder, which may be in use.
+pub(super) fn view_of(folder: &Path) -> Result<View, OpenError> {
+    let folder = Folder::at(folder);
+    let Pinned { manifest, blocks, mut wal } = Pinned::take(&folder)?;
+    let mut view = View::new(blocks, manifest.first_wal, Millis::MIN);
+    replay_all(&folder, &mut wal, &mut view, &RwLock::default(), &Nobody, &mut |damage| {
+        Err(damage.into())
+    })?;
+    Ok(view)
 }
 
 pub fn date(time: Millis) -> String {
@@ -268,7 +289,7 @@ fn salvage(
     if block.index().is_err() {
         return Ok(None);
     }
-    let parts = &[Part::Block(Arc::new(block))];
+    let parts = &[Part::Block(Arc::new(block).veiled(&[]))];
     let salvaged =
         Rewrite { folder, number, parts, range: TimeRange::ALL, packing }.run(|_| Ok(()));
     Ok(salvaged.map_err(from_commit_error)?.map(|block| block.entry))

@@ -27,9 +27,11 @@ pub struct Metrics {
     /// The parts of a commit that take a lock which all commits share.
     pub log_cpu: CpuMeter,
     pub notice_cpu: CpuMeter,
+    pub summarised_spans: Counter,
     failed_commits: Counter,
     duplicates: Counter,
     superseded: Counter,
+    within_panes: Counter,
 }
 
 impl Default for Metrics {
@@ -44,6 +46,8 @@ impl Default for Metrics {
             expired_blocks: Counter::default(),
             log_cpu: CpuMeter::default(),
             notice_cpu: CpuMeter::default(),
+            summarised_spans: Counter::default(),
+            within_panes: Counter::default(),
             failed_commits: Counter::default(),
             duplicates: Counter::default(),
             superseded: Counter::default(),
@@ -59,6 +63,7 @@ impl Metrics {
         };
         self.duplicates.inc_by(committed.duplicates);
         self.superseded.inc_by(committed.superseded);
+        self.within_panes.inc_by(committed.within_panes);
     }
 
     pub fn register(&self, state: Weak<State>, registry: &mut Registry) {
@@ -74,6 +79,16 @@ impl Metrics {
             ("failed_writes", "Writes that the disk did not take", &self.failed_commits),
             ("upkeep_failures", "Flushes and compactions that failed", &self.upkeep_failures),
             ("expired_blocks", "Blocks that retention has deleted", &self.expired_blocks),
+            (
+                "summarised_spans",
+                "Spans whose raw samples have become panes",
+                &self.summarised_spans,
+            ),
+            (
+                "samples_within_panes",
+                "Late samples that a pane may hold already",
+                &self.within_panes,
+            ),
             ("duplicate_samples", "Samples that were stored already", &self.duplicates),
             (
                 "superseded_samples",
@@ -94,13 +109,15 @@ impl Collector for Gauges {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> std::fmt::Result {
         let Some(state) = self.0.upgrade() else { return Ok(()) };
         let (view, limit) = (state.view(), state.limits.lock().overall.limit as u64);
-        let grace = if view.floor > Millis::MIN {
+        let grace = if view.floor > Millis::MIN || !state.schedule.load().rules.is_empty() {
             state.retention.lock().grace_left().as_seconds() as u64
         } else {
             0
         };
         let (free, size) = volume(&state.folder.path).unwrap_or_default();
         let in_blocks: u64 = view.blocks.iter().map(|block| block.entry.contents.samples).sum();
+        let of_panes = view.blocks.iter().filter(|block| block.entry.contents.panes.is_some());
+        let pane_bytes = of_panes.map(|block| block.entry.bytes).sum();
         let in_heads: u64 = view.heads().map(|head| head.extent.lock().samples).sum();
         for (name, help, value) in [
             ("active_series", "Series that are held in memory.", view.active.series()),
@@ -113,6 +130,7 @@ impl Collector for Gauges {
             ("disk_size_bytes", "Size of that volume.", size),
             ("blocks", "Blocks on disk.", view.blocks.len() as u64),
             ("block_bytes", "Size of the blocks.", view.block_bytes()),
+            ("pane_bytes", "Size of those that hold panes.", pane_bytes),
             (
                 "busy",
                 "1 while a flush, compaction or retention is due or running.",

@@ -1,4 +1,4 @@
-//! Raw samples and their index. Imports `bucket` and `model`, and knows nothing of grids.
+//! Raw samples, the panes that outlive them, and their index. It knows nothing of grids.
 //!
 //! A batch is synced to the WAL and then put into the head ([`write`]). A full head is frozen and
 //! flushed into blocks, which compaction merges ([`upkeep`]). A query reads whichever blocks and
@@ -21,6 +21,7 @@ mod outcome;
 mod panic;
 mod prefetch;
 mod read;
+mod retention;
 mod samples;
 mod secret;
 mod state;
@@ -37,7 +38,7 @@ pub use backup::{Copied, backup, restore};
 pub use check::{Fault, Report, check, repair};
 pub use clock::{HostClock, SystemClock};
 pub use error::*;
-pub use folder::{Disk, DiskProxy, DiskStep, write_atomically};
+pub use folder::{Disk, DiskProxy, DiskStep, Panes, write_atomically};
 pub use index::TableLabel;
 pub use ledger::Ledger;
 pub use listener::{Change, ChangeListener};
@@ -46,7 +47,8 @@ pub use outcome::*;
 pub use panic::abort_on_panic;
 pub use prefetch::prefetch;
 pub use read::{Cardinality, Estimate, ReadWatch, Reader, Selection, Usage, UsageError};
-pub use upkeep::{Shipment, ShippedBlocks, ShippedMetadata};
+pub use retention::{Effect, RetentionRule, Share, preview};
+pub use upkeep::{PaneImport, Shipment, ShippedBlocks, ShippedMetadata};
 pub use vouchers::{Voucher, Vouchers};
 pub use write::{Alias, Aliases, Batch, FURTHEST_AHEAD, HashedKey, SeriesRef, TenantLimit};
 
@@ -72,7 +74,8 @@ impl Store {
         let folder = Folder { path: folder.to_owned(), disk, bucket };
         let state = Arc::new(State::open(folder, options, listener)?);
         // The compactor tries again, and may first have to make room.
-        if let Err(error) = state.review_retention() {
+        let hidden = state.review_retention().map_err(CommitError::from);
+        if let Err(error) = hidden.and_then(|()| state.flush_what_is_veiled()) {
             tracing::error!(%error, "cannot hide what retention no longer covers");
         }
         Ok(Self { upkeep: Upkeep::start(state.clone())?, state })
@@ -88,8 +91,8 @@ impl Store {
         self.state.view()
     }
 
-    /// A snapshot of the series that all matchers accept and that have samples in `range`. It may
-    /// also hold series that only have some on both sides of it.
+    /// A snapshot of the series that all matchers accept and that have raw samples in `range`. It
+    /// may also hold series that only have some on both sides of it.
     pub fn select(&self, matchers: &[Matcher], range: TimeRange) -> Result<Selection, ReadError> {
         self.readable().select(&[matchers], range, Precision::Exact)
     }
@@ -121,6 +124,16 @@ impl Store {
         range: TimeRange,
     ) -> Result<Selection, ReadError> {
         self.readable().select(selectors, range, Precision::Rough)
+    }
+
+    /// [`select_any_roughly`](Self::select_any_roughly), with the series that have only panes there.
+    /// A row that has [`panes`](Selection::panes) must be read as an outline.
+    pub fn select_with_panes(
+        &self,
+        selectors: &[Vec<Matcher>],
+        range: TimeRange,
+    ) -> Result<Selection, ReadError> {
+        self.readable().select_with_panes(selectors, range)
     }
 
     /// What `select` would find, from the index alone, in microseconds.
@@ -181,6 +194,11 @@ impl Store {
     pub fn clean_tombstones(&self) -> Result<(), CommitError> {
         self.state.check_writer()?;
         abort_on_panic(|| self.state.clean_tombstones())
+    }
+
+    /// Replaces the rules of retention. What they no longer keep is hidden when this returns.
+    pub fn set_retention(&self, rules: Vec<RetentionRule>) -> Result<(), CommitError> {
+        abort_on_panic(|| self.state.set_retention(rules))
     }
 
     /// Backs the store up into `<folder>/snapshots/<name>`, and returns the name.

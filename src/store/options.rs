@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{DiskProxy, FURTHEST_AHEAD, HostClock, SystemClock};
+use super::{DiskProxy, FURTHEST_AHEAD, HostClock, RetentionRule, SystemClock};
 use crate::bucket::Bucket;
 use crate::model::Millis;
 
@@ -12,6 +12,8 @@ pub struct StoreOptions {
     /// Samples older than this are refused, and deleted block by block. Ages count back from the
     /// clock, or from the newest sample if that is earlier.
     pub retention_time: Option<Millis>,
+    /// They decide on the series that they match, in place of `retention_time`.
+    pub retention_rules: Vec<RetentionRule>,
     /// The oldest blocks are deleted while the raw data is larger than this.
     pub retention_bytes: Option<u64>,
     /// Samples that are further ahead of the clock are refused.
@@ -35,6 +37,7 @@ impl Default for StoreOptions {
     fn default() -> Self {
         Self {
             retention_time: None,
+            retention_rules: Vec::new(),
             retention_bytes: None,
             furthest_ahead: FURTHEST_AHEAD,
             max_active_series: None,

@@ -15,6 +15,8 @@ pub struct Committed {
     pub duplicates: u64,
     /// Samples that gave way to another value which has left the head. They count as accepted.
     pub superseded: u64,
+    /// Samples that lie among those which a pane has left out, and so may be a retry. So do these.
+    pub within_panes: u64,
     /// Refused samples and exemplars, indexed by `Refusal as usize`.
     pub refused: [u64; Refusal::ALL.len()],
     pub first_offender: Option<Offender>,

@@ -12,6 +12,7 @@ use super::listener::Vouching;
 use super::metadata::MetadataTable;
 use super::metrics::Metrics;
 use super::read::{CardinalityCache, View};
+use super::retention::Schedule;
 use super::secret::Secret;
 use super::upkeep::{Catalog, Chore, Retention};
 use super::wal::{Wal, WalReader};
@@ -47,6 +48,7 @@ pub struct State {
     pub overfull: Mutex<bool>,
     pub room_made: Condvar,
 
+    pub schedule: ArcSwap<Schedule>,
     pub retention: Mutex<Retention>,
     pub catalog: Mutex<Catalog>,
     pub flusher: Chore,
@@ -96,7 +98,7 @@ impl State {
         let vouchers = Arc::new(Vouchers::read(&folder, manifest.vouchers));
         listener.opened(&vouchers);
         let listener = Arc::new(Vouching { vouchers: vouchers.clone(), listener });
-        let catalog = Catalog::new(&manifest, metadata.read().added);
+        let catalog = Catalog::new(&manifest, metadata.read().added, options.clock.monotonic());
         let mut view = View::new(blocks, manifest.first_wal, manifest.floor());
         let (roster, length) =
             replay_all(&folder, &mut wal, &mut view, &metadata, &*listener, on_damage)?;
@@ -111,6 +113,10 @@ impl State {
         let state = Self {
             limits: Mutex::new(Limits::new(options.max_active_series, &roster)),
             retention: Mutex::new(Retention::read(&folder, &*options.clock)),
+            schedule: ArcSwap::from_pointee(Schedule::new(
+                options.retention_rules.clone(),
+                options.retention_time,
+            )),
             folder,
             options,
             listener,

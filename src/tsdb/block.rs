@@ -9,10 +9,10 @@ use memmap2::Mmap;
 use super::chunk::{self, BadChunk};
 use super::fields::{Fields, from};
 use super::index::{ChunkPlace, Index};
-use super::{Damage, Listed, Place};
+use super::{Damage, Listed, Place, downsampled};
 use crate::codec::{Input, Malformed};
 use crate::ingest::Points;
-use crate::model::{Labels, Millis, TimeRange};
+use crate::model::{Labels, Millis, Outline, TimeRange};
 
 const TOMBSTONES_MAGIC: u32 = 0x0130_ba30;
 
@@ -70,16 +70,21 @@ impl Block {
         })
     }
 
-    fn decode(&self, reference: u64, out: &mut Points) -> Result<(), Damage> {
+    /// Gives `decode` the encoding and the data of a chunk.
+    fn decode(
+        &self,
+        reference: u64,
+        decode: impl FnOnce(u8, &[u8]) -> Result<(), BadChunk>,
+    ) -> Result<(), Damage> {
         let (number, offset) = ((reference >> 32) + 1, u64::from(reference as u32));
         let damage = |problem| Damage::new(format!("{}/chunks/{number:06}", self.name), problem);
         let file = self.chunk_files.get(&number).ok_or_else(|| damage("it is missing".into()))?;
         let file = file.as_ref().map_err(Clone::clone)?;
-        let mut decode = || -> Result<(), BadChunk> {
+        let decode = || -> Result<(), BadChunk> {
             let mut rest = from(file, offset)?;
             let length = rest.count()?;
             let mut chunk = rest.checked(1 + length)?;
-            chunk::decode(chunk.byte()?, chunk.0, out)
+            decode(chunk.byte()?, chunk.0)
         };
         decode().map_err(|cause| damage(format!("the chunk at byte {offset} {cause}")))
     }
@@ -105,7 +110,8 @@ impl Series<'_> {
         };
         for chunk in &self.chunks {
             if chunk.range.overlaps(range) {
-                self.block.decode(chunk.reference, out).unwrap_or_else(&mut damaged);
+                let decode = |encoding, data: &[u8]| chunk::decode(encoding, data, out);
+                self.block.decode(chunk.reference, decode).unwrap_or_else(&mut damaged);
                 needs_trimming |= !range.covers(chunk.range);
             } else {
                 is_due(chunk.range.first);
@@ -117,6 +123,29 @@ impl Series<'_> {
             out.histograms.retain(|sample| keeps(sample.time));
         }
         next
+    }
+
+    /// For a downsampled block: fills `out` with the panes that lie wholly in one of `ranges`.
+    pub fn read_panes(
+        &self,
+        ranges: &[TimeRange],
+        resolution: Millis,
+        out: &mut Outline,
+        mut damaged: impl FnMut(Damage),
+    ) {
+        out.clear();
+        for chunk in
+            self.chunks.iter().filter(|own| ranges.iter().any(|range| range.overlaps(own.range)))
+        {
+            let decode =
+                |encoding, data: &[u8]| downsampled::decode(encoding, data, resolution, out);
+            self.block.decode(chunk.reference, decode).unwrap_or_else(&mut damaged);
+        }
+        let deleted = self.block.deleted.get(&self.number.into()).map_or(&[][..], Vec::as_slice);
+        out.retain(|times| {
+            ranges.iter().any(|own| own.covers(times))
+                && !deleted.iter().any(|own| own.overlaps(times))
+        });
     }
 }
 

@@ -29,6 +29,7 @@ pub struct Catalog {
     pub data_folders: Vec<String>,
     /// A data folder that has a WAL, and the time from which that holds what no block does.
     pub wal: Option<(String, Millis)>,
+    /// The finest first.
     pub downsampled: Vec<Downsampled>,
     /// How many blocks are marked for deletion, or were compacted into others.
     pub obsolete: usize,
@@ -45,6 +46,7 @@ pub struct Listed {
 
 pub struct Downsampled {
     pub block: Listed,
+    pub resolution: Millis,
     /// The parts of its time that no block of raw samples covers.
     pub uncovered: Vec<TimeRange>,
 }
@@ -55,7 +57,8 @@ impl Catalog {
         let mut catalog = Self::default();
         catalog.search(place, "", 0)?;
         catalog.blocks.sort_by_key(|block| block.range.first);
-        for Downsampled { block, uncovered } in &mut catalog.downsampled {
+        catalog.downsampled.sort_by_key(|own| (own.resolution, own.block.range.first));
+        for Downsampled { block, uncovered, .. } in &mut catalog.downsampled {
             let raw = catalog.blocks.iter().filter(|raw| raw.labels == block.labels);
             *uncovered = gaps(block.range, raw.map(|raw| raw.range));
         }
@@ -136,7 +139,9 @@ impl Catalog {
             let block = Listed { path: path.clone(), range: meta.range(), labels };
             match meta.resolution() {
                 Millis::ZERO => self.blocks.push(block),
-                _ => self.downsampled.push(Downsampled { block, uncovered: Vec::new() }),
+                resolution => {
+                    self.downsampled.push(Downsampled { block, resolution, uncovered: Vec::new() })
+                }
             }
         }
     }

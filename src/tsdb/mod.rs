@@ -8,11 +8,13 @@
 //! | `block`, `index` | a block's series, less what is deleted |
 //! | `wal` | the samples that are in no block yet |
 //! | `chunk` | every encoding of samples |
+//! | `downsampled` | Thanos's aggregates, as panes |
 //! | `write` | makes a block |
 
 mod block;
 mod catalog;
 pub mod chunk;
+mod downsampled;
 mod fields;
 mod index;
 mod meta;

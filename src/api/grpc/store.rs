@@ -6,13 +6,13 @@ use prost::encoding::message;
 use xxhash_rust::xxh64::Xxh64;
 
 use super::frame;
-use super::messages::store::{AggrChunk, Chunk, SeriesRequest, ShardInfo};
+use super::messages::store::{AggrChunk, Chunk, SeriesRequest, SeriesResponse, ShardInfo};
 use super::stream::{Stream, push_labels};
 use crate::api::app::Call;
 use crate::api::error::ApiError;
 use crate::api::handlers::read::{Found, matchers};
 use crate::api::reply::{Reply, Rows};
-use crate::engine::Lane;
+use crate::engine::{Lane, RAW_ONLY};
 use crate::model::{Cancel, ExternalLabels, Labels, Millis, TimeRange};
 use crate::tsdb::chunk::Encoded;
 
@@ -56,7 +56,11 @@ pub fn series(call: &Call, cancel: &Cancel) -> Reply {
     if has_chunks {
         found.fetch()?;
     }
-    let stream = Stream::new(call, Chunked { found, has_chunks }, 1);
+    let warning = found.lacks_samples.then(|| RAW_ONLY.into());
+    let mut stream = Stream::new(call, Chunked { found, has_chunks }, 1);
+    if warning.is_some() {
+        stream.put_before(&SeriesResponse { warning, ..SeriesResponse::default() })?;
+    }
     stream.in_batches(request.batch_size).send(call, Lane::Heavy)
 }
 

@@ -12,7 +12,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use self::openmetrics::{Counts, Writer};
-use super::import::scope::{Database, Filter, Place, Scope};
+use super::import::scope::{Database, Filter, Place, Scope, selector_text, time_text};
+use crate::engine::RAW_ONLY;
 
 const BUFFER_BYTES: usize = 256 << 10;
 
@@ -60,9 +61,32 @@ pub fn run(args: Args) -> Result<()> {
         }
         (_, file) => text(&database, &scope, file),
     };
+    let has_panes = has_panes(&database, &scope);
     database.close()?;
     eprintln!("{}", summary?);
+    if has_panes? {
+        eprintln!("warning: {RAW_ONLY}");
+    }
     Ok(())
+}
+
+fn has_panes(database: &Database, scope: &Scope) -> Result<bool> {
+    let selectors = Vec::from_iter(Some(scope.matchers.clone()).filter(|all| !all.is_empty()));
+    let client = match database {
+        Database::Folder(engine) => {
+            return Ok(engine.store().has_panes(&selectors, scope.range)?);
+        }
+        Database::Server(client) => client,
+    };
+    let range = scope.askable_range();
+    let [start, end] = [range.first, range.last].map(time_text);
+    let selectors = Vec::from_iter(selectors.iter().map(|own| selector_text(own)));
+    let matches = selectors.iter().map(|own| ("match[]", &**own));
+    let params = Vec::from_iter(matches.chain([("start", &*start), ("end", &*end)]));
+    // A server that lacks this route has no panes.
+    let reply = client.get("/api/v1/status/retention", &params)?;
+    let reply: serde_json::Value = serde_json::from_slice(&reply.body).unwrap_or_default();
+    Ok(reply["data"].as_array().is_some_and(|spans| !spans.is_empty()))
 }
 
 /// Says what was written, and what was not.

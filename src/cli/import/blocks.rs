@@ -7,10 +7,12 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 
 use super::batch::Batcher;
+use super::naming::Naming;
 use super::progress::Progress;
-use super::scope::{day_of, time_text};
+use super::scope::{Database, day_of, time_text};
 use crate::ingest::Points;
-use crate::model::{Millis, TimeRange};
+use crate::model::{Millis, Outline, TimeRange, WIDEST_PANE};
+use crate::promql::format_duration;
 use crate::tsdb::{Block, Catalog, Damage, Downsampled, Listed, Logged, Place, Wal};
 
 /// Past so many, damage is no longer remembered, and may be counted twice.
@@ -68,17 +70,57 @@ impl Source {
             )),
             (None, _) => {}
         }
-        for Downsampled { block, uncovered } in &catalog.downsampled {
-            let spans = uncovered.iter().map(|span| span.intersection(import.batcher.range));
-            for span in spans.filter(|span| !span.is_empty()) {
+        Ok(())
+    }
+
+    /// Makes panes of the downsampled blocks, where no raw block covers their time. The raw samples
+    /// must be stored by now, as no pane is made where a series has anything already.
+    pub fn read_downsampled(
+        &self,
+        database: &Database,
+        naming: &Naming,
+        range: TimeRange,
+        progress: &Progress,
+    ) -> Result<()> {
+        for Downsampled { block, resolution, uncovered } in &self.catalog.downsampled {
+            let spans = uncovered.iter().map(|span| span.intersection(range));
+            let spans = Vec::from_iter(spans.filter(|span| !span.is_empty()));
+            let Some(all) = spans.iter().copied().reduce(TimeRange::hull) else { continue };
+            let (name, [first, last]) =
+                (self.place.show(&block.path), [all.first, all.last].map(time_text));
+            let Database::Folder(engine) = database else {
                 progress.problem(format_args!(
-                    "{}: from {} to {}, {} has only downsampled data, which promgrid cannot store",
-                    place.show(&block.path),
-                    time_text(span.first),
-                    time_text(span.last),
+                    "{name}: from {first} to {last}, {} has only downsampled data, which a running \
+                     server cannot take; stop it, and import with --storage.tsdb.path",
                     block.labels,
                 ));
+                continue;
+            };
+            if !(Millis::seconds(1)..=WIDEST_PANE).contains(resolution) {
+                progress.problem(format_args!("{name}: its resolution is not between 1s and 1d"));
+                continue;
             }
+            let opened = Block::open(&self.place, block).map_err(|damage| progress.problem(damage));
+            let Ok(opened) = opened else { continue };
+            let resolution = resolution.ceil(Millis::seconds(1));
+            let (mut import, mut outline) =
+                (engine.store().import_panes(all, resolution)?, Outline::default());
+            for series in opened.series() {
+                let Ok(series) = series.map_err(|damage| progress.problem(damage)) else {
+                    continue;
+                };
+                let Some(labels) = naming.apply(series.labels.clone(), &block.labels) else {
+                    continue;
+                };
+                series.read_panes(&spans, resolution, &mut outline, |damage| {
+                    progress.problem(damage)
+                });
+                import.add(labels, &mut outline)?;
+            }
+            let (samples, resolution) = (import.commit()?, format_duration(resolution));
+            progress.note(format!(
+                "{name}: summaries of {resolution} for {samples} samples, from {first} to {last}"
+            ));
         }
         Ok(())
     }
@@ -87,7 +129,8 @@ impl Source {
         let Catalog { wal, obsolete, downsampled, data_folders, .. } = &self.catalog;
         let wal = if wal.is_some() { " and the WAL" } else { "" };
         let mut line = format!("{}: reading {blocks} blocks{wal}", self.place.show(""));
-        let others = [(*obsolete, "deleted or superseded"), (downsampled.len(), "downsampled")];
+        let covered = downsampled.iter().filter(|own| own.uncovered.is_empty());
+        let others = [(*obsolete, "deleted or superseded"), (covered.count(), "downsampled")];
         for (count, kind) in others.into_iter().filter(|(count, _)| *count > 0) {
             line += &format!("; leaving out {count} {kind}");
         }

@@ -115,6 +115,14 @@ pub fn run(args: Args) -> Result<()> {
         });
         batcher.flush().and(read)
     });
+    let imported = imported.and_then(|()| {
+        sources.iter().try_for_each(|source| match source {
+            Source::Blocks(blocks) => {
+                blocks.read_downsampled(&database, &naming, scope.range, &progress)
+            }
+            _ => Ok(()),
+        })
+    });
     let closed = database.close();
     let problems = progress.finish();
     imported.and(closed)?;

@@ -36,7 +36,7 @@ pub fn run_with(
     let (web, mut options) = args.options();
     let rules = config.rules.read(options.query.features)?;
     (options.grids.pinned, options.ingest.settings) = (config.grids, config.writes);
-    options.bucket = config.bucket;
+    (options.bucket, options.store.retention_rules) = (config.bucket, config.retention);
     let bucket = options.bucket.as_ref().map(ToString::to_string);
 
     // Listening comes first, so that a long recovery shows as "not ready" instead of as "down".
@@ -106,6 +106,10 @@ fn reload(
     engine.ingester().configure(config.writes);
     engine.grids().pin(config.grids);
     server.ruler().reload(rules)?;
+    engine
+        .store()
+        .set_retention(config.retention)
+        .context("cannot hide what retention no longer keeps")?;
     Ok(security)
 }
 

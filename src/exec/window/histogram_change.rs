@@ -26,7 +26,8 @@ impl Changes<'_> {
     ) -> Option<Histogram> {
         let samples = Vec::from_iter(self.timeline.histograms(seen));
         let (first, last) = (*samples.first()?, *samples.last()?);
-        let span = (first.stamp.time, last.stamp.time, samples.len());
+        let skipped = self.timeline.skipped.between(first.stamp.time, last.stamp.time);
+        let span = (first.stamp.time, last.stamp.time, samples.len() + skipped);
         let from_start = Extrapolation::from_start(first.stamp.start, span, end, width);
         let (mut total, extent) = match from_start.filter(|_| change.is_of_counter()) {
             Some(extent) if samples.len() == 1 => (first.value.clone(), extent),

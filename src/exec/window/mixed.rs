@@ -11,8 +11,8 @@ use crate::exec::notes::Remark;
 use crate::exec::rows::Point;
 use crate::exec::{Place, Result, Row, group};
 use crate::kernel::histogram::HistogramSum;
-use crate::kernel::{Series, Slider, WindowFunction as F, Windows, is_missing};
-use crate::model::{Histogram, HistogramSample};
+use crate::kernel::{Slider, WindowFunction as F, Windows, is_missing};
+use crate::model::Histogram;
 
 /// Nanoseconds that one histogram in one window may take.
 const COST_PER_HISTOGRAM: usize = 200;
@@ -22,11 +22,9 @@ impl Windowed {
         &self,
         index: usize,
         function: F<'_>,
-        floats: Series<'_>,
-        histograms: &[HistogramSample],
+        timeline: &Timeline,
         row: &mut Row,
     ) -> Result<()> {
-        let timeline = Timeline::new(floats, histograms, self.scope.features().start_timestamps);
         let (ends, width) = self.in_sight(self.scope.steps);
         let mut run = |function, stand_ins: Vec<f64>| {
             Slider::new(ends, width).run_as_is(
@@ -59,7 +57,7 @@ impl Windowed {
                     timeline.events(|i, before, after| restarts(i) || fell(before, after)),
                 )
             }
-            _ => return self.correct_windows(index, function, &timeline, row),
+            _ => return self.correct_windows(index, function, timeline, row),
         }
         Ok(())
     }

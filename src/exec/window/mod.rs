@@ -14,9 +14,11 @@ pub use series::{SeriesReader, SeriesSet};
 pub(super) use slice::slice;
 
 use self::digests::Digests;
+use self::timeline::Timeline;
 use super::notes::Remark;
 use super::{Evaluator, ExecError, Place, Reader, Result, Row, Rows, Scalar, Scope, Source};
 use crate::ir::{Edges, Intent, NodeId, Window};
+use crate::kernel::outline::WindowEdges;
 use crate::kernel::{Change, Margins, Series, Slider, WindowFunction, is_missing};
 use crate::model::{METRIC_NAME, Millis, Samples, Steps, TYPE_LABEL};
 
@@ -218,8 +220,12 @@ impl Source for Windowed {
             (Samples::default(), self.steps_with_bad_parameters());
         let mut counter_check = CounterCheck::new(self);
         let step_by_step = self.goes_step_by_step();
+        let mut panes = self
+            .series
+            .pane_reader()
+            .map(|panes| panes.for_function(function, WindowEdges { ends, width }, !step_by_step));
         let mut from_samples = move |index, row: &mut Row| {
-            let samples = reader.read(index)?;
+            let samples = reader.read_with(index, panes.as_mut())?;
             held.grow_to(fixed_bytes + samples.values.len() * function.bytes_per_sample())?;
             let mut floats = self.series.floats(samples);
             if !function.sees_stale_markers() {
@@ -242,8 +248,18 @@ impl Source for Windowed {
                 }
             }
             if !samples.histograms.is_empty() {
-                self.add_histograms(index, function, floats, &samples.histograms, row)?;
+                let mut timeline = Timeline::new(
+                    floats,
+                    &samples.histograms,
+                    self.scope.features().start_timestamps,
+                );
+                timeline.skipped =
+                    panes.as_mut().map(|own| std::mem::take(&mut own.skipped)).unwrap_or_default();
+                self.add_histograms(index, function, &timeline, row)?;
                 row.reserve_histograms()?;
+            }
+            if let Some(panes) = &mut panes {
+                panes.finish(floats, row);
             }
             bad_steps
                 .extract_if(.., |step| !is_missing(row.floats[*step]))

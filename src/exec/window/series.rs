@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::exec::panes::{PaneReader, PaneRun};
 use crate::exec::scope::Detail;
 use crate::exec::{self, Evaluator, ExecError, LabelTable, Pace, Result, Row, Rows, Scope};
 use crate::ir::{Node, NodeId, Window};
@@ -25,6 +26,8 @@ const RESET_LOOKBACK: Millis = Millis::minutes(5);
 pub struct SeriesSet {
     pub labels: LabelTable,
     origin: Origin,
+    /// There if stored series may have panes.
+    panes: Option<Arc<PaneRun>>,
     /// That of the rows, if they are resampled.
     scope: Scope,
 }
@@ -56,6 +59,7 @@ impl Evaluator<'_> {
                 Ok(SeriesSet {
                     labels: rows.labels.clone(),
                     origin: Origin::Resampled(rows),
+                    panes: None,
                     scope,
                 })
             }
@@ -81,12 +85,16 @@ impl Evaluator<'_> {
         let range = window.reach(scope.steps);
         let narrowed = selectors.iter().map(|own| [own.as_ref(), &scope.branch.matchers].concat());
         let selectors = Vec::from_iter(narrowed);
-        let selection = Arc::new(self.environment.store.select_any_roughly(&selectors, range)?);
+        let (store, panes) = (self.environment.store, self.environment.panes.cloned());
+        let selection = Arc::new(match panes {
+            Some(_) => store.select_with_panes(&selectors, range)?,
+            None => store.select_any_roughly(&selectors, range)?,
+        });
         let (labels, mut meter) = (LabelTable::of_selection(selection.clone()), scope.meter()?);
         meter.charge(labels.len() * labels.bytes_per_row())?;
         let sample_cost = if looks_like_histograms(&selection, range) { HISTOGRAM_COST } else { 1 };
         let origin = Origin::Stored(selection, range, sample_cost);
-        Ok(SeriesSet { labels: labels.holding(meter), origin, scope: scope.clone() })
+        Ok(SeriesSet { labels: labels.holding(meter), origin, panes, scope: scope.clone() })
     }
 }
 
@@ -131,14 +139,18 @@ impl SeriesSet {
     pub fn reader(&self) -> Result<SeriesReader<'_>> {
         let input = match &self.origin {
             Origin::Stored(selection, range, _) => {
-                Input::Stored(Box::new([selection.reader(), selection.reader()]), *range)
+                Input::Stored(Box::new([selection.reader(), selection.reader()]), selection, *range)
             }
             Origin::Resampled(rows) => Input::Resampled(rows.reader()?, Row::new(&self.scope)?),
         };
         let scope = &self.scope;
         let (held, pace) = (scope.reserve(0, 0)?, scope.pace());
         let (buffer, latest) = Default::default();
-        Ok(SeriesReader { input, buffer, latest, scope, pace, held, samples_read: 0 })
+        Ok(SeriesReader { set: self, input, buffer, latest, scope, pace, held, samples_read: 0 })
+    }
+
+    pub(super) fn pane_reader(&self) -> Option<PaneReader<'_>> {
+        self.panes.as_ref().map(|run| PaneReader::new(run, self.scope.node))
     }
 
     /// The float columns, with start timestamps if they count.
@@ -150,6 +162,7 @@ impl SeriesSet {
 
 /// One thread's means of reading a [`SeriesSet`].
 pub struct SeriesReader<'a> {
+    set: &'a SeriesSet,
     input: Input<'a>,
     buffer: Samples,
     latest: Option<Latest>,
@@ -161,7 +174,7 @@ pub struct SeriesReader<'a> {
 
 enum Input<'a> {
     /// The second reader looks just before the range.
-    Stored(Box<[store::Reader<'a>; 2]>, TimeRange),
+    Stored(Box<[store::Reader<'a>; 2]>, &'a Selection, TimeRange),
     Resampled(exec::Reader<'a>, Row),
 }
 
@@ -206,14 +219,28 @@ impl SeriesReader<'_> {
             is_short.then_some(Latest { first_end: ends.start, within: USUAL_SCRAPE_INTERVAL });
     }
 
+    /// Where panes have left samples out, guessed ones take their place.
     pub fn read(&mut self, index: usize) -> Result<&Samples> {
+        self.read_with(index, self.set.pane_reader().as_mut())
+    }
+
+    pub(super) fn read_with(
+        &mut self,
+        index: usize,
+        panes: Option<&mut PaneReader<'_>>,
+    ) -> Result<&Samples> {
         const BYTES_PER_FLOAT: usize = size_of::<(Millis, f64)>();
         match &mut self.input {
-            Input::Stored(readers, range) => {
+            Input::Stored(readers, selection, range) => {
                 let [reader, look_back] = &mut **readers;
-                let samples = match &mut self.latest {
-                    Some(latest) => latest.read(reader, index, *range)?,
-                    None => reader.read_mut(index, *range)?,
+                let panes = panes.and_then(|panes| Some((panes, selection.panes(index)?)));
+                let samples = match (panes, &mut self.latest) {
+                    (Some((panes, own)), _) => {
+                        let outline = reader.read_outline(index, *range)?;
+                        panes.take((outline, own), *range, &mut self.buffer, &mut self.held)?
+                    }
+                    (None, Some(latest)) => latest.read(reader, index, *range)?,
+                    (None, None) => reader.read_mut(index, *range)?,
                 };
                 let count = samples.values.len() + samples.histograms.len();
                 self.samples_read += count as u64;

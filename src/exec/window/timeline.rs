@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::exec::rows::Point;
+use crate::kernel::outline::Skipped;
 use crate::kernel::{MISSING, Series, Stamp, is_missing};
 use crate::model::{Histogram, HistogramSample, Millis};
 
@@ -11,6 +12,8 @@ pub struct Timeline {
     pub times: Vec<Millis>,
     pub starts: Vec<Millis>,
     pub points: Vec<Point>,
+    /// The histograms of panes that no window starts or ends with, which only count.
+    pub skipped: Skipped,
     /// How many histograms come before each point, and how many there are in all.
     histograms_before: Vec<usize>,
 }
@@ -39,7 +42,7 @@ impl Timeline {
         }
         let (times, starts) = all.iter().map(|(stamp, _)| (stamp.time, stamp.start)).unzip();
         let points = all.into_iter().map(|(_, point)| point).collect();
-        Self { times, starts, points, histograms_before }
+        Self { times, starts, points, skipped: Skipped::default(), histograms_before }
     }
 
     pub fn count_histograms(&self, points: Range<usize>) -> usize {

@@ -15,7 +15,7 @@ use crate::bucket::{Mirror, Object};
 use crate::codec::Packing;
 use crate::model::{Millis, TimeRange};
 use crate::store::folder::format::{self, HEADER_BYTES, Magic};
-use crate::store::folder::{Contents, Disk, Draft};
+use crate::store::folder::{Contents, Disk, Draft, Panes};
 use crate::store::{Damage, DiskError, OpenError, ReadError};
 
 const MAGIC: Magic = *b"PGRDBLOK";
@@ -34,9 +34,14 @@ struct Footer {
     samples: u64,
     range: [Millis; 2],
     reach: [Millis; 2],
-    dense: u32,
+    /// The flags below, and from bit 8 on the seconds of its panes, if it has such.
+    kind: u32,
     checksum: u32,
 }
+
+const DENSE: u32 = 1;
+const IMPORTED: u32 = 2;
+const RESOLUTION_SHIFT: u32 = 8;
 
 impl Footer {
     fn expected_checksum(&self) -> u32 {
@@ -100,10 +105,13 @@ impl BlockFile {
     }
 
     pub fn contents(&self) -> Contents {
-        let Footer { sequence, series, samples, range, reach, dense, .. } = self.footer;
-        let packing = if dense == 0 { Packing::Fast } else { Packing::Dense };
+        let Footer { sequence, series, samples, range, reach, kind, .. } = self.footer;
+        let packing = if kind & DENSE == 0 { Packing::Fast } else { Packing::Dense };
+        let resolution = Millis::seconds((kind >> RESOLUTION_SHIFT).into());
+        let panes = Panes { resolution, is_imported: kind & IMPORTED != 0 };
+        let panes = (resolution > Millis::ZERO).then_some(panes);
         let [range, reach] = [range, reach].map(|[first, last]| TimeRange::new(first, last));
-        Contents { sequence, packing, range, reach, series, samples }
+        Contents { sequence, packing, range, reach, series, samples, panes }
     }
 
     pub fn index_range(&self) -> Range<u64> {
@@ -293,9 +301,14 @@ impl FileWriter {
             self.spill()?;
         }
         self.write(self.buffer.len())?;
-        let &Contents { sequence, packing, range, reach, series, samples } = contents;
+        let &Contents { sequence, packing, range, reach, series, samples, panes } = contents;
         let [range, reach] = [range, reach].map(|range| [range.first, range.last]);
-        let (body_end, dense) = (self.written, u32::from(packing == Packing::Dense));
+        let of_panes = panes.map_or(0, |Panes { resolution, is_imported }| {
+            ((resolution.as_seconds() as u32) << RESOLUTION_SHIFT)
+                | (IMPORTED * u32::from(is_imported))
+        });
+        let (body_end, kind) =
+            (self.written, of_panes | (DENSE * u32::from(packing == Packing::Dense)));
         let mut footer = Footer {
             index_start,
             body_end,
@@ -304,7 +317,7 @@ impl FileWriter {
             samples,
             range,
             reach,
-            dense,
+            kind,
             checksum: 0,
         };
         footer.checksum = footer.expected_checksum();

@@ -5,6 +5,7 @@ mod fetch;
 mod file;
 mod mapping;
 mod pack;
+mod panes;
 mod record;
 mod write;
 
@@ -16,12 +17,13 @@ pub use fetch::Wanted;
 pub use file::{BlockFile, write_hollow};
 pub use mapping::read_failures;
 pub use pack::{Packed, Packer};
+pub use panes::PaneBuffers;
 pub use record::Clock;
 pub use write::BlockWriter;
 
 use self::record::Record;
-use super::folder::{BlockEntry, FileName, Folder, Tombstone};
-use super::index::{self, Filter, Index};
+use super::folder::{BlockEntry, Burial, FileName, Folder, Tombstone};
+use super::index::{self, Index};
 use super::{Damage, OpenError, ReadError};
 use crate::bucket::{self, BucketError, ObjectId};
 use crate::model::{Exemplar, Millis, Samples, TimeRange};
@@ -74,10 +76,40 @@ impl Block {
         Self { entry, file, valid_index, upgraded_index, buried }
     }
 
-    pub fn with_tombstone(&self, tombstone: Tombstone) -> Self {
+    pub fn with_tombstones(&self, more: impl IntoIterator<Item = Tombstone>) -> Self {
         let mut entry = self.entry.clone();
-        entry.tombstones.push(tombstone);
+        entry.tombstones.extend(more);
         Self::new(entry, self.file.clone())
+    }
+
+    /// With those of `veils` that concern it in the place of what hides its samples now.
+    pub fn veiled(self: &Arc<Self>, veils: &[Tombstone]) -> Arc<Self> {
+        let (old, reach) = (&self.entry.tombstones, self.entry.contents.reach);
+        let lasting = old.iter().filter(|own| own.burial != Burial::Hidden);
+        // Cut to the block, a veil stays the same while it moves on beyond it.
+        let cut = |veil: &Tombstone| {
+            let range = TimeRange::new(veil.range.first, veil.range.last.min(reach.last));
+            veil.range.overlaps(reach).then(|| Tombstone { range, ..veil.clone() })
+        };
+        let tombstones = Vec::from_iter(lasting.cloned().chain(veils.iter().filter_map(cut)));
+        if tombstones == *old {
+            return self.clone();
+        }
+        Arc::new(Self::new(BlockEntry { tombstones, ..self.entry.clone() }, self.file.clone()))
+    }
+
+    /// Whether a new tombstone would take anything, hidden or not, as far as the index tells.
+    pub fn has_any_of(self: &Arc<Self>, tombstone: &Tombstone) -> Result<bool, ReadError> {
+        let (block, reach, mut found) = (self.veiled(&[]), self.entry.contents.reach, Ok(false));
+        tombstone.visit_rows(&self.index()?, |table, row| {
+            // The index does not know the times of exemplars.
+            let span = if tombstone.range.covers(reach) { reach } else { table.span(row) };
+            let due = span.intersection(tombstone.range);
+            if matches!(found, Ok(false)) && !due.is_empty() {
+                found = block.undeleted(table.locator(row), due).map(|left| !left.is_empty());
+            }
+        });
+        found
     }
 
     #[inline]
@@ -127,10 +159,8 @@ impl Block {
         }
         let index = self.index()?;
         let locators = |tombstone: &Tombstone| {
-            let (mut filter, mut locators) = (Filter::new(&index, &tombstone.matchers), Vec::new());
-            for table in filter.take_tables().into_iter().map(|number| index.table(number)) {
-                locators.extend(filter.rows(&table).iter().map(|&row| table.locator(row)));
-            }
+            let mut locators = Vec::new();
+            tombstone.visit_rows(&index, |table, row| locators.push(table.locator(row)));
             locators.sort_unstable();
             locators
         };

@@ -9,8 +9,8 @@ use parking_lot::RwLock;
 
 use super::chain::Chain;
 use super::record::HISTOGRAM_COLUMNS;
-use crate::codec::{Output, Packing, exemplars, floats, histograms};
-use crate::model::{Exemplar, HistogramSample, Millis, Samples, TimeRange};
+use crate::codec::{Output, Packing, exemplars, floats, histograms, omissions};
+use crate::model::{Exemplar, HistogramSample, Millis, Outline, Samples, TimeRange};
 use crate::store::secret::Secret;
 
 pub(super) type ColumnHash = [u8; 16];
@@ -63,11 +63,33 @@ impl Packer {
 
     /// None if the series has nothing. All others must go into the block, in this order.
     pub fn add(&mut self, samples: &Samples, exemplars: &[Exemplar]) -> Option<Packed> {
+        let mut last_section = Vec::new();
+        exemplars.iter().for_each(|one| exemplars::encode(one, &mut last_section));
+        self.pack(samples, exemplars, &[], &last_section)
+    }
+
+    /// [`add`](Self::add), for a block of panes of this resolution.
+    pub fn add_outline(&mut self, outline: &Outline, resolution: Millis) -> Option<Packed> {
+        let (mut timing, mut totals) = (Vec::new(), Vec::new());
+        omissions::encode_timing(outline, resolution, &mut self.encoder.frames, &mut timing);
+        omissions::encode_totals(outline, &mut self.encoder.frames, &mut totals);
+        self.pack(&outline.samples, &[], &timing, &totals)
+    }
+
+    /// `timing` goes into the column, after the timestamps.
+    fn pack(
+        &mut self,
+        samples: &Samples,
+        exemplars: &[Exemplar],
+        timing: &[u8],
+        last_section: &[u8],
+    ) -> Option<Packed> {
         let count = (samples.times.len() + samples.histograms.len()) as u64;
         if count == 0 && exemplars.is_empty() {
             return None;
         }
-        let column = (!samples.times.is_empty()).then(|| self.column_for(samples));
+        let column = (!samples.times.is_empty() || !timing.is_empty())
+            .then(|| self.column_for(samples, timing));
         let (packing, start) = (self.packing, self.bytes.len());
         let hash = column.as_ref().map(|(hash, _)| *hash);
         let differences =
@@ -76,7 +98,7 @@ impl Packer {
             self.bytes.put_sized_with(|out| self.encoder.encode(page, packing, out));
         }
         let (is_linked, floats) = (differences.is_some(), start..self.bytes.len());
-        self.put_others(samples, exemplars);
+        self.put_others(samples, last_section);
         let others = floats.end..self.bytes.len();
 
         let ends = [samples.times.first(), samples.times.last()].into_iter().flatten().copied();
@@ -91,21 +113,28 @@ impl Packer {
         self.bytes
     }
 
-    fn column_for(&mut self, samples: &Samples) -> (ColumnHash, Column) {
+    fn column_for(&mut self, samples: &Samples, timing: &[u8]) -> (ColumnHash, Column) {
         let (version, times) = (samples.times_version, bytemuck::cast_slice(&samples.times));
         let (hash, column) = match self.last_column.take() {
             Some((last, hash, column)) if version != 0 && version == last => (hash, column),
             _ => {
-                let hash = self.written.secret.digest(bytemuck::cast_slice(times)).to_le_bytes();
+                let mut hash = self.written.secret.digest(bytemuck::cast_slice(times));
+                if !timing.is_empty() {
+                    hash = self.written.secret.digest(&[&hash.to_le_bytes(), timing].concat());
+                }
+                let hash = hash.to_le_bytes();
                 let offset = self.written.offsets.read().get(&hash).copied();
-                (hash, offset.map_or_else(|| self.pack_column(hash, times), Column::Written))
+                (
+                    hash,
+                    offset.map_or_else(|| self.pack_column(hash, times, timing), Column::Written),
+                )
             }
         };
         self.last_column = Some((version, hash, column.clone()));
         (hash, column)
     }
 
-    fn pack_column(&mut self, hash: ColumnHash, times: &[i64]) -> Column {
+    fn pack_column(&mut self, hash: ColumnHash, times: &[i64], timing: &[u8]) -> Column {
         let (packing, start) = (self.packing, self.bytes.len());
         let range = self.packed.entry(hash).or_insert_with(|| {
             self.bytes.put_unsigned(times.len() as u64);
@@ -115,13 +144,14 @@ impl Packer {
                 self.bytes.put_sized_with(|out| self.encoder.frames.encode(page, packing, out));
                 last = page[page.len() - 1];
             }
+            self.bytes.extend_from_slice(timing);
             start..self.bytes.len()
         });
         Column::Packed(range.clone())
     }
 
-    fn put_others(&mut self, samples: &Samples, exemplars: &[Exemplar]) {
-        if samples.starts.is_empty() && samples.histograms.is_empty() && exemplars.is_empty() {
+    fn put_others(&mut self, samples: &Samples, last_section: &[u8]) {
+        if samples.starts.is_empty() && samples.histograms.is_empty() && last_section.is_empty() {
             return;
         }
         let Self { packing, bytes, encoder, histograms, .. } = self;
@@ -131,7 +161,7 @@ impl Packer {
             }
         });
         bytes.put_sized_with(|out| put_histograms(&samples.histograms, *packing, histograms, out));
-        bytes.put_sized_with(|out| exemplars.iter().for_each(|one| exemplars::encode(one, out)));
+        bytes.put_sized(last_section);
     }
 }
 

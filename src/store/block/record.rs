@@ -113,6 +113,8 @@ pub struct Record<'a> {
     starts: Input<'a>,
     histograms: Input<'a>,
     exemplars: Input<'a>,
+    /// What a block of panes has in their place.
+    totals: Input<'a>,
 }
 
 /// Starts the floats of a series that belongs to a chain. No column has this offset.
@@ -153,7 +155,22 @@ impl<'a> Record<'a> {
             let first = floats.unsigned().ok().and_then(|back| offset.checked_sub(back));
             chain = Some(first.ok_or_else(|| file.malformed(offset))?);
         }
-        Ok(Self { block, file, offset, end, chain, floats, starts, histograms, exemplars })
+        let (exemplars, totals) = match block.entry.contents.panes {
+            None => (exemplars, Input::default()),
+            Some(_) => (Input::default(), exemplars),
+        };
+        Ok(Self { block, file, offset, end, chain, floats, starts, histograms, exemplars, totals })
+    }
+
+    /// In a block of panes, the timing of its omissions, which follows its timestamps, and their totals.
+    pub fn omissions(&self) -> Result<(Input<'a>, Input<'a>), ReadError> {
+        let column = self.column().ok_or_else(|| self.file.malformed(self.offset))?;
+        let mut input = sized_at(self.file, column)?;
+        let passed = input.number::<usize>().and_then(|count| {
+            let mut pages = (0..count).step_by(self.page_samples());
+            pages.try_for_each(|_| input.signed().and_then(|_| input.sized().map(drop)))
+        });
+        passed.map(|()| (input, self.totals)).map_err(|_| self.file.malformed(column))
     }
 
     /// The offset of its floats' timestamps.

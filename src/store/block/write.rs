@@ -8,7 +8,7 @@ use super::record::LINKED;
 use super::{Block, BlockFile};
 use crate::codec::{Output, Packing};
 use crate::model::TimeRange;
-use crate::store::folder::{BlockEntry, Contents, Draft, FileName, Folder};
+use crate::store::folder::{BlockEntry, Contents, Draft, FileName, Folder, Panes};
 use crate::store::index::Entry;
 use crate::store::secret::Secret;
 use crate::store::{Damage, DiskError, OpenError, ReadError};
@@ -34,13 +34,14 @@ impl<'a> BlockWriter<'a> {
         number: u64,
         sequence: u64,
         packing: Packing,
+        panes: Option<Panes>,
     ) -> Result<Self, DiskError> {
         let (range, reach) = (TimeRange::EMPTY, TimeRange::EMPTY);
         Ok(Self {
             folder,
             number,
             file: FileWriter::create(&folder.disk, &folder.file(FileName::Block(number)))?,
-            contents: Contents { sequence, packing, range, reach, series: 0, samples: 0 },
+            contents: Contents { sequence, packing, range, reach, series: 0, samples: 0, panes },
             columns: Arc::new(Columns { secret: Secret::random(), offsets: Default::default() }),
             last_column: None,
             chain_start: 0,

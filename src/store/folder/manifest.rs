@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::format::{self, Magic, read_document, write_document};
-use super::{FileName, Folder};
+use super::{FileName, Folder, Tombstone};
 use crate::bucket::ObjectId;
 use crate::codec::Packing;
-use crate::model::{Matcher, Millis, TimeRange};
+use crate::model::{Millis, TimeRange};
 use crate::store::{DiskError, OpenError};
 
 const MAGIC: Magic = *b"PGRDMANI";
@@ -64,7 +64,11 @@ pub struct Contents {
     /// Of the samples and the exemplars.
     pub reach: TimeRange,
     pub series: u64,
+    /// In a block of panes, those that are kept.
     pub samples: u64,
+    /// None in a block of raw samples.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub panes: Option<Panes>,
 }
 
 impl Contents {
@@ -76,14 +80,25 @@ impl Contents {
         reach: TimeRange::ALL,
         series: 0,
         samples: 0,
+        panes: None,
     };
 }
 
-/// Samples that are deleted, but still in their block.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Tombstone {
-    pub matchers: Vec<Matcher>,
-    pub range: TimeRange,
+/// What a block of panes says of them.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Panes {
+    /// The width of the widest, in whole seconds.
+    pub resolution: Millis,
+    /// Whether some came from another system's summaries, so that even their kept samples are guesses.
+    pub is_imported: bool,
+}
+
+impl Panes {
+    /// What holds for the panes of both.
+    pub fn or(self, other: Self) -> Self {
+        let resolution = self.resolution.max(other.resolution);
+        Self { resolution, is_imported: self.is_imported || other.is_imported }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 mod disk;
 pub mod format;
 mod manifest;
+mod tombstone;
 
 use std::fmt;
 use std::fs::{self, File, TryLockError};
@@ -10,7 +11,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use disk::{Disk, DiskProxy, DiskStep, Draft, OpenFile, volume, write_atomically};
-pub use manifest::{BlockEntry, Contents, Manifest, Removal, Tenure, Tombstone};
+pub use manifest::{BlockEntry, Contents, Manifest, Panes, Removal, Tenure};
+pub use tombstone::{Burial, Tombstone};
 
 use super::{Damage, DiskError, OpenError};
 use crate::bucket::Bucket;

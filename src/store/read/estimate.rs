@@ -11,7 +11,7 @@ pub struct Estimate {
 }
 
 /// The share of `held` that lies in `range`.
-fn share_within(held: TimeRange, range: TimeRange) -> f64 {
+pub fn share_within(held: TimeRange, range: TimeRange) -> f64 {
     let length = |range: TimeRange| (range.last - range.first + Millis(1)).0 as f64;
     length(held.intersection(range)) / length(held)
 }

@@ -5,6 +5,7 @@ mod cursor;
 mod estimate;
 mod hits;
 mod labels;
+mod outline;
 mod part;
 mod selection;
 mod single;
@@ -15,8 +16,9 @@ use std::sync::Arc;
 
 pub use cardinality::{Cardinality, CardinalityCache};
 pub use cursor::{Cursor, Piece};
-pub use estimate::Estimate;
+pub use estimate::{Estimate, share_within};
 pub use hits::Precision;
+pub use outline::{OutlineCursor, is_omitted};
 pub use part::Part;
 pub use selection::{Reader, Selection};
 pub use usage::{Usage, UsageError};
@@ -65,7 +67,18 @@ impl View {
 
     /// [`parts`](Self::parts), with all their indexes at hand.
     pub fn indexed_parts(&self, range: TimeRange) -> Result<Vec<Part>, ReadError> {
-        let (parts, mut wanted) = (self.parts(range), Wanted::default());
+        Self::with_indexes(self.parts(range))
+    }
+
+    /// Those of the [`indexed_parts`](Self::indexed_parts) that hold raw samples.
+    pub fn raw_parts(&self, range: TimeRange) -> Result<Vec<Part>, ReadError> {
+        let mut parts = self.parts(range);
+        parts.retain(|part| part.panes().is_none());
+        Self::with_indexes(parts)
+    }
+
+    fn with_indexes(parts: Vec<Part>) -> Result<Vec<Part>, ReadError> {
+        let mut wanted = Wanted::default();
         for part in &parts {
             let Part::Block(block) = part else { continue };
             block.file().ok().and_then(|file| file.mirror()).inspect(|mirror| mirror.touch());

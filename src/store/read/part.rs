@@ -6,10 +6,10 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 
 use crate::model::{Exemplar, Matcher, Samples, TimeRange};
-use crate::store::ReadError;
 use crate::store::block::{Block, Clock};
 use crate::store::head::Head;
 use crate::store::index::{Filter, Index, Table};
+use crate::store::{Panes, ReadError};
 
 #[derive(Clone)]
 pub enum Part {
@@ -45,6 +45,13 @@ impl Part {
             Self::Block(block) => block.entry.contents.range,
             Self::Head(head) => head.range(),
         }
+    }
+
+    /// None if it holds raw samples.
+    #[inline]
+    pub fn panes(&self) -> Option<Panes> {
+        let Self::Block(block) = self else { return None };
+        block.entry.contents.panes
     }
 
     /// The block, if some of it would have to be fetched.

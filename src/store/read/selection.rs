@@ -8,11 +8,12 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::hits::{Hits, Precision, TableRef};
-use super::{Cursor, Part, Piece, View};
+use super::{Cursor, OutlineCursor, Part, Piece, View};
+use crate::model::Outline;
 use crate::model::{ABSENT, Dictionary, LabelColumn, Labels, Matcher, Millis, Samples, TimeRange};
-use crate::store::ReadError;
 use crate::store::block::Wanted;
 use crate::store::index::{self, Index, Table, join};
+use crate::store::{Panes, ReadError};
 
 /// Series numbered by row, in the order in which they are cheapest to read. That order depends on
 /// their labels alone.
@@ -46,7 +47,25 @@ impl View {
         precision: Precision,
     ) -> Result<Selection, ReadError> {
         let range = self.visible(range);
-        let parts = self.indexed_parts(range)?;
+        self.select_in(self.raw_parts(range)?, selectors, range, precision)
+    }
+
+    pub fn select_with_panes(
+        &self,
+        selectors: &[Vec<Matcher>],
+        range: TimeRange,
+    ) -> Result<Selection, ReadError> {
+        let range = self.visible(range);
+        self.select_in(self.indexed_parts(range)?, selectors, range, Precision::Rough)
+    }
+
+    fn select_in(
+        &self,
+        parts: Vec<Part>,
+        selectors: &[impl AsRef<[Matcher]>],
+        range: TimeRange,
+        precision: Precision,
+    ) -> Result<Selection, ReadError> {
         let hits = Hits::find(&parts, selectors, range, precision)?;
         let mut rows = Vec::with_capacity(hits.most_in_a_part());
         let mut pieces = Vec::with_capacity(hits.len());
@@ -186,6 +205,13 @@ impl Selection {
         &self.pieces[start..self.rows[row].pieces_end]
     }
 
+    /// What holds for all of the row's panes, if it has any.
+    #[inline]
+    pub fn panes(&self, row: usize) -> Option<Panes> {
+        let parts = self.pieces(row).iter().map(|piece| &self.parts[piece.part as usize]);
+        parts.filter_map(Part::panes).reduce(Panes::or)
+    }
+
     /// Brings all the rows' samples in the parts that overlap `range` from the bucket, which takes
     /// a few rounds of requests where row after row would take thousands.
     fn fetch(&self, range: TimeRange) -> Result<(), ReadError> {
@@ -217,7 +243,7 @@ impl Selection {
 
     /// One thread's means of reading rows.
     pub fn reader(&self) -> Reader<'_> {
-        Reader { selection: self, cursor: Cursor::default() }
+        Reader { selection: self, cursor: Cursor::default(), outlines: None }
     }
 }
 
@@ -252,6 +278,7 @@ impl<'a> Translation<'a> {
 pub struct Reader<'a> {
     selection: &'a Selection,
     cursor: Cursor,
+    outlines: Option<Box<OutlineCursor>>,
 }
 
 /// How many rows ahead the head's samples are fetched. They lie all over the heap.
@@ -261,6 +288,22 @@ impl Reader<'_> {
     /// Exactly the row's samples in `range`, which lies within the selection's.
     pub fn read(&mut self, row: usize, range: TimeRange) -> Result<&Samples, ReadError> {
         self.read_mut(row, range).map(|samples| &*samples)
+    }
+
+    /// The row's raw samples in `range`, and all of each pane that reaches into it.
+    pub fn read_outline(
+        &mut self,
+        row: usize,
+        range: TimeRange,
+    ) -> Result<&mut Outline, ReadError> {
+        let selection = self.selection;
+        let widened =
+            |by: Millis| TimeRange::new((range.first - by).max(selection.floor), range.last + by);
+        let resolution = selection.panes(row).map_or(Millis::ZERO, |panes| panes.resolution);
+        let ranges = (widened(Millis::ZERO), widened(resolution));
+        selection.fetch(ranges.1)?;
+        let cursor = self.outlines.get_or_insert_default();
+        Ok(cursor.read(&selection.parts, selection.pieces(row), ranges)?.0)
     }
 
     /// What the last read gave.

@@ -6,11 +6,11 @@ use crate::store::index::SeriesKey;
 use crate::store::{ReadError, Store};
 
 impl Store {
-    /// The samples in `range` of the series that has exactly these labels.
+    /// The raw samples in `range` of the series that has exactly these labels.
     pub fn read_series(&self, labels: &Labels, range: TimeRange) -> Result<Samples, ReadError> {
         let (view, key) = (self.readable(), SeriesKey::of(labels));
         let range = view.visible(range);
-        let (parts, mut pieces) = (view.indexed_parts(range)?, Vec::new());
+        let (parts, mut pieces) = (view.raw_parts(range)?, Vec::new());
         for (part, position) in parts.iter().zip(0..) {
             if let Some((table, row)) = part.indexes()?.iter().find_map(|index| index.find(key)) {
                 pieces.push(Piece { locator: table.locator(row), part: position });

@@ -1,11 +1,13 @@
 //! Changes the set of blocks: in the manifest first, then for queries, then on disk.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use super::summarise::QUIET;
 use crate::bucket::ObjectId;
-use crate::model::Millis;
+use crate::model::{Millis, TimeRange};
 use crate::store::block::Block;
-use crate::store::folder::{FileName, Manifest, Removal, Tenure};
+use crate::store::folder::{Burial, FileName, Manifest, Removal, Tenure, Tombstone};
 use crate::store::state::State;
 use crate::store::{Change, DiskError};
 
@@ -19,13 +21,37 @@ pub struct Catalog {
     pub tenure: Option<Tenure>,
     /// [`MetadataTable::added`](crate::store::metadata::MetadataTable) of the table on disk.
     pub saved_metadata: u64,
+    /// What hides the samples of each class during a grace. Every block has those that concern it.
+    pub(super) veils: Vec<Tombstone>,
+    /// The times that were flushed to lately, each with when by the monotonic clock.
+    pub(super) flushes: Vec<(TimeRange, Duration)>,
 }
 
 impl Catalog {
-    pub fn new(manifest: &Manifest, saved_metadata: u64) -> Self {
+    pub fn new(manifest: &Manifest, saved_metadata: u64, now: Duration) -> Self {
         let Manifest { first_wal, next_block, unreported, hidden_before, vouchers, tenure, .. } =
             manifest.clone();
-        Self { first_wal, next_block, unreported, hidden_before, vouchers, tenure, saved_metadata }
+        let mut veils = Vec::<Tombstone>::new();
+        let tombstones = manifest.blocks.iter().flat_map(|block| &block.tombstones);
+        for veil in tombstones.filter(|own| own.burial == Burial::Hidden) {
+            match veils.iter_mut().find(|known| known.has_series_of(veil)) {
+                Some(known) => known.range = known.range.hull(veil.range),
+                None => veils.push(veil.clone()),
+            }
+        }
+        // Any time may have been written to just before the start.
+        let flushes = vec![(TimeRange::ALL, now)];
+        Self {
+            first_wal,
+            next_block,
+            unreported,
+            hidden_before,
+            vouchers,
+            tenure,
+            saved_metadata,
+            veils,
+            flushes,
+        }
     }
 
     pub fn take_block_number(&mut self) -> u64 {
@@ -62,6 +88,8 @@ pub struct Edit {
     pub removals: Vec<Removal>,
     /// The time from which samples are visible, if that changes.
     pub floor: Option<Millis>,
+    /// What hides the samples of each class, if that changes.
+    pub veils: Option<Vec<Tombstone>>,
 }
 
 impl State {
@@ -73,6 +101,8 @@ impl State {
             !edit.removed.contains(&block.entry.number) && !is_added(block.entry.number)
         });
         blocks.extend(edit.added.iter().cloned());
+        let veils = edit.veils.unwrap_or_else(|| catalog.veils.clone());
+        blocks.iter_mut().for_each(|block| *block = block.veiled(&veils));
         blocks
             .sort_by_key(|block| (block.entry.contents.range.first, block.entry.contents.sequence));
 
@@ -90,7 +120,11 @@ impl State {
             self.abandon(&edit.added);
             return Err(error);
         }
-        let floor = manifest.floor();
+        let (floor, now) = (manifest.floor(), self.options.clock.monotonic());
+        catalog.veils = veils;
+        catalog.flushes.retain(|&(_, at)| now < at + QUIET);
+        let flushed = edit.added.iter().filter(|_| edit.flushed.is_some());
+        catalog.flushes.extend(flushed.map(|block| (block.entry.contents.reach, now)));
         (catalog.hidden_before, catalog.vouchers) = (manifest.hidden_before, manifest.vouchers);
         (catalog.first_wal, catalog.unreported) = (manifest.first_wal, manifest.unreported);
         self.update_view(|view| {

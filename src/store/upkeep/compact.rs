@@ -7,6 +7,7 @@ use std::time::Instant;
 use super::catalog::Edit;
 use super::plan::{Merge, Policy};
 use super::rewrite::{Rewrite, strictly};
+use super::summarise::Summary;
 use crate::model::{Millis, TimeRange};
 use crate::store::block::{Block, BlockFile};
 use crate::store::folder::{FileName, Removal};
@@ -14,14 +15,24 @@ use crate::store::read::Part;
 use crate::store::state::State;
 use crate::store::{CommitError, ReadError};
 
+pub(super) enum Work {
+    Merge(Merge),
+    Summarise(Summary),
+}
+
 impl State {
     /// The compactor's work. `damaged` has the blocks that it has found it must leave alone.
     pub(super) fn compact_while_due(&self, damaged: &mut BTreeSet<u64>) -> Result<(), CommitError> {
         loop {
             self.remap_failed_blocks();
-            let trim = self.expire(damaged)?;
-            let Some(merge) = trim.or_else(|| self.next_merge(damaged)) else { return Ok(()) };
-            match self.merge(&merge, || self.compactor.is_interrupted()) {
+            let give_up = || self.compactor.is_interrupted();
+            let done =
+                match self.expire(damaged)?.or_else(|| self.next_merge(damaged).map(Work::Merge)) {
+                    Some(Work::Merge(merge)) => self.merge(&merge, give_up),
+                    Some(Work::Summarise(summary)) => self.summarise(&summary, give_up).map(drop),
+                    None => return Ok(()),
+                };
+            match done {
                 Ok(()) => {}
                 Err(CommitError::Closed) => {
                     self.compactor.wake();
@@ -30,7 +41,7 @@ impl State {
                 Err(CommitError::Read(ReadError::Damaged(damage))) => {
                     let is_it =
                         |number: &u64| self.folder.file(FileName::Block(*number)) == damage.file;
-                    let number = merge.blocks.into_iter().find(is_it);
+                    let number = self.view().blocks.iter().map(|own| own.entry.number).find(is_it);
                     damaged.insert(number.ok_or_else(|| ReadError::from(damage.clone()))?);
                     tracing::error!(%damage, "compaction leaves this block alone");
                 }
@@ -39,13 +50,21 @@ impl State {
         }
     }
 
+    pub(super) fn policy(&self) -> Policy {
+        Policy::new(&self.options, &self.schedule.load(), self.present())
+    }
+
     fn next_merge(&self, damaged: &BTreeSet<u64>) -> Option<Merge> {
         let view = self.view();
         let sound =
             view.blocks.iter().filter(|block| block.file().is_ok()).map(|block| &block.entry);
-        let blocks = Vec::from_iter(sound.filter(|entry| !damaged.contains(&entry.number)));
+        let sound = sound.filter(|entry| !damaged.contains(&entry.number));
+        let (raw, panes): (Vec<_>, Vec<_>) =
+            sound.partition(|entry| entry.contents.panes.is_none());
         let written = view.heads().flat_map(|head| head.extent.lock().hours.clone()).collect();
-        Policy::new(&self.options).next(&blocks, Millis::now(), &written).or_else(|| {
+        let policy = self.policy();
+        let of_panes = || policy.next_of_panes(&panes, false);
+        policy.next(&raw, Millis::now(), &written).or_else(of_panes).or_else(|| {
             // Until it is rewritten, a block of format 1 needs memory for its index.
             let is_due = |block: &&Arc<Block>| {
                 block.file().is_ok_and(BlockFile::is_outdated)
@@ -68,7 +87,7 @@ impl State {
         for file in inputs.iter().filter_map(|block| block.hollow_file()) {
             file.read_all()?;
         }
-        let parts = &Vec::from_iter(inputs.into_iter().map(Part::Block));
+        let parts = &Vec::from_iter(inputs.iter().map(|block| Part::Block(block.veiled(&[]))));
         let (folder, number) = (&self.folder, self.catalog.lock().take_block_number());
         let rewrite = Rewrite { folder, number, parts, range: merge.range, packing: merge.packing };
         let merged =
@@ -94,6 +113,14 @@ impl State {
         let mut entries =
             Vec::from_iter(self.view().blocks.iter().map(|block| block.entry.clone()));
         entries.retain(|entry| !entry.tombstones.is_empty());
-        entries.into_iter().try_for_each(|entry| self.merge(&Merge::of(&entry), || false))
+        entries.into_iter().try_for_each(|entry| self.merge(&Merge::of(&entry), || false))?;
+        loop {
+            let view = self.view();
+            let blocks = view.blocks.iter().filter(|block| block.file().is_ok());
+            let panes = blocks.map(|block| &block.entry).filter(|own| own.contents.panes.is_some());
+            let next = self.policy().next_of_panes(&Vec::from_iter(panes), true);
+            let Some(merge) = next else { return Ok(()) };
+            self.merge(&merge, || false)?;
+        }
     }
 }

@@ -9,6 +9,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::catalog::Edit;
+use super::classes::{Pass, veils};
+use super::compact::Work;
 use super::grace::{Graces, Kept};
 use super::plan::Merge;
 use super::remove::Losses;
@@ -16,8 +18,9 @@ use crate::model::{Millis, TimeRange};
 use crate::store::block::Block;
 use crate::store::check::date;
 use crate::store::folder::format::{Magic, read_document, write_document};
-use crate::store::folder::{FileName, Folder, Removal};
+use crate::store::folder::{FileName, Folder, Removal, Tombstone};
 use crate::store::read::View;
+use crate::store::retention::{RetentionRule, Schedule, cutoff};
 use crate::store::state::State;
 use crate::store::{CommitError, DiskError, HostClock};
 
@@ -36,6 +39,8 @@ pub struct Retention {
     /// What the file holds, and since when.
     saved: (Graces, Duration),
     has_warned: bool,
+    /// The blocks that are known to have nothing of a class, each with the position of that.
+    pub(super) cleared: BTreeSet<(u64, usize)>,
 }
 
 impl Retention {
@@ -44,7 +49,13 @@ impl Retention {
         let read = read_document::<Graces>(&folder.file(FileName::Retention), MAGIC);
         let read = read.inspect_err(|error| tracing::warn!(%error, "retention counts as new"));
         let (graces, now) = (read.ok().flatten().unwrap_or_default(), clock.monotonic());
-        Self { saved: (graces.clone(), now), graces, counted: now, has_warned: false }
+        Self {
+            saved: (graces.clone(), now),
+            graces,
+            counted: now,
+            has_warned: false,
+            cleared: BTreeSet::new(),
+        }
     }
 
     /// The running time until the last of what is hidden is deleted.
@@ -65,12 +76,29 @@ impl Retention {
 }
 
 impl State {
-    /// The oldest time that retention asks to keep.
-    pub fn retention_cutoff(&self) -> Millis {
-        self.options.retention_time.map_or(Millis::MIN, |time| {
-            let (now, stored) = (self.options.clock.wall(), self.view().range());
-            (if stored.is_empty() { now } else { now.min(stored.last) }) - time
-        })
+    /// What ages count back from.
+    pub fn present(&self) -> Millis {
+        let (now, stored) = (self.options.clock.wall(), self.view().range());
+        if stored.is_empty() { now } else { now.min(stored.last) }
+    }
+
+    pub fn set_retention(&self, rules: Vec<RetentionRule>) -> Result<(), CommitError> {
+        if self.schedule.load().rules == rules {
+            return Ok(());
+        }
+        let _turn = self.compactor.take_over();
+        self.schedule.store(Arc::new(Schedule::new(rules, self.options.retention_time)));
+        self.retention.lock().cleared.clear();
+        self.compactor.wake();
+        self.review_retention()?;
+        self.flush_what_is_veiled()
+    }
+
+    /// Only blocks have tombstones, so a head must not keep samples that are to be hidden.
+    pub fn flush_what_is_veiled(&self) -> Result<(), CommitError> {
+        let until = self.catalog.lock().veils.iter().map(|veil| veil.range.last).max();
+        let is_veiled = self.view().heads().any(|head| Some(head.range().first) <= until);
+        if is_veiled { self.flush() } else { Ok(()) }
     }
 
     /// Brings the graces up to the clocks, and hides what they protect. The caller has the
@@ -78,7 +106,7 @@ impl State {
     pub fn review_retention(&self) -> Result<(), DiskError> {
         let (mut retention, view) = (self.retention.lock(), self.view());
         let is_new = self.advance_graces(&mut retention, false);
-        let asked = retention.graces.asked;
+        let asked = retention.graces.asked.clone();
         let by_size = self
             .beyond_size(&view, asked.bytes)
             .last()
@@ -87,7 +115,14 @@ impl State {
         let stored = view.range();
         let floor =
             if retention.graces.is_open() && stored.first < wanted { wanted } else { Millis::MIN };
-        let step = Millis(asked.time.0 / FLOOR_STEPS).clamp(*FLOOR_STEP.start(), *FLOOR_STEP.end());
+        let schedule = self.schedule.load();
+        let step = Millis(schedule.shortest().0 / FLOOR_STEPS)
+            .clamp(*FLOOR_STEP.start(), *FLOOR_STEP.end());
+        let present = asked.present.filter(|_| retention.graces.is_open());
+        let veils = present.map_or(Vec::new(), |present| veils(&schedule, present, stored.first));
+        let hidden_until =
+            veils.iter().map(|veil| veil.range.last).fold(floor - Millis(1), Millis::max);
+        self.veil(veils, if is_new { Millis::ZERO } else { step })?;
         if floor < view.floor || floor > view.floor && (is_new || floor >= view.floor + step) {
             let range = TimeRange::new(floor.min(view.floor), floor.max(view.floor) - Millis(1));
             let removals = vec![Removal { metric: None, range }];
@@ -95,33 +130,48 @@ impl State {
         }
         retention.has_warned &= !is_new;
         if let Some((cause, left)) = retention.graces.newest()
-            && floor > Millis::MIN
+            && (hidden_until > Millis::MIN || !asked.rules.is_empty())
             && !std::mem::replace(&mut retention.has_warned, true)
         {
-            tracing::warn!(
-                "retention hides the samples from {} to {}, because {cause}. Unless that is undone, \
-                 they are deleted after {:.1} more hours of running, or by clean_tombstones",
-                date(stored.first),
-                date(stored.last.min(floor - Millis(1))),
-                left.as_seconds() / 3600.0,
-            );
+            let hours = left.as_seconds() / 3600.0;
+            match hidden_until {
+                Millis::MIN => tracing::warn!(
+                    "retention deletes and summarises nothing more for {hours:.1} hours of running, \
+                     or until clean_tombstones, because {cause}"
+                ),
+                _ => tracing::warn!(
+                    "retention hides the samples from {} to {} that it no longer keeps, because \
+                     {cause}. Unless that is undone, they are deleted after {hours:.1} more hours of \
+                     running, or by clean_tombstones",
+                    date(stored.first),
+                    date(stored.last.min(hidden_until)),
+                ),
+            }
         }
         Ok(())
     }
 
     /// Says whether a grace has begun.
     fn advance_graces(&self, retention: &mut Retention, is_stopping: bool) -> bool {
+        let (schedule, present) = (self.schedule.load(), self.present());
         let asked = Kept {
             time: self.options.retention_time.unwrap_or(Kept::ALL.time),
             bytes: self.options.retention_bytes.unwrap_or(Kept::ALL.bytes),
-            cutoff: self.retention_cutoff(),
+            rules: schedule.rules.clone(),
+            cutoff: cutoff(present, schedule.longest()),
+            present: (schedule.shortest() < Millis::MAX).then_some(present),
         };
         let ran = self.options.clock.monotonic().saturating_sub(retention.counted).as_millis();
         retention.counted += Duration::from_millis(ran as u64);
         let has_samples = !self.view().range().is_empty();
-        let is_new = retention.graces.advance(Millis(ran as i64), asked, has_samples);
+        let is_new = retention.graces.advance(
+            Millis(ran as i64),
+            self.options.clock.wall(),
+            asked,
+            has_samples,
+        );
         let (saved, since) = &retention.saved;
-        let is_reset = (saved.asked.time, saved.asked.bytes) != (asked.time, asked.bytes)
+        let is_reset = !saved.asked.has_settings_of(&retention.graces.asked)
             || saved.is_open() != retention.graces.is_open();
         // An empty folder may yet get a bucket's samples, for which the settings are new.
         if has_samples
@@ -149,36 +199,76 @@ impl State {
         by_age
     }
 
-    /// Deletes the blocks that are due. Returns the next that must be trimmed, but for `damaged`.
-    pub(super) fn expire(&self, damaged: &BTreeSet<u64>) -> Result<Option<Merge>, CommitError> {
+    /// Takes what is due. Returns the next work that this leaves, on blocks that are not `damaged`.
+    pub(super) fn expire(&self, damaged: &BTreeSet<u64>) -> Result<Option<Work>, CommitError> {
+        let veils = self.catalog.lock().veils.clone();
         self.review_retention()?;
+        if veils != self.catalog.lock().veils {
+            self.flush_what_is_veiled()?;
+        }
         let graces = self.retention.lock().graces.clone();
         let mut kept = graces.protected();
         if kept.bytes > graces.asked.bytes && self.folder.disk.is_nearly_full(&self.folder.path) {
             kept.bytes = graces.asked.bytes;
         }
-        self.delete_blocks(kept)?;
-        if graces.has_any_ended() {
-            if let Some(trim) =
-                self.straddlers(kept.cutoff).find(|own| !damaged.contains(&own.blocks[0]))
-            {
-                return Ok(Some(trim));
-            }
+        let is_quiet = |range| self.is_quiet(range);
+        let work = self.expire_to(&kept, graces.has_any_ended(), damaged, is_quiet)?;
+        if work.is_none() && graces.has_any_ended() {
             self.close_ended_graces()?;
         }
-        Ok(None)
+        Ok(work)
     }
 
-    /// Deletes all that retention does not ask for, to the sample.
+    /// Raw samples become panes only at the times that `may_go`.
+    fn expire_to(
+        &self,
+        kept: &Kept,
+        is_to_the_sample: bool,
+        damaged: &BTreeSet<u64>,
+        may_go: impl Fn(TimeRange) -> bool,
+    ) -> Result<Option<Work>, CommitError> {
+        self.delete_blocks(kept)?;
+        let (schedule, view) = (&*self.schedule.load_full(), self.view());
+        let numbers = BTreeSet::from_iter(view.blocks.iter().map(|block| block.entry.number));
+        self.retention.lock().cleared.retain(|(number, _)| numbers.contains(number));
+        let present = kept.present.filter(|_| !schedule.rules.is_empty());
+        let pass = present.map(|present| Pass { schedule, present, is_to_the_sample, damaged });
+        pass.map_or(Ok(()), |pass| self.expire_classes(pass))?;
+        let is_due = |trim: &Merge| is_to_the_sample && !damaged.contains(&trim.blocks[0]);
+        if let Some(merge) =
+            self.next_purge(damaged)?.or_else(|| self.straddlers(kept.cutoff).find(is_due))
+        {
+            return Ok(Some(Work::Merge(merge)));
+        }
+        let summary = pass.map(|pass| self.next_summary(pass, may_go)).transpose()?;
+        Ok(summary.flatten().map(Work::Summarise))
+    }
+
+    /// Applies all that retention asks for, to the sample.
     pub(super) fn expire_without_grace(&self) -> Result<(), CommitError> {
-        if self.options.retention_time.is_none() && self.options.retention_bytes.is_none() {
+        /// A span that is written to during so many attempts stays raw for now.
+        const ATTEMPTS: usize = 3;
+        if self.schedule.load().shortest() == Millis::MAX && self.options.retention_bytes.is_none()
+        {
             return Ok(());
         }
         self.flush()?;
         self.review_retention()?;
-        let asked = self.retention.lock().graces.asked;
-        self.delete_blocks(asked)?;
-        self.straddlers(asked.cutoff).try_for_each(|trim| self.merge(&trim, || false))?;
+        let (asked, mut busy) =
+            (self.retention.lock().graces.asked.clone(), Vec::<TimeRange>::new());
+        loop {
+            let may_go = |range| busy.iter().filter(|own| own.overlaps(range)).count() < ATTEMPTS;
+            match self.expire_to(&asked, true, &BTreeSet::new(), may_go)? {
+                Some(Work::Merge(merge)) => self.merge(&merge, || false)?,
+                Some(Work::Summarise(summary)) => {
+                    if !self.summarise(&summary, || false)? {
+                        busy.push(summary.range);
+                        self.flush()?;
+                    }
+                }
+                None => break,
+            }
+        }
         self.retention.lock().graces.end_all();
         Ok(self.close_ended_graces()?)
     }
@@ -196,14 +286,14 @@ impl State {
         blocks.into_iter().map(move |block| Merge { range, ..Merge::of(&block.entry) })
     }
 
-    fn delete_blocks(&self, kept: Kept) -> Result<(), DiskError> {
+    fn delete_blocks(&self, kept: &Kept) -> Result<(), DiskError> {
         let view = self.view();
         let too_old =
             view.blocks.iter().filter(|block| block.entry.contents.reach.last < kept.cutoff);
         let (mut losses, mut removed) = (Losses::default(), BTreeSet::new());
         for block in too_old.chain(self.beyond_size(&view, kept.bytes)) {
             // Without its index nobody can be told what goes, so it waits for a repair.
-            if losses.note(block, &[], TimeRange::ALL).is_ok() {
+            if losses.note(block, &Tombstone::deletion(&[], TimeRange::ALL)).is_ok() {
                 removed.insert(block.entry.number);
             }
         }

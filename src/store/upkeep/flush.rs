@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::catalog::Edit;
-use super::plan::{Policy, WIDENING};
+use super::plan::WIDENING;
 use super::rewrite::{Rewrite, strictly};
 use crate::codec::Packing;
 use crate::model::{Millis, TimeRange};
@@ -66,7 +66,8 @@ impl State {
     }
 
     fn write_blocks(&self, head: Arc<Head>, edit: &mut Edit) -> Result<(), CommitError> {
-        let windows = windows(&head.extent.lock().hours, Policy::new(&self.options).window);
+        let width = self.policy().window;
+        let windows = windows(&head.extent.lock().hours, width);
         let parts = &[Part::Head(head)];
         for range in windows {
             let number = self.catalog.lock().take_block_number();

@@ -8,6 +8,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::model::Millis;
+use crate::store::retention::{RetentionRule, Schedule};
 
 const GRACE: Millis = Millis::hours(24);
 /// A clock that is set right, or a restart, makes a jump of less.
@@ -16,33 +17,59 @@ const TOLERATED_JUMP: Millis = Millis::hours(1);
 const SHARED_WITHIN: Millis = Millis::hours(1);
 
 /// What retention keeps at one moment.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Kept {
     /// The settings.
     pub time: Millis,
     pub bytes: u64,
-    /// The oldest time that `time` covers.
+    #[serde(default)]
+    pub rules: Vec<RetentionRule>,
+    /// The oldest time that any series keeps.
     pub cutoff: Millis,
+    /// What ages count back from, if there are any.
+    #[serde(default)]
+    pub present: Option<Millis>,
 }
 
 impl Kept {
-    pub const ALL: Self = Self { time: Millis::MAX, bytes: u64::MAX, cutoff: Millis::MIN };
+    pub const ALL: Self = Self {
+        time: Millis::MAX,
+        bytes: u64::MAX,
+        rules: Vec::new(),
+        cutoff: Millis::MIN,
+        present: None,
+    };
+
+    pub fn has_settings_of(&self, other: &Self) -> bool {
+        (self.time, self.bytes, &self.rules) == (other.time, other.bytes, &other.rules)
+    }
+
+    fn has_tighter_ages_than(&self, other: &Self) -> bool {
+        let schedule = |own: &Self| Schedule::new(own.rules.clone(), Some(own.time));
+        !self.has_settings_of(other) && schedule(self).is_tighter_than(&schedule(other))
+    }
 
     /// Why this keeps less than `before` would after running for so long, if it does.
     fn outruns(&self, before: &Self, ran: Millis) -> Option<Cause> {
+        let has_jumped = |now: Millis, then: Millis| now > then + ran + TOLERATED_JUMP;
         if self.time < before.time {
             Some(Cause::Time)
+        } else if self.has_tighter_ages_than(before) {
+            Some(Cause::Rules)
         } else if self.bytes < before.bytes {
             Some(Cause::Size)
+        } else if self.rules.is_empty() {
+            has_jumped(self.cutoff, before.cutoff).then_some(Cause::Clock)
         } else {
-            (self.cutoff > before.cutoff + ran + TOLERATED_JUMP).then_some(Cause::Clock)
+            has_jumped(self.present?, before.present.unwrap_or(Millis::MIN)).then_some(Cause::Clock)
         }
     }
 
-    /// What either keeps.
-    fn or(self, other: Self) -> Self {
+    /// What either keeps, but for the rules, which are this one's.
+    fn or(self, other: &Self) -> Self {
         let (time, bytes) = (self.time.max(other.time), self.bytes.max(other.bytes));
-        Self { time, bytes, cutoff: self.cutoff.min(other.cutoff) }
+        let (cutoff, present) = (self.cutoff.min(other.cutoff), self.present.min(other.present));
+        Self { time, bytes, cutoff, present, ..self }
     }
 }
 
@@ -50,6 +77,7 @@ impl Kept {
 pub enum Cause {
     Time,
     Size,
+    Rules,
     Clock,
 }
 
@@ -58,12 +86,13 @@ impl fmt::Display for Cause {
         f.write_str(match self {
             Self::Time => "--storage.tsdb.retention.time is new or shorter",
             Self::Size => "--storage.tsdb.retention.size is new or smaller",
+            Self::Rules => "`retention` in the configuration is new or tighter",
             Self::Clock => "the clock has jumped ahead, or there was a long pause in the data",
         })
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Grace {
     before: Kept,
     /// For how long the server has run since.
@@ -76,30 +105,40 @@ pub struct Graces {
     pub asked: Kept,
     /// The oldest first.
     open: Vec<Grace>,
+    /// The time of day when the store was last empty, and the running time since. Ages move quickly
+    /// while a backfill catches up with that, which is no jump of the clock.
+    #[serde(default)]
+    trusted: Option<Millis>,
 }
 
 impl Default for Graces {
     fn default() -> Self {
-        Self { asked: Kept::ALL, open: Vec::new() }
+        Self { asked: Kept::ALL, open: Vec::new(), trusted: None }
     }
 }
 
 impl Graces {
-    /// Moves on by some running time. Says whether a grace has begun.
-    pub fn advance(&mut self, ran: Millis, asked: Kept, has_samples: bool) -> bool {
-        let before = std::mem::replace(&mut self.asked, asked);
+    /// Moves on by some running time, to the time of day `now`. Says whether a grace has begun.
+    pub fn advance(&mut self, ran: Millis, now: Millis, asked: Kept, has_samples: bool) -> bool {
+        let (before, asked) = (std::mem::replace(&mut self.asked, asked), &self.asked);
         self.open.retain_mut(|grace| {
             grace.ran = (grace.ran + ran).min(GRACE);
             grace.ran == GRACE || asked.outruns(&grace.before, grace.ran).is_some()
         });
-        let begins = has_samples && asked.outruns(&before, ran).is_some();
-        match self.open.last_mut().filter(|last| last.ran < SHARED_WITHIN) {
-            Some(last) if begins => {
-                *last = Grace { before: last.before.or(before), ran: Millis::ZERO }
-            }
-            _ => self.open.extend(begins.then_some(Grace { before, ran: Millis::ZERO })),
+        let trusted =
+            if has_samples { self.trusted.map(|time| now.min(time + ran)) } else { Some(now) };
+        self.trusted = trusted.filter(|_| asked.present.is_some());
+        let is_trusted = asked.present <= self.trusted.map(|time| time + TOLERATED_JUMP);
+        let cause =
+            asked.outruns(&before, ran).filter(|&cause| cause != Cause::Clock || !is_trusted);
+        if cause.is_none() || !has_samples {
+            return false;
         }
-        begins
+        let shared =
+            self.open.pop_if(|last| last.ran < SHARED_WITHIN && last.before.rules == before.rules);
+        let before = shared.iter().fold(before, |before, last| before.or(&last.before));
+        self.open.push(Grace { before, ran: Millis::ZERO });
+        true
     }
 
     /// Whether samples that are not asked for may still be on disk, and must be hidden.
@@ -107,10 +146,14 @@ impl Graces {
         !self.open.is_empty()
     }
 
-    /// What must not be deleted yet.
+    /// What must not be deleted yet. It has no `present` while tighter ages must wait.
     pub fn protected(&self) -> Kept {
         let running = self.open.iter().filter(|grace| grace.ran < GRACE);
-        running.fold(self.asked, |kept, grace| kept.or(grace.before))
+        running.fold(self.asked.clone(), |kept, Grace { before, .. }| {
+            let kept = kept.or(before);
+            let present = kept.present.filter(|_| !self.asked.has_tighter_ages_than(before));
+            Kept { present, ..kept }
+        })
     }
 
     /// The cause of the newest grace, and the running time that is left of it.

@@ -2,15 +2,18 @@
 
 mod catalog;
 mod chore;
+mod classes;
 mod compact;
 mod crew;
 mod expire;
 mod flush;
 mod grace;
+mod import;
 mod plan;
 mod remove;
 mod rewrite;
 mod ship;
+mod summarise;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -21,6 +24,7 @@ use parking_lot::Mutex;
 pub use catalog::Catalog;
 pub use chore::Chore;
 pub use expire::{MAGIC as RETENTION_MAGIC, Retention};
+pub use import::PaneImport;
 pub use rewrite::Rewrite;
 pub use ship::*;
 

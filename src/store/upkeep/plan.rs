@@ -3,7 +3,8 @@
 //! A block lies within one window of time, a day as a rule. While a window is written to, its
 //! blocks are merged when there are several of a size. Once it has been over for a day, they become
 //! one dense block, and later sixteen such days become one. No merge goes beyond the narrowest
-//! window of its blocks, as it holds a whole series in memory.
+//! window of its blocks, as it holds a whole series in memory. Blocks of panes are merged only with
+//! their like, into windows of sixteen days.
 
 use std::collections::BTreeSet;
 
@@ -11,6 +12,7 @@ use crate::codec::Packing;
 use crate::model::{Millis, TimeRange};
 use crate::store::StoreOptions;
 use crate::store::folder::BlockEntry;
+use crate::store::retention::{Class, Schedule, cutoff};
 
 const DAY: Millis = Millis::days(1);
 const LONG_WINDOW: Millis = Millis::days(16);
@@ -25,7 +27,11 @@ const WORTH_REWRITING: u64 = 8;
 pub struct Policy {
     /// The width of the windows that a flush cuts its samples into.
     pub window: Millis,
-    long_window: Option<Millis>,
+    /// The wider ones that settled blocks are merged into.
+    long_windows: &'static [Millis],
+    /// The ages at which raw samples go. With each, the time before which they have gone.
+    ages: Vec<(Millis, Millis)>,
+    pane_window: Millis,
     largest_merge: u64,
 }
 
@@ -45,14 +51,23 @@ impl Merge {
 }
 
 impl Policy {
-    /// Retention deletes whole blocks, so each must be a small part of what is retained.
-    pub fn new(options: &StoreOptions) -> Self {
-        let widest = options.retention_time.map_or(Millis::MAX, |time| Millis(time.0 / 8));
-        let window =
-            [DAY, Millis::hours(6), Millis::hours(2)].into_iter().find(|&width| width <= widest);
+    /// Ages count back from `present`.
+    pub fn new(options: &StoreOptions, schedule: &Schedule, present: Millis) -> Self {
+        let fitting = |widths: &[Millis], age: Option<Millis>| {
+            let mut widths = widths.iter().copied().chain([Millis::hours(6), Millis::hours(2)]);
+            widths
+                .find(|&width| width <= widest(age.unwrap_or(Millis::MAX)))
+                .unwrap_or(Millis::hours(1))
+        };
+        let classes = || schedule.classes.iter();
+        // Without rules, nothing outlives the samples that have gone.
+        let present = if schedule.rules.is_empty() { Millis::MIN } else { present };
+        let pane_age = |class: &Class| class.thinning.map(|_| class.kept);
         Self {
-            window: window.unwrap_or(Millis::hours(1)),
-            long_window: Some(LONG_WINDOW).filter(|&width| options.merges_weeks && width <= widest),
+            window: fitting(&[DAY], classes().map(|class| class.raw).min()),
+            long_windows: if options.merges_weeks { &[DAY, LONG_WINDOW] } else { &[DAY] },
+            ages: classes().map(|class| (class.raw, cutoff(present, class.raw))).collect(),
+            pane_window: fitting(&[LONG_WINDOW, DAY], classes().filter_map(pane_age).min()),
             largest_merge: options
                 .retention_bytes
                 .map_or(u64::MAX, |bytes| bytes / 8)
@@ -83,10 +98,32 @@ impl Policy {
             let dense = window.filter(|&window| is_due(window)).and_then(|_| self.finish(&group));
             dense.or_else(|| self.gather(&group))
         });
-        short.or_else(|| {
-            let width = self.long_window?;
+        let long = |&width: &Millis| {
+            let is_due = |window: TimeRange| {
+                let spares =
+                    |&(age, gone): &(Millis, Millis)| width <= widest(age) || window.last < gone;
+                width > self.window && settled(window) && self.ages.iter().all(spares)
+            };
             let mut groups = grouped(blocks, |block| window_of(block, width)).into_iter();
-            groups.find_map(|(window, group)| settled(window?).then(|| self.finish(&group))?)
+            groups.find_map(|(window, group)| is_due(window?).then(|| self.finish(&group))?)
+        };
+        short.or_else(|| self.long_windows.iter().find_map(long))
+    }
+
+    /// Panes come in the order of their time, so only the newest window is still to grow, unless
+    /// even that `is_complete`.
+    pub fn next_of_panes(&self, blocks: &[&BlockEntry], is_complete: bool) -> Option<Merge> {
+        blocks.iter().enumerate().find_map(|(at, first)| {
+            let is_alike = |own: &&BlockEntry| own.contents.panes == first.contents.panes;
+            if blocks[..at].iter().any(is_alike) {
+                return None;
+            }
+            let alike = Vec::from_iter(blocks.iter().copied().filter(is_alike));
+            let groups = grouped(&alike, |block| window_of(block, self.pane_window));
+            groups.iter().enumerate().find_map(|(at, (window, group))| {
+                let is_done = is_complete || at + 1 < groups.len();
+                window.and_then(|_| if is_done { self.finish(group) } else { self.gather(group) })
+            })
         })
     }
 
@@ -117,6 +154,11 @@ impl Policy {
             (1..=group.len()).take_while(|&count| bytes(&group[..count]) <= self.largest_merge);
         &group[..fitting.last().unwrap_or(1)]
     }
+}
+
+/// Retention takes whole blocks, so each must be a small part of what is kept up to this age.
+fn widest(age: Millis) -> Millis {
+    Millis(age.0 / 8)
 }
 
 fn bytes(blocks: &[&BlockEntry]) -> u64 {

@@ -7,7 +7,6 @@ use super::catalog::Edit;
 use crate::model::{Matcher, TimeRange};
 use crate::store::block::Block;
 use crate::store::folder::{Removal, Tombstone};
-use crate::store::index::Filter;
 use crate::store::state::State;
 use crate::store::{CommitError, ReadError};
 
@@ -17,22 +16,22 @@ pub(super) struct Losses(BTreeMap<String, TimeRange>);
 
 impl Losses {
     /// Returns whether the block has any such series.
-    pub fn note(
-        &mut self,
-        block: &Block,
-        matchers: &[Matcher],
-        range: TimeRange,
-    ) -> Result<bool, ReadError> {
-        let index = block.index()?;
-        let (mut filter, mut any) = (Filter::new(&index, matchers), false);
-        for table in filter.take_tables().into_iter().map(|number| index.table(number)) {
-            let rows = filter.rows(&table);
-            any |= !rows.is_empty();
-            let lost = rows.iter().map(|&row| table.span(row).intersection(range));
-            if let Some(lost) = lost.filter(|lost| !lost.is_empty()).reduce(TimeRange::hull) {
-                let known = self.0.entry(index.metric(&table).to_owned()).or_insert(lost);
-                *known = known.hull(lost);
+    pub fn note(&mut self, block: &Block, tombstone: &Tombstone) -> Result<bool, ReadError> {
+        let (index, mut any, mut lost) = (block.index()?, false, Vec::<(&str, TimeRange)>::new());
+        let mut first_key = None;
+        tombstone.visit_rows(&index, |table, row| {
+            any = true;
+            if first_key.replace(table.key(0)) != Some(table.key(0)) {
+                lost.push((index.metric(table), TimeRange::EMPTY));
             }
+            let own = table.span(row).intersection(tombstone.range);
+            if let Some((_, all)) = lost.last_mut().filter(|_| !own.is_empty()) {
+                *all = all.hull(own);
+            }
+        });
+        for (metric, lost) in lost.into_iter().filter(|(_, lost)| !lost.is_empty()) {
+            let known = self.0.entry(metric.to_owned()).or_insert(lost);
+            *known = known.hull(lost);
         }
         Ok(any)
     }
@@ -57,14 +56,13 @@ impl State {
         }
         self.flush_frozen()?;
 
+        let tombstone = Tombstone::deletion(matchers, range);
         let (mut losses, mut added) = (Losses::default(), Vec::new());
         for block in
             self.view().blocks.iter().filter(|block| block.entry.contents.reach.overlaps(range))
         {
-            if losses.note(block, matchers, range)? {
-                added.push(Arc::new(
-                    block.with_tombstone(Tombstone { matchers: matchers.to_vec(), range }),
-                ));
+            if losses.note(block, &tombstone)? {
+                added.push(Arc::new(block.with_tombstones([tombstone.clone()])));
             }
         }
         if !added.is_empty() {

@@ -3,6 +3,7 @@
 use parking_lot::Mutex;
 
 use super::batch::{NEWCOMER, Newcomer, Pending};
+use super::expired::refuse_expired;
 use super::limits::Limits;
 use super::records::Records;
 use super::roster::{Directory, Roster};
@@ -25,6 +26,7 @@ type Verdict = Result<u32, (Refusal, String)>;
 /// limits count those, but the roster is not changed.
 pub fn admit(group: &mut [Pending], roster: &Roster, limits: &Mutex<Limits>) -> Option<Admitted> {
     group.iter_mut().for_each(recall_retired_slots);
+    group.iter_mut().for_each(|pending| refuse_expired(pending, roster));
     let (mut positions, mut unknown) =
         (foldhash::HashMap::<SeriesKey, usize>::default(), Vec::new());
     for (batch, Pending { newcomers, fresh, known, entry, .. }) in group.iter_mut().enumerate() {

@@ -141,6 +141,9 @@ impl<'a> Applier<'a> {
             recent.or_else(|| self.history.get(key(), time))
         });
         match held.flatten() {
+            None if time <= run.horizon && self.history.is_omitted(key(), time) => {
+                verdicts.counts.within_panes += 1
+            }
             None => {
                 run.horizon = run.horizon.max(time);
                 self.changes.note(run.metric, time);

@@ -8,6 +8,7 @@ use super::records::{Record, Records};
 use crate::codec::histograms;
 use crate::model::{Exemplar, HistogramSample, Labels, Metadata, Millis, TimeRange};
 use crate::store::index::SeriesKey;
+use crate::store::retention::{Schedule, cutoff};
 use crate::store::state::State;
 use crate::store::{CommitError, Committed, Refusal};
 
@@ -53,6 +54,8 @@ pub struct Pending {
     /// The WAL's entry for `known`, which is made with no lock. None if its slots are outdated.
     pub entry: Option<Vec<u8>>,
     pub verdicts: Verdicts,
+    /// If a sample may be too old for its series: the rules, and what their ages count back from.
+    pub doubtful: Option<(Arc<Schedule>, Millis)>,
 }
 
 impl Pending {
@@ -97,11 +100,15 @@ pub struct Batch<'a> {
     pending: Pending,
     registered: foldhash::HashMap<Alias, SeriesRef>,
     accepted_times: TimeRange,
+    /// Those that are accepted of every series, and what ages count back from.
+    safe_times: TimeRange,
+    present: Millis,
 }
 
 impl<'a> Batch<'a> {
     pub(in crate::store) fn new(state: &'a State) -> Self {
-        let (now, oldest) = (state.options.clock.wall(), state.retention_cutoff());
+        let (now, schedule) = (state.options.clock.wall(), state.schedule.load());
+        let present = if schedule.shortest() < Millis::MAX { state.present() } else { now };
         let floats = Vec::with_capacity(state.usual_batch.load(Relaxed));
         let pending = Pending {
             aliases: state.aliases.load_full(),
@@ -110,9 +117,11 @@ impl<'a> Batch<'a> {
             known: Records { floats, ..Records::default() },
             entry: None,
             verdicts: Verdicts::default(),
+            doubtful: None,
         };
-        let accepted_times = TimeRange::new(oldest, now + state.options.furthest_ahead);
-        Self { state, pending, registered: Default::default(), accepted_times }
+        let [accepted_times, safe_times] = [schedule.longest(), schedule.shortest()]
+            .map(|age| TimeRange::new(cutoff(present, age), now + state.options.furthest_ahead));
+        Self { state, pending, registered: Default::default(), accepted_times, safe_times, present }
     }
 
     /// Finds the series that `key` stood for before. A key is any bytes that determine the labels,
@@ -163,15 +172,24 @@ impl<'a> Batch<'a> {
         series
     }
 
-    /// The times at which samples are not refused.
+    /// The times outside which all samples are refused.
     pub fn accepted_times(&self) -> TimeRange {
         self.accepted_times
     }
 
     #[inline]
     fn admits(&mut self, series: SeriesRef, time: Millis) -> bool {
+        self.safe_times.contains(time) || self.may_admit(series, time)
+    }
+
+    #[cold]
+    fn may_admit(&mut self, series: SeriesRef, time: Millis) -> bool {
         let admitted = self.accepted_times.contains(time);
-        if !admitted {
+        if admitted {
+            self.pending
+                .doubtful
+                .get_or_insert_with(|| (self.state.schedule.load_full(), self.present));
+        } else {
             let early = time < self.accepted_times.first;
             let reason = if early { Refusal::TooOld } else { Refusal::TooFarAhead };
             self.pending.verdicts.refuse(series.0, time, reason);

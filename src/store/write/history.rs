@@ -1,11 +1,12 @@
 //! Looks into the blocks and the frozen heads on behalf of a late sample.
 
 use crate::codec::histograms;
-use crate::model::{Millis, Samples, TimeRange};
+use crate::model::{Millis, Omission, Outline, Samples, TimeRange};
+use crate::store::Panes;
 use crate::store::block::Clock;
 use crate::store::head::{HOUR, Value};
 use crate::store::index::SeriesKey;
-use crate::store::read::{Part, View};
+use crate::store::read::{Part, View, is_omitted};
 use crate::store::samples::{clear, sort_floats};
 
 /// What lies behind the active head. A block that is damaged, or would have to be fetched, is taken
@@ -17,6 +18,8 @@ pub struct History<'a> {
     /// The series and the hour that `samples` holds, as a retry asks for sample after sample.
     held: Option<(SeriesKey, Millis)>,
     samples: Samples,
+    /// What panes have left out around that hour.
+    omissions: Vec<Omission>,
     clock: Clock,
 }
 
@@ -44,7 +47,14 @@ fn parts_of(view: &View) -> Vec<(Part, TimeRange)> {
 
 impl<'a> History<'a> {
     pub fn new(view: &'a View) -> Self {
-        Self { view, parts: None, held: None, samples: Samples::default(), clock: Clock::default() }
+        Self {
+            view,
+            parts: None,
+            held: None,
+            samples: Samples::default(),
+            omissions: Vec::new(),
+            clock: Clock::default(),
+        }
     }
 
     /// A time after which the series has no sample. It is before `time` if that is possible.
@@ -79,9 +89,15 @@ impl<'a> History<'a> {
         Some((float.ok().or_else(histogram)?, Place::Block))
     }
 
+    /// Whether a pane may hold a sample of this time, for which [`get`](Self::get) has found none.
+    pub fn is_omitted(&self, key: SeriesKey, time: Millis) -> bool {
+        self.held == Some((key, time.floor(HOUR))) && is_omitted(&self.omissions, time)
+    }
+
     fn load(&mut self, key: SeriesKey, range: TimeRange) {
         let samples = &mut self.samples;
         clear(samples);
+        self.omissions.clear();
         let blocks = self.parts.iter().flatten().take(self.view.blocks.len());
         for (part, _) in blocks.filter(|(_, held)| held.overlaps(range)) {
             let Some((locator, _)) = locate(part, key) else { continue };
@@ -89,6 +105,16 @@ impl<'a> History<'a> {
             if part.read(locator, range, &mut self.clock, samples).is_err() {
                 samples.times.truncate(known);
                 samples.values.truncate(known);
+            }
+            if let (Part::Block(block), Some(Panes { resolution, .. })) = (part, part.panes()) {
+                let around = TimeRange::new(range.first - resolution, range.last + resolution);
+                let (buffers, mut outline) = (&mut Default::default(), Outline::default());
+                if block
+                    .read_outline(locator, around, (&mut self.clock, buffers), &mut outline)
+                    .is_ok()
+                {
+                    self.omissions.append(&mut outline.omissions);
+                }
             }
         }
         if !samples.times.is_sorted() {

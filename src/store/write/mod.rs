@@ -9,6 +9,7 @@ mod aliases;
 mod apply;
 mod batch;
 mod changes;
+mod expired;
 mod history;
 mod limits;
 mod order;

@@ -8,6 +8,7 @@ mod memory;
 mod overload;
 mod query;
 mod read;
+mod retention;
 pub mod running;
 mod security;
 mod tenants;

@@ -21,6 +21,7 @@ use promgrid::exec::ExecError;
 use promgrid::model::{Labels, Matcher, Millis, Summaries, TimeRange};
 use promgrid::store::{self, OpenError, ReadError};
 
+use crate::store::panes::rule;
 use crate::support::{Fixture, eventually, points};
 
 const START: Millis = Millis::days(20_000);
@@ -231,6 +232,24 @@ fn a_crash_at_any_request_loses_nothing_and_leaves_no_orphan() {
             return assert!(survived > 8);
         }
     }
+}
+
+#[test]
+fn panes_take_the_place_of_raw_samples_that_only_the_bucket_has() {
+    let link = Link::to_new_bucket();
+    let fixture = serve(&link, NO_CACHE);
+    write(&fixture, 0..30);
+    fixture.engine.ship().unwrap();
+    let policy = rule("m", Millis::hours(4), Some(Millis::days(9)));
+    fixture.engine.store().set_retention(vec![policy]).unwrap();
+    fixture.engine.store().clean_tombstones().unwrap();
+    fixture.engine.ship().unwrap();
+
+    let next = successor(&link);
+    assert_eq!(total(&next).unwrap(), written(26..30, 0..PODS));
+    let (all, _) = ask(&next, "sum(sum_over_time(m[10d]))", 100, Summaries::Prefer).unwrap();
+    assert_eq!(all, written(0..30, 0..PODS));
+    close_without_orphans(fixture, &link);
 }
 
 #[test]

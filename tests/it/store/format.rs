@@ -1,8 +1,9 @@
 //! `format-1` and `format-2` are data folders of those formats, which every later release must open.
 //! Each has a dense block with chains and a tombstone, a fast block, a WAL, metadata and grids.
+//! `format-2-panes` is the first, once retention has made panes of its old samples.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use promgrid::model::histogram::Bucket;
 use promgrid::model::*;
@@ -11,6 +12,7 @@ use promgrid::store;
 use super::harness::{
     Contents, Sample, Value, assert_same, buckets, files, fill, float, metric, read,
 };
+use super::panes::rule;
 use crate::support::{Fixture, labels};
 
 const OLD: Millis = Millis::days(20_000);
@@ -74,8 +76,55 @@ fn a_folder_of_format_2_opens_whole() {
     opens_whole("format-2");
 }
 
+#[test]
+fn a_folder_of_format_1_can_be_given_a_policy() {
+    let fixture = Fixture::with(|options| {
+        copy(&saved("format-1"), &options.folder);
+        options.store.retention_rules =
+            vec![rule("{__name__=~'.+'}", Millis::days(9), Some(Millis::days(9999)))];
+    });
+    fixture.engine.store().clean_tombstones().unwrap();
+    has_panes_of_format_1(&fixture);
+}
+
+#[test]
+fn panes_of_format_2_open_whole() {
+    assert!(store::check(&saved("format-2-panes")).unwrap().faults.is_empty());
+    has_panes_of_format_1(&Fixture::with(|options| {
+        copy(&saved("format-2-panes"), &options.folder)
+    }));
+}
+
+/// The old samples are gone, but for whole panes the answers are those of the raw ones.
+fn has_panes_of_format_1(fixture: &Fixture) {
+    let old = TimeRange::new(OLD, OLD + Millis::days(1));
+    assert!(read(fixture.engine.store(), &[], old).unwrap().is_empty());
+    let raw = Fixture::with(|options| copy(&saved("format-1"), &options.folder));
+    for (text, error) in [
+        ("sum_over_time(queue[1h]) + max_over_time(queue[30m]) + changes(queue[1h])", 1e-12),
+        ("increase(requests_total[1h])", 1e-12),
+        ("rate(m[30m])", 1e-12),
+        ("histogram_sum(rate(size[1h]))", 1e-12),
+        ("min_over_time(odd[30m])", 0.0),
+        ("quantile_over_time(0.5, queue[1h])", 0.01),
+    ] {
+        let steps = Steps::between(OLD, OLD + Millis::hours(3), Millis::minutes(30));
+        let [exact, found] =
+            [&raw, fixture].map(|db| Vec::from_iter(db.range(text, steps).into_values().flatten()));
+        let agree = |(a, b): (&(Millis, f64), &(Millis, f64))| {
+            a.0 == b.0 && (a.1 - b.1).abs() <= error * a.1.abs()
+        };
+        assert!(exact.len() == found.len() && exact.len() > 3, "{text}");
+        assert!(exact.iter().zip(&found).all(agree), "{text}: {found:?} for {exact:?}");
+    }
+}
+
+fn saved(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it/store").join(name)
+}
+
 fn opens_whole(name: &str) {
-    let saved = &Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it/store").join(name);
+    let saved = &saved(name);
     assert!(store::check(saved).unwrap().faults.is_empty());
     let fixture = Fixture::with(|options| copy(saved, &options.folder));
     let store = fixture.engine.store();

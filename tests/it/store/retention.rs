@@ -11,11 +11,11 @@ use super::disk::Hasty;
 use super::harness::*;
 
 /// Where the tests' clock starts.
-const TODAY: Millis = Millis::days(20_000);
+pub const TODAY: Millis = Millis::days(20_000);
 
 #[derive(Debug, Default)]
-struct Host {
-    ran: AtomicI64,
+pub struct Host {
+    pub ran: AtomicI64,
     /// By how much the time of day is wrong.
     error: AtomicI64,
     is_nearly_full: AtomicBool,

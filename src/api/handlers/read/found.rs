@@ -35,6 +35,8 @@ pub struct Found {
     /// With the external labels and in the order that those give, each with its row.
     series: Vec<(Labels, usize)>,
     sample_bytes: usize,
+    /// Whether retention has left only panes of some of their samples, which are not given.
+    pub lacks_samples: bool,
     _memory: Reservation,
 }
 
@@ -59,7 +61,8 @@ impl Found {
             series.push((labels, row));
         }
         series.sort_unstable();
-        Ok(Self { selection, range, series, sample_bytes, _memory: memory })
+        let lacks_samples = !selectors.is_empty() && view.has_panes(&selectors, range)?;
+        Ok(Self { selection, range, series, sample_bytes, lacks_samples, _memory: memory })
     }
 
     pub fn retain(&mut self, keeps: impl Fn(&Labels) -> bool) {

@@ -4,7 +4,7 @@ mod found;
 
 use axum::body::Body;
 use axum::http::HeaderValue;
-use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE, WARNING};
 use axum::response::IntoResponse;
 use prost::Message;
 
@@ -13,7 +13,7 @@ pub use found::{Found, matchers};
 use crate::api::app::Call;
 use crate::api::error::{ApiError, ErrorKind};
 use crate::api::reply::{Document, Reply, Rows};
-use crate::engine::{Held, Lane, View};
+use crate::engine::{Held, Lane, RAW_ONLY, View};
 use crate::ingest::messages::read::{self, ChunkedResponse, ChunkedSeries, ReadRequest};
 use crate::ingest::messages::{Sample, v1};
 use crate::model::{Cancel, ExternalLabels, Labels, Millis, Samples, TimeRange};
@@ -23,6 +23,7 @@ use crate::tsdb::chunk::Encoded;
 const MOST_QUERIES: usize = 64;
 /// A reader takes each frame for a series, so only a huge one is cut. Prometheus refuses 50 MB.
 const FRAME_BYTES: usize = 16 << 20;
+const STREAM: &str = "application/x-streamed-protobuf; proto=prometheus.ChunkedReadResponse";
 
 pub fn remote_read(call: &Call, cancel: &Cancel) -> Reply {
     let view = call.view()?;
@@ -41,13 +42,20 @@ pub fn remote_read(call: &Call, cancel: &Cancel) -> Reply {
         found.fetch().map(|()| found)
     };
     let found = request.queries.iter().map(find).collect::<Result<Vec<_>, _>>()?;
-    if kind == read::SAMPLES {
-        return all_samples(&found, view, cancel);
+    let lacks_samples = found.iter().any(|own| own.lacks_samples);
+    let mut reply = if kind == read::SAMPLES {
+        all_samples(&found, view, cancel)?
+    } else {
+        let content_type = HeaderValue::from_static(STREAM);
+        Document { content_type, head: Vec::new(), rows: Frames(found), tail: Vec::new() }
+            .send(call, Lane::Heavy)?
+    };
+    // The protocol has no place for a warning.
+    if let Some(Ok(text)) = lacks_samples.then(|| format!("299 promgrid \"{RAW_ONLY}\"").try_into())
+    {
+        reply.headers_mut().insert(WARNING, text);
     }
-    const STREAM: &str = "application/x-streamed-protobuf; proto=prometheus.ChunkedReadResponse";
-    let content_type = HeaderValue::from_static(STREAM);
-    Document { content_type, head: Vec::new(), rows: Frames(found), tail: Vec::new() }
-        .send(call, Lane::Heavy)
+    Ok(reply)
 }
 
 /// `limit` is that on a query's text, which bounds the regexes here too.

@@ -8,12 +8,14 @@ use integer_encoding::VarInt;
 use object_store::ObjectStoreExt;
 use object_store::memory::InMemory;
 use promgrid::bucket::BucketOptions;
+use promgrid::engine::Query;
 use promgrid::ingest::Points;
 use promgrid::tsdb::{Block, BlockWriter, Catalog, Place};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::*;
+use crate::support::points;
 
 /// Each series has its value at each of the seconds. `meta` replaces keys of `meta.json`.
 fn block(parent: &Path, series: &[(&str, f64)], seconds: &[i64], meta: Value) -> PathBuf {
@@ -155,18 +157,26 @@ fn a_second_replica_only_fills_the_first_ones_gaps() {
 }
 
 #[test]
-fn time_that_only_a_downsampled_block_covers_is_named_and_is_no_success() {
+fn a_downsampled_block_becomes_panes_where_no_raw_or_finer_block_covers_its_time() {
     let folder = TempDir::new().unwrap();
-    let add = |seconds: &[i64], resolution| {
-        block(folder.path(), &[("m", 1.0)], seconds, thanos(json!({"site": "x"}), resolution))
+    let add = |value, seconds: &[i64], resolution| {
+        block(folder.path(), &[("m", value)], seconds, thanos(json!({"site": "x"}), resolution))
     };
-    add(&[60, 120], 0);
-    let coarse = add(&[0, 120], 300_000);
-    let (found, run) = import(folder.path(), &[]);
-    let span = "from 1970-01-01T00:00:00Z to 1970-01-01T00:00:59.999Z";
-    assert!(!run.ok && run.stderr.contains(&format!("{}: {span}", ulid(&coarse))), "{run:?}");
-    assert_eq!(found.len(), 2);
-    assert!(import(folder.path(), &["--start=60"]).1.ok);
+    add(1.0, &[7200, 7260], 0);
+    add(10.0, &[3600, 3900, 7260], 300_000);
+    add(100.0, &[0, 3600, 7260], 3_600_000);
+    let mut db = Fixture::new();
+    for _ in 0..2 {
+        let imported;
+        (db, imported) = run(db, &["import", folder.path().to_str().unwrap()], b"");
+        assert!(imported.ok && imported.stderr.contains("summaries of 5m"), "{imported:?}");
+        let sum = Query::instant("sum_over_time(m{site='x'}[1d])", Millis::seconds(7260));
+        let answer = db.query(&sum).unwrap();
+        assert_eq!(points(&answer)[&labels("{site=\"x\"}")][0].1, 122.0);
+        assert_eq!((answer.accuracy.unwrap().achieved.bound, lines(&db).len()), (None, 2));
+    }
+    let exported = run(db, &["export"], b"").1;
+    assert!(exported.ok && exported.stderr.contains("only summaries"), "{exported:?}");
 }
 
 #[test]
