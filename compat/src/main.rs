@@ -15,6 +15,7 @@ mod paced;
 mod page;
 pub mod peers;
 mod promqltest;
+mod retention;
 mod rules;
 mod senders;
 mod shards;
@@ -52,6 +53,8 @@ enum Command {
     Paced(paced::Args),
     /// Measure what native histograms cost, beside Prometheus
     Histograms(histograms::Args),
+    /// Summarise a long history, and hold dashboards to a copy that keeps everything
+    Retention(retention::Args),
     /// Measure what ten times the input costs, and what a second core gains
     Scaling(bench::scaling::Args),
     /// Measure what many series, names and tenants cost the store
@@ -84,6 +87,7 @@ fn main() -> anyhow::Result<()> {
         Command::Cluster(args) => cluster::run(args),
         Command::Paced(args) => paced::run(args),
         Command::Histograms(args) => histograms::run(args),
+        Command::Retention(args) => retention::run(args),
         Command::Scaling(args) => bench::scaling::run(args),
         Command::Store(args) => store::run(args),
         Command::Tenants(args) => tenants::run(args),

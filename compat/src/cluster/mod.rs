@@ -4,7 +4,7 @@
 //! `docs/performance.md` gives the method.
 
 mod load;
-mod panels;
+pub mod panels;
 mod report;
 mod turn;
 
@@ -24,7 +24,8 @@ use tempfile::TempDir;
 use crate::bench::Contender;
 use load::Recipe;
 use panels::{View, key};
-use turn::{Turn, read_json};
+use turn::Turn;
+pub use turn::read_json;
 
 #[derive(clap::Args)]
 pub struct Args {
