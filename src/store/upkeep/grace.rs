@@ -86,7 +86,7 @@ impl fmt::Display for Cause {
         f.write_str(match self {
             Self::Time => "--storage.tsdb.retention.time is new or shorter",
             Self::Size => "--storage.tsdb.retention.size is new or smaller",
-            Self::Rules => "`retention` in the configuration is new or tighter",
+            Self::Rules => "an entry of `retention` is new or tighter",
             Self::Clock => "the clock has jumped ahead, or there was a long pause in the data",
         })
     }
