@@ -106,6 +106,8 @@ fn check_config(files: &ConfigFiles, features: Features, preview: &Preview) -> a
         let kinds = Vec::from_iter(grid.kinds.iter().map(ToString::to_string));
         println!("pinned grid: {:?} by {:?}, kinds {kinds:?}", grid.metric, grid.labels);
     }
+    let queries: usize = config.dashboards.iter().map(|own| own.queries.len()).sum();
+    println!("dashboards: {} with {queries} queries", config.dashboards.len());
     let rules: usize = groups.iter().map(|group| group.rules.len()).sum();
     println!("rules: {rules} in {} groups", groups.len());
     config.bucket.inspect(|bucket| println!("bucket: {bucket}"));

@@ -7,12 +7,13 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use anyhow::ensure;
+use anyhow::{Context, anyhow, ensure};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::api::{Security, Settings, TenantHeader, TokenFile, User, WebConfig};
 use crate::bucket::BucketOptions;
+use crate::dashboard::{self, Dashboard};
 use crate::engine::TenantsConfig;
 use crate::grid::PinnedGrid;
 use crate::ingest::{HaOptions, OtlpOptions, WriteSettings};
@@ -36,6 +37,7 @@ pub struct ConfigFiles {
 pub struct Config {
     pub settings: Settings,
     pub grids: Vec<PinnedGrid>,
+    pub dashboards: Vec<Dashboard>,
     pub writes: WriteSettings,
     pub rules: UnreadRules,
     pub retention: Vec<RetentionRule>,
@@ -61,6 +63,7 @@ impl UnreadRules {
 #[serde(deny_unknown_fields)]
 struct ConfigFile {
     grids: Option<Vec<Grid>>,
+    dashboards: Option<Vec<String>>,
     external_labels: Option<BTreeMap<ExternalName, String>>,
     global: Option<Global>,
     downsampled_accuracy: Option<WrittenAccuracy>,
@@ -169,6 +172,7 @@ impl ConfigFiles {
             rules: UnreadRules { section, folder: folder.into(), external_labels },
             grids: file.grids.into_iter().flatten().map(|grid| grid.0).collect(),
             retention: file.retention.into_iter().flatten().map(|entry| entry.0).collect(),
+            dashboards: read_dashboards(folder, &file.dashboards.unwrap_or_default())?,
             bucket: file.bucket.map(|bucket| bucket.0),
             writes: WriteSettings {
                 ha: file.ha.unwrap_or_default(),
@@ -177,6 +181,28 @@ impl ConfigFiles {
             },
         })
     }
+}
+
+/// A glob may match nothing, as in `rule_files`, but a plain name must be a file's.
+fn read_dashboards(folder: &Path, patterns: &[String]) -> anyhow::Result<Vec<Dashboard>> {
+    let mut dashboards = Vec::new();
+    for pattern in patterns {
+        let files =
+            rules::matching(folder, pattern).map_err(|cause| anyhow!("dashboards: {cause}"))?;
+        ensure!(
+            !files.is_empty() || pattern.contains(['*', '?', '[']),
+            "dashboards: there is no file {}",
+            folder.join(pattern).display()
+        );
+        for file in files {
+            // Alone, `-` would stand for standard input.
+            let contents = dashboard::read(&Path::new(".").join(&file));
+            dashboards.extend(
+                contents.with_context(|| format!("dashboards: {}", file.display()))?.dashboards,
+            );
+        }
+    }
+    Ok(dashboards)
 }
 
 /// A key that may stand at the top or under `global`.

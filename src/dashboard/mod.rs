@@ -73,6 +73,14 @@ pub struct Opened {
 }
 
 impl Dashboard {
+    /// The same, as if someone had picked the first value of each variable that is looked up.
+    pub fn with_first_values(&self) -> Self {
+        Self {
+            variables: self.variables.iter().map(Variable::with_first_value).collect(),
+            ..self.clone()
+        }
+    }
+
     /// Gives each variable the value that Grafana would select, and fills in the queries.
     pub fn open(&self, view: &View, datasource: &impl Datasource) -> Opened {
         let mut opened = Opened::default();

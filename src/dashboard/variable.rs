@@ -88,6 +88,18 @@ impl Variable {
         Self::read(&constant, false).filter(|_| input["type"] == "constant")
     }
 
+    pub fn with_first_value(&self) -> Self {
+        match self.origin {
+            Origin::Lookup(_) => Self {
+                saved: Vec::new(),
+                has_all: false,
+                is_multiple: self.is_multiple || self.has_all,
+                ..self.clone()
+            },
+            Origin::List(_) | Origin::Saved => self.clone(),
+        }
+    }
+
     pub fn depends_on(&self, other: &Self) -> bool {
         let sources = match &self.origin {
             Origin::Lookup(lookup) => vec![&lookup.query, &lookup.regex],

@@ -254,7 +254,7 @@ impl Engine {
     fn plan_entry(&self, entry: &Entry) -> Outcome<f64> {
         let prepared = entry.cpu.measure(|| self.prepare(&entry.query))?;
         self.queried.note_plan(&entry.seen, &prepared.plan);
-        Ok(entry.prepared.get_or_init(|| prepared).plan.cost())
+        Ok(entry.prepared.get_or_init(|| prepared).cost())
     }
 
     fn run_entry(&self, entry: &Entry, lane: Lane, cancel: &Cancel) -> Outcome<Answer> {

@@ -1,8 +1,8 @@
-//! Extends the panels of refreshing dashboards as their data arrives, so that the next refresh
+//! Extends the cached results of refreshing dashboards as their data arrives, so that the next refresh
 //! finds its newest steps known too. An instant query that comes at a fixed interval, as a rule
 //! does, is a range of such steps.
 //!
-//! It only runs queries, whose panels keep what they learn. A step that is computed too early is
+//! It only runs queries, whose results the cache keeps. A step that is computed too early is
 //! taken back by the write that it missed.
 
 use std::sync::Arc;
@@ -14,15 +14,14 @@ use parking_lot::Mutex;
 use super::background::{Worker, give_way};
 use super::query::Querier;
 use super::{Prepared, Query};
-use crate::grid::Grids;
+
 use crate::model::{Accuracy, ExternalLabels, Millis, Restriction, Steps, Summaries};
-use crate::plan::Plan;
 
 /// Nanoseconds from raw samples. A quicker query gains nothing that anyone would notice.
 const WORTH_FOLLOWING: f64 = 1e6;
-/// Up to this cost, an approximate query is followed exactly: panels are quicker than grids.
+/// Up to this cost, an approximate query is followed exactly: the cache is quicker than grids.
 const WORTH_EXACTNESS: f64 = 2e9;
-/// A query that panels and grids answer less of would be computed twice for each refresh.
+/// A query that the cache and grids answer less of would be computed twice for each refresh.
 const LEAST_SUMMARISED: f64 = 0.5;
 const MOST_FOLLOWED: usize = 256;
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(15 * 60);
@@ -63,7 +62,7 @@ impl Follower {
             let started = Instant::now();
             let queries = due(own.lock().values_mut(), &querier);
             for query in queries {
-                let prepared = querier.prepare(&query, query.accuracy == Some(Accuracy::Exact));
+                let prepared = querier.prepare(&query);
                 // Whatever is wrong with it, its dashboard will hear.
                 prepared.ok().map(|prepared| querier.run(&prepared, &querier.clients_budget, stop));
             }
@@ -78,7 +77,7 @@ impl Follower {
     }
 
     /// Notes a query that has been answered, with this share from summaries.
-    pub fn note(&self, Prepared { plan, query, .. }: &Prepared, summarised: f64, grids: &Grids) {
+    pub fn note(&self, Prepared { plan, query, cached, .. }: &Prepared, summarised: f64) {
         let (steps, cost) = (query.steps, plan.nodes().last().map_or(0.0, |(.., cost)| cost));
         if query.summaries != Summaries::Auto || cost < WORTH_FOLLOWING {
             return;
@@ -95,7 +94,7 @@ impl Follower {
         });
         let stride = stride.filter(|&stride| match ladder {
             Some(_) => summarised > LEAST_SUMMARISED,
-            None => stride.floor(BEAT) == stride && is_mostly_panels(plan, cost, grids),
+            None => stride.floor(BEAT) == stride && cached.iter().any(|own| 3.0 * own.cost >= cost),
         });
         let mut followed = self.followed.lock();
         if followed.len() < MOST_FOLLOWED {
@@ -104,12 +103,6 @@ impl Follower {
             followed.insert(key, Followed { query, asked: Instant::now(), stride, reached });
         }
     }
-}
-
-/// Whether panels could spare an instant query a good part of its `cost`.
-fn is_mostly_panels(plan: &Plan, cost: f64, grids: &Grids) -> bool {
-    let mut costly = plan.nodes().filter(|(.., own)| 3.0 * own >= cost);
-    costly.any(|(node, ..)| !plan.dag[node].gives_order() && grids.panel(&plan.dag, node).is_some())
 }
 
 /// The next refresh of each query for which there is new data.

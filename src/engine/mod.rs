@@ -7,6 +7,7 @@ mod admit;
 mod advise;
 mod background;
 mod builder;
+mod declare;
 mod error;
 mod follow;
 mod lanes;
@@ -16,6 +17,7 @@ mod lookup;
 mod panes;
 mod queried;
 mod query;
+mod recorder;
 mod ship;
 mod tenants;
 mod usage;
@@ -41,7 +43,9 @@ pub use usage::{Reading, Usage};
 pub use view::{Caller, Client, Held, View};
 
 use crate::bucket::{Bucket, BucketError, BucketOptions};
-use crate::grid::{GridOptions, GridSettings, Grids};
+use crate::dashboard::Dashboard;
+use crate::exec::ResultCache;
+use crate::grid::{GridInfo, GridOptions, GridSettings, Grids};
 use crate::ingest::{IngestOptions, Ingester};
 use crate::model::{Budget, Cancel, MemorySetting, Restriction};
 use crate::store::{DiskError, OpenError, Store, StoreOptions};
@@ -52,11 +56,17 @@ use lanes::Lanes;
 use ledger::Ledger;
 use loans::Loans;
 use queried::Queried;
+use recorder::Recorder;
 use ship::Shipper;
 use tenants::Tenants;
 
 /// How long a stop may spend on the open panes. Orchestrators kill after half a minute.
 const CLOSING_PANES: Duration = Duration::from_secs(5);
+
+/// The result cache may take one part in so many of the queries' memory, and no more than holds
+/// hundreds of dashboards.
+const CACHE_PART: usize = 16;
+const MOST_CACHED: usize = 256 << 20;
 
 #[derive(Clone, Debug, Default)]
 pub struct EngineOptions {
@@ -65,6 +75,8 @@ pub struct EngineOptions {
     pub ingest: IngestOptions,
     pub query: QueryOptions,
     pub grids: GridOptions,
+    /// Their grids are built before anyone asks.
+    pub dashboards: Vec<Dashboard>,
     pub bucket: Option<BucketOptions>,
     /// For a command that only moves samples: grids are kept from going stale, but none is built.
     pub offline: bool,
@@ -82,6 +94,7 @@ pub struct Engine {
     builder: Mutex<Option<Builder>>,
     shipper: Option<Shipper>,
     follower: Follower,
+    recorder: Recorder,
     queried: Queried,
     lanes: Lanes,
     ledger: Arc<Ledger>,
@@ -122,12 +135,16 @@ impl Engine {
         let tender = (!options.offline).then(|| Worker::start("ingest", move |_| tended.tend()));
         let tender = Mutex::new(tender.transpose().map_err(&no_thread)?);
         let budget = Budget::new(options.query.max_memory);
+        let cache = ResultCache::new((options.query.max_memory / CACHE_PART).min(MOST_CACHED));
+        let (dashboards, is_online) = (options.dashboards, !options.offline);
         let (clients_budget, options) = (budget.share(MemorySetting::Server), options.query);
-        let querier = Arc::new(Querier { store, grids, budget, clients_budget, options });
+        let querier = Arc::new(Querier { store, grids, budget, clients_budget, options, cache });
         Ok(Self {
             builder,
             shipper,
             follower: Follower::start(querier.clone()).map_err(&no_thread)?,
+            recorder: Recorder::start(querier.clone(), dashboards, is_online)
+                .map_err(&no_thread)?,
             queried: Queried::start(querier.store.clone()).map_err(&no_thread)?,
             lanes: Lanes::new(&querier.options),
             ledger: Arc::new(Ledger::new(querier.options.slow_query)),
@@ -163,6 +180,15 @@ impl Engine {
         &self.querier.grids
     }
 
+    pub fn list_grids(&self) -> Vec<GridInfo> {
+        self.grids().list(&|dag| crate::promql::unparse(dag).swap_remove(dag.root().index()))
+    }
+
+    /// Replaces the dashboards whose grids are built before anyone asks.
+    pub fn declare(&self, dashboards: Vec<Dashboard>) {
+        self.recorder.declare(dashboards);
+    }
+
     /// The memory that running queries share.
     pub fn budget(&self) -> &Budget {
         &self.querier.budget
@@ -174,6 +200,7 @@ impl Engine {
 
     /// Builds every grid that the data written so far allows, and waits for that.
     pub fn settle(&self) {
+        self.recorder.settle();
         self.grids().settle(self.store(), &Cancel::default());
     }
 
@@ -196,12 +223,15 @@ impl Engine {
         registry.register("promgrid_slow_readers_cut_off", help, self.loans.recalled.clone());
         registry.register_collector(Box::new(self.tenants.clone()));
         self.querier.grids.register_metrics(registry);
+        let cached = self.querier.cache.bytes();
+        registry.register("promgrid_result_cache_bytes", "Bytes of results in memory", cached);
         self.shipper.iter().for_each(|shipper| shipper.register_metrics(registry));
     }
 
     /// Stops background work and leaves the folder quick to open.
     pub fn close(&self) -> Result<(), CloseError> {
         self.follower.stop();
+        self.recorder.stop();
         self.queried.stop();
         drop(self.tender.lock().take());
         let builds_grids = self.builder.lock().take().is_some();

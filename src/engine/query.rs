@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::view::check_breadth;
 use super::{Engine, Lane};
 use crate::exec::summary::Report;
-use crate::exec::{self, Environment, ExecError, Value};
+use crate::exec::{self, CachedNode, Environment, ExecError, ResultCache, Value};
 use crate::grid::Grids;
 use crate::ir::Dag;
 use crate::model::{Accuracy, Budget, Cancel, ExternalLabels, Features, Millis, Restriction};
@@ -150,6 +150,16 @@ pub struct Prepared {
     pub plan: Plan,
     pub(super) query: Query,
     reports_accuracy: bool,
+    pub(super) cached: Vec<CachedNode>,
+    /// The share of its work that the result cache can spare.
+    known: f64,
+}
+
+impl Prepared {
+    /// Estimated nanoseconds of CPU.
+    pub fn cost(&self) -> f64 {
+        self.plan.cost() * (1.0 - self.known)
+    }
 }
 
 impl Engine {
@@ -158,7 +168,7 @@ impl Engine {
     }
 
     pub fn prepare(&self, query: &Query) -> Result<Prepared, ParseError> {
-        self.querier.prepare(query, false)
+        self.querier.prepare(query)
     }
 
     pub fn run(&self, prepared: &Prepared, cancel: &Cancel) -> Result<Answer, ExecError> {
@@ -176,10 +186,10 @@ impl Engine {
         let exec::Outcome { value, warnings, mut infos, samples_read, summaries: achieved } =
             outcome;
         if !has_read_panes {
-            super::advise::advise(self.grids(), &prepared.plan, prepared.query.summaries);
+            super::advise::advise(self.grids(), &prepared.plan, self.store().time_range().last);
         }
         if is_followed && !has_read_panes {
-            self.follower.note(prepared, achieved.summarised, self.grids());
+            self.follower.note(prepared, achieved.summarised);
         }
         let report = AccuracyReport { requested: prepared.plan.accuracy().to_string(), achieved };
         let is_approximate = report.achieved.bound != Some(0.0);
@@ -190,7 +200,18 @@ impl Engine {
 
     pub fn explain(&self, query: &Query) -> Result<Explanation, ParseError> {
         let (dag, target) = self.querier.lower(query)?;
-        Ok(plan::explain(dag, query.steps, target, self.querier.catalog(query)))
+        let (texts, catalog) = (promql::unparse(&dag), self.querier.catalog(query));
+        let mut explanation = plan::explain(dag, &texts, query.steps, target, catalog);
+        let share = (self.prepare(query)?.known * 100.0).floor();
+        if share >= 100.0 {
+            explanation.why = "The result cache will answer, as it holds every step.".into();
+        } else if share > 0.0 {
+            let (first, rest) = explanation.why.split_at(1);
+            let rest = first.to_lowercase() + rest;
+            explanation.why =
+                format!("The result cache holds {share}% of this, and of the rest {rest}");
+        }
+        Ok(explanation)
     }
 }
 
@@ -202,17 +223,24 @@ pub(super) struct Querier {
     /// The share of that for all but rules.
     pub clients_budget: Budget,
     pub options: QueryOptions,
+    pub cache: ResultCache,
 }
 
 impl Querier {
-    pub fn prepare(&self, query: &Query, is_learning: bool) -> Result<Prepared, ParseError> {
+    pub fn prepare(&self, query: &Query) -> Result<Prepared, ParseError> {
         let (dag, target) = self.lower(query)?;
         let reports_accuracy = target.accuracy.is_some() && !query.from_alert
             || query.accuracy.is_some()
             || query.summaries != Summaries::Auto;
-        let plan =
-            plan::plan(dag, query.steps, target, Catalog { is_learning, ..self.catalog(query) });
-        Ok(Prepared { plan, query: query.clone(), reports_accuracy })
+        let plan = plan::plan(dag, query.steps, target, self.catalog(query));
+        let cached = ResultCache::nodes(&plan, self.options.features);
+        let costs =
+            cached.iter().map(|&own| (own.cost, own.cost * self.cache.known(&plan.dag, own)));
+        let (all, known) = costs.fold((0.0, 0.0), |sums, own| (sums.0 + own.0, sums.1 + own.1));
+        // What lies above the cached nodes is slight, unless it reads samples of its own.
+        let whole = plan.nodes().last().map_or(0.0, |(.., cost)| cost);
+        let known = known / if all > 0.9 * whole { all } else { whole.max(1.0) };
+        Ok(Prepared { plan, query: query.clone(), reports_accuracy, cached, known })
     }
 
     /// Says too whether it read retention's panes, which no grid can stand in for.
@@ -227,6 +255,7 @@ impl Querier {
         let environment = Environment {
             features: self.options.features,
             is_range: prepared.query.is_range,
+            cache: Some((&self.cache, &prepared.cached)),
             ..Environment::new(&self.store, &self.grids, budget, &cancel, carried)
         };
         let reads = self.store.watch_reads();
@@ -260,6 +289,6 @@ impl Querier {
 
     pub fn catalog(&self, query: &Query) -> Catalog<'_> {
         let is_restricted = !query.restriction.is_none();
-        Catalog { store: &self.store, grids: &self.grids, is_learning: false, is_restricted }
+        Catalog { store: &self.store, grids: &self.grids, is_restricted }
     }
 }

@@ -4,7 +4,7 @@ use parking_lot::Mutex;
 
 use super::scope::Detail;
 use super::{Environment, ExecError, Result, Rows, Scalar, Scope};
-use super::{combine, distribution, group, pointwise, relabel, sort, summary, window};
+use super::{cache, combine, distribution, group, pointwise, relabel, sort, summary, window};
 use crate::ir::{Aggregate, Dag, Function, Intent, Node, NodeId, Reduction};
 use crate::model::Steps;
 use crate::plan::{Plan, Summary};
@@ -51,16 +51,26 @@ impl<'a> Evaluator<'a> {
             return Ok(rows);
         }
         let rows = descend(node, scope, |scope| {
-            let rows = match !scope.is_exact && self.plan.method(node).is_some() {
-                true => summary::evaluate(self, node, scope)?,
-                false => self.operate(node, scope)?,
+            let compute = |scope: &Scope| summary::evaluate(self, node, scope);
+            let rows = match self.cache_of(node, scope) {
+                Some(own) => cache::evaluate((self, own), node, scope, compute)?,
+                None => compute(scope)?,
             };
+            let rows = summary::note_signs(self, node, rows, scope)?;
             if rows.stages() > MAX_STAGES { rows.materialised(scope) } else { Ok(rows) }
         })?;
         if is_shared {
             self.shared.lock().insert(key, rows.clone());
         }
         Ok(rows)
+    }
+
+    fn cache_of(&self, node: NodeId, scope: &Scope) -> Option<&'a cache::ResultCache> {
+        let (cache, nodes) = self.environment.cache?;
+        let is_cached = scope.branch.is_main
+            && !scope.is_being_cached
+            && nodes.iter().any(|own| own.node == node);
+        is_cached.then_some(cache)
     }
 
     /// The node's exact operator, over inputs that are evaluated as planned.
@@ -102,8 +112,7 @@ impl<'a> Evaluator<'a> {
     /// with other nodes.
     pub(super) fn reads_grid(&self, node: NodeId, scope: &Scope) -> bool {
         let summary = self.plan.estimator(node).map(|estimator| &estimator.summary);
-        !scope.is_exact
-            && matches!(summary, Some(Summary::Grid(own)) if !own.is_by_series && !own.is_of_panel())
+        !scope.is_exact && matches!(summary, Some(Summary::Grid(own)) if !own.is_by_series )
     }
 
     pub(super) fn is_shared(&self, node: NodeId) -> bool {

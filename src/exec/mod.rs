@@ -5,6 +5,7 @@
 //! to the recipe. An aggregation, or the reply, then pulls rows through it on every core, so that
 //! memory follows the output and each series stays in cache from decoding to the last operator.
 
+mod cache;
 mod combine;
 mod distribution;
 mod error;
@@ -16,19 +17,23 @@ pub mod panes;
 mod parallel;
 mod pointwise;
 mod relabel;
+mod remarks;
 mod rows;
 mod scope;
 mod sort;
+mod steps;
 pub mod summary;
 mod table;
 mod window;
 
+pub use cache::{CachedNode, ResultCache};
 pub use error::ExecError;
 pub use evaluator::Evaluator;
 pub use labels::{Groups, LabelTable};
 pub use notes::{Level, Note, Notes, Place};
 pub use rows::{Derived, Fold, Frame, Packed, Reader, Row, Rows, Source};
 pub use scope::{Meter, Pace, Scalar, Scope};
+pub use summary::record;
 pub use table::Table;
 pub use window::{Carried, SeriesReader, SeriesSet};
 
@@ -54,6 +59,8 @@ pub struct Environment<'a> {
     pub carried: Option<&'a Carried>,
     /// There if windows are to read retention's panes too.
     pub panes: Option<&'a std::sync::Arc<panes::PaneRun>>,
+    /// With the nodes whose results it holds.
+    pub cache: Option<(&'a ResultCache, &'a [CachedNode])>,
 }
 
 impl<'a> Environment<'a> {
@@ -74,6 +81,7 @@ impl<'a> Environment<'a> {
             is_range: false,
             carried,
             panes: None,
+            cache: None,
         }
     }
 }

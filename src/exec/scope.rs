@@ -23,11 +23,13 @@ pub struct Scope {
     pub node: NodeId,
     /// Whether the plan's methods are ignored.
     pub(super) is_exact: bool,
+    /// Whether the result cache will keep what is evaluated under it.
+    pub(super) is_being_cached: bool,
     pub(super) detail: Detail,
     /// How many nodes lie between here and the root.
     pub(super) depth: usize,
     pub(super) branch: Arc<Branch>,
-    /// Counts the samples that are read under it, and those that digests stand in for.
+    /// Counts the samples that are read under it, and those that summaries stand in for.
     seen: Arc<AtomicU64>,
     query: Arc<Query>,
 }
@@ -67,6 +69,7 @@ impl Scope {
             steps: plan.steps,
             node: plan.dag.root(),
             is_exact: false,
+            is_being_cached: false,
             detail: Detail::Whole,
             depth: 0,
             branch: Arc::new(Branch { is_main: true, ..Branch::default() }),
@@ -133,10 +136,14 @@ impl Scope {
         self.seen.fetch_add(count, Relaxed);
     }
 
+    pub(super) fn count_summarised(&self, count: u64) {
+        self.seen.fetch_add(count, Relaxed);
+    }
+
     /// Notes what a reader of digests has done for the scope's node.
     pub(super) fn count_digested(&self, kind: SummaryKind, tally: Tally) {
         self.count_samples(tally.raw_samples);
-        self.seen.fetch_add(tally.summarised_samples, Relaxed);
+        self.count_summarised(tally.summarised_samples);
         let mut digested = self.query.digested.lock();
         match digested.iter_mut().find(|(node, ..)| *node == self.node) {
             Some((.., known)) => known.add(tally),

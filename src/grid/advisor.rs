@@ -1,20 +1,20 @@
 //! Which grids are wanted beyond the default ones: those that the configuration pins, and those
 //! that queries keep asking for.
 
-use std::time::{Duration, Instant};
+use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::Grids;
 use super::question::Question;
 use super::shape::{Family, LabelSet, Measure, Shape, Wish};
-use crate::model::{Steps, SummaryKind, TimeRange};
+use super::{Form, Grids};
+use crate::model::{Millis, Steps, SummaryKind, TimeRange};
 
 /// A grid that has not been asked for in this long is dropped. Longer than a weekend.
-const FORGOTTEN_AFTER: Duration = Duration::from_secs(4 * 24 * 3600);
+pub(super) const FORGOTTEN_AFTER: Millis = Millis::days(4);
 /// A metric counts as watched for this long after a query, longer than dashboards take to refresh.
-const WATCHED_FOR: Duration = Duration::from_secs(15 * 60);
+pub(super) const WATCHED_FOR: Millis = Millis::minutes(15);
 /// One query may be an experiment.
 const ASKS_TO_LEARN: u32 = 2;
 /// For each metric. Every learned grid costs a little for each sample written.
@@ -70,18 +70,22 @@ impl PinnedGrid {
 #[derive(Default)]
 pub(super) struct Demand {
     pinned: Vec<Wish>,
+    declared: Vec<Wish>,
     asked: HashMap<Wish, Uses>,
     served: HashMap<Shape, Uses>,
 }
 
-#[derive(Clone, Copy)]
+/// A metric, and what has been asked of it.
+pub(super) type SavedWish = (Box<str>, Wish, Uses);
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Uses {
     pub count: u32,
-    pub last: Instant,
+    pub last: Millis,
 }
 
 impl Uses {
-    fn record<K: Eq + std::hash::Hash>(all: &mut HashMap<K, Self>, key: K, now: Instant) -> u32 {
+    fn record<K: Eq + std::hash::Hash>(all: &mut HashMap<K, Self>, key: K, now: Millis) -> u32 {
         let uses = all.entry(key).or_insert(Self { count: 0, last: now });
         *uses = Self { count: uses.count.saturating_add(1), last: now };
         uses.count
@@ -89,11 +93,12 @@ impl Uses {
 }
 
 /// Why a grid is wanted, from the weakest reason to the strongest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Origin {
     Default,
     Learned,
+    Declared,
     Pinned,
 }
 
@@ -102,7 +107,7 @@ impl Origin {
     pub(super) fn weight(self) -> f64 {
         match self {
             Self::Default => 1.0,
-            Self::Learned => 32.0,
+            Self::Learned | Self::Declared => 32.0,
             Self::Pinned => 1e9,
         }
     }
@@ -112,7 +117,9 @@ impl Demand {
     pub fn wishes(&self) -> Vec<(Wish, Origin)> {
         let learned = self.asked.iter().filter(|(_, uses)| uses.count >= ASKS_TO_LEARN);
         let learned = learned.map(|(wish, _)| (wish.clone(), Origin::Learned));
-        self.pinned.iter().map(|wish| (wish.clone(), Origin::Pinned)).chain(learned).collect()
+        let declared = self.declared.iter().map(|wish| (wish.clone(), Origin::Declared));
+        let pinned = self.pinned.iter().map(|wish| (wish.clone(), Origin::Pinned));
+        pinned.chain(declared).chain(learned).collect()
     }
 
     /// For a grid of a metric whose series have the labels `names`.
@@ -125,24 +132,28 @@ impl Demand {
         !self.pinned.is_empty()
     }
 
+    pub fn is_configured(&self) -> bool {
+        self.is_pinned() || !self.declared.is_empty()
+    }
+
     pub fn is_asked_for(&self) -> bool {
         !self.asked.is_empty()
     }
 
     pub fn served(&mut self, shape: &Shape) {
-        Uses::record(&mut self.served, shape.clone(), Instant::now());
+        Uses::record(&mut self.served, shape.clone(), Millis::now());
     }
 
     pub fn uses(&self, shape: &Shape) -> Option<Uses> {
         self.served.get(shape).copied()
     }
 
-    pub fn is_watched(&self, now: Instant) -> bool {
+    pub fn is_watched(&self, now: Millis) -> bool {
         self.served.values().any(|uses| now < uses.last + WATCHED_FOR)
     }
 
     /// Forgets what has not been asked for in a long time, and says whether a grid was among it.
-    pub fn forget_unused(&mut self, now: Instant) -> bool {
+    pub fn forget_unused(&mut self, now: Millis) -> bool {
         let is_unused = |uses: &Uses| now > uses.last + FORGOTTEN_AFTER;
         self.served.retain(|_, uses| !is_unused(uses));
         let forgotten = self.asked.extract_if(|_, uses| is_unused(uses));
@@ -150,7 +161,7 @@ impl Demand {
     }
 
     /// Says whether the grid is wanted now.
-    fn ask(&mut self, wish: Wish, now: Instant) -> bool {
+    fn ask(&mut self, wish: Wish, now: Millis) -> bool {
         if self.asked.len() >= MOST_ASKED && !self.asked.contains_key(&wish) {
             let oldest =
                 self.asked.iter().min_by_key(|(_, uses)| (uses.count >= ASKS_TO_LEARN, uses.last));
@@ -173,13 +184,60 @@ impl Grids {
         self.wake();
     }
 
+    /// Replaces the grids that the configuration's dashboards want: recorded ones by their queries'
+    /// forms and steps, and the others by their metrics.
+    pub fn declare(&self, forms: &[(Form, Steps)], mut wishes: Vec<(String, Wish)>) {
+        self.recordings.declare(forms);
+        wishes.iter().for_each(|(metric, _)| drop(self.metric_or_new(metric)));
+        for metric in self.metrics() {
+            let (mut state, mut declared) = (metric.state(), Vec::new());
+            for (_, wish) in wishes.extract_if(.., |(name, _)| **name == *metric.name) {
+                declared.extend(Some(wish).filter(|wish| !declared.contains(wish)));
+            }
+            if declared.iter().any(|wish| !state.demand.declared.contains(wish)) {
+                state.backlog.survey(TimeRange::ALL);
+            }
+            state.demand.declared = declared;
+        }
+        self.wake();
+    }
+
+    pub(super) fn saved_wishes(&self) -> Vec<SavedWish> {
+        let of_metric = |metric: std::sync::Arc<super::Metric>| {
+            let asked = metric.state().demand.asked.clone().into_iter();
+            let learned = asked.filter(|(_, uses)| uses.count >= ASKS_TO_LEARN);
+            learned.map(move |(wish, uses)| (metric.name.clone(), wish, uses))
+        };
+        self.metrics().into_iter().flat_map(of_metric).collect()
+    }
+
+    pub(super) fn restore_wishes(&self, wishes: Vec<SavedWish>) {
+        for (name, wish, uses) in wishes {
+            self.metric_or_new(&name).map(|metric| metric.state().demand.asked.insert(wish, uses));
+        }
+    }
+
+    /// The grid of one of these kinds that could answer, if there can be one.
+    pub fn wish_for(
+        &self,
+        question: &Question<'_>,
+        steps: Steps,
+        suits: impl Fn(SummaryKind) -> bool,
+    ) -> Option<Wish> {
+        let measure = question.measure(suits)?;
+        let (ends, lookback) = (question.window.ends(steps), self.options.lookback);
+        let [fits_fine, fits_coarse] =
+            measure.levels().map(|pane| question.fits_panes(ends, (measure, pane), lookback));
+        fits_fine.then(|| Wish { is_fine: !fits_coarse, ..question.wish(measure) })
+    }
+
     /// Tells the advisor that a grid of this kind has answered, which keeps it if it was learned.
     pub fn confirm(&self, question: &Question<'_>, kind: SummaryKind) {
         if let Some((metric, measure)) =
             self.metric(question.metric).zip(question.measure(|own| own == kind))
         {
             for wish in [false, true].map(|is_fine| Wish { is_fine, ..question.wish(measure) }) {
-                metric.state().demand.asked.entry(wish).and_modify(|own| own.last = Instant::now());
+                metric.state().demand.asked.entry(wish).and_modify(|own| own.last = Millis::now());
             }
         }
     }
@@ -193,19 +251,13 @@ impl Grids {
         steps: Steps,
         suits: impl Fn(SummaryKind) -> bool,
     ) -> bool {
-        let Some(measure) = question.measure(suits) else { return false };
-        let (ends, lookback) = (question.window.ends(steps), self.options.lookback);
-        let [fits_fine, fits_coarse] =
-            measure.levels().map(|pane| question.fits_panes(ends, (measure, pane), lookback));
-        if !fits_fine {
-            return false;
-        }
+        let Some(wish) = self.wish_for(question, steps, suits) else { return false };
         let Some(metric) = self.metric_or_new(question.metric) else { return false };
-        let (wish, mut state) =
-            (Wish { is_fine: !fits_coarse, ..question.wish(measure) }, metric.state());
-        if state.demand.ask(wish, Instant::now()) {
+        let mut state = metric.state();
+        if state.demand.ask(wish, Millis::now()) {
             state.backlog.survey(question.window.reach(steps));
             drop(state);
+            self.has_new_wishes.store(true, Relaxed);
             self.wake();
         }
         true
@@ -220,7 +272,7 @@ mod tests {
     fn a_grid_is_learned_at_the_second_ask_and_forgotten_when_unused() {
         let labels = LabelSet::Only(vec!["pod".into()]);
         let wish = Wish { labels, measure: Measure::Sums, is_fine: true };
-        let (mut demand, now) = (Demand::default(), Instant::now());
+        let (mut demand, now) = (Demand::default(), Millis::now());
         assert!(!demand.ask(wish.clone(), now));
         assert!(demand.ask(wish.clone(), now));
         assert!(!demand.forget_unused(now + FORGOTTEN_AFTER));

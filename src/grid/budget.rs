@@ -13,7 +13,12 @@ use crate::model::{Millis, TimeRange};
 use crate::store::Store;
 
 /// However little raw data there is, summaries may take this much.
-const LEAST_LIMIT: u64 = 16 << 20;
+const LEAST_LIMIT: u64 = 1 << 20;
+/// And the pinned, declared and learned ones this much.
+const LEAST_WANTED_LIMIT: u64 = 16 << 20;
+/// Recorded grids come first, up to this share. Their files hold a fifth more until they are
+/// rewritten.
+const RECORDED_SHARE: f64 = 0.7;
 /// A store of at most so many bytes gets every grid that there is spare room for.
 const SMALL_STORE: u64 = 32 << 20;
 /// Trimming goes this far below the limit, so that it is not needed after every build.
@@ -26,21 +31,32 @@ const RELAXED_SHARE: f64 = 0.7;
 pub(super) struct Floor(f64);
 
 impl Grids {
-    /// The bytes that files may take, which leaves the rest to learned panels.
-    fn file_limit(&self, store: &Store) -> u64 {
-        let limit = LEAST_LIMIT.max((store.bytes() as f64 * self.options.max_share) as u64);
-        self.gauges.limit.store(limit, Relaxed);
-        self.panels.set_limit(limit / 4);
-        // Some is set aside, so that a new panel seldom has files rewritten.
-        limit - self.panels.bytes().clamp(limit / 6, limit / 4)
+    /// What all grids may take, and what the default ones may.
+    pub(super) fn limits(&self, store: &Store) -> [u64; 2] {
+        let share = (store.bytes() as f64 * self.options.max_share) as u64;
+        let limits = [LEAST_WANTED_LIMIT, LEAST_LIMIT].map(|least| least.max(share));
+        self.gauges.limit.store(limits[0], Relaxed);
+        limits
+    }
+
+    /// What recorded grids leave of each of the [`limits`](Self::limits).
+    fn file_limits(&self, store: &Store) -> [u64; 2] {
+        self.limits(store).map(|limit| limit.saturating_sub(self.recordings.bytes()))
+    }
+
+    pub(super) fn recording_limit(&self, store: &Store) -> u64 {
+        let [limit, _] = self.limits(store);
+        let pinned = self.gauges.pinned_bytes.load(Relaxed);
+        (limit.saturating_sub(pinned) as f64 * RECORDED_SHARE) as u64
     }
 
     pub(super) fn room(&self, store: &Store, Floor(floor): Floor) -> Room {
-        let limit = self.file_limit(store);
-        let free = limit.saturating_sub(self.file_bytes());
+        let [limit, default_limit] = self.file_limits(store);
+        let free = default_limit.saturating_sub(self.file_bytes());
         let (is_ample, stored) = (store.bytes() <= SMALL_STORE, store.time_range());
         Room {
             limit,
+            default_limit,
             free,
             floor,
             is_ample,
@@ -50,10 +66,13 @@ impl Grids {
     }
 
     pub(super) fn keep_within_limit(&self, store: &Store, Floor(floor): &mut Floor) {
-        let (limit, used) = (self.file_limit(store) as f64, self.file_bytes() as f64);
-        if used < limit * RELAXED_SHARE {
+        let [limit, default_limit] = self.file_limits(store).map(|limit| limit as f64);
+        // Wanted sheets may fill what lies between the two limits.
+        let wanted = self.gauges.wanted_bytes.load(Relaxed) as f64;
+        let (used, allowed) = (self.file_bytes() as f64, default_limit.max(wanted).min(limit));
+        if used < allowed * RELAXED_SHARE {
             *floor = 0.0;
-        } else if used > limit {
+        } else if used > allowed {
             let (metrics, now) = (self.metrics(), Millis::now());
             let mut sheets = Vec::new();
             for metric in &metrics {
@@ -61,22 +80,48 @@ impl Grids {
                     let share =
                         segment.bytes() as f64 / contents.directory.sheet_bytes().max(1) as f64;
                     let rated = |sheet: &SheetEntry| {
-                        (worth(metric, contents, sheet, now), f64::from(sheet.length) * share)
+                        (rank(metric, contents, sheet, now), f64::from(sheet.length) * share)
                     };
                     sheets.extend(contents.directory.sheets.iter().map(rated));
                     Ok(())
                 });
             }
-            sheets.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-            let mut excess = used - limit * TRIMMED_SHARE;
-            let last_to_go = sheets.iter().find(|(_, bytes)| {
-                excess -= bytes;
-                excess <= 0.0
-            });
-            *floor = last_to_go.or(sheets.last()).map_or(0.0, |&(worth, _)| worth);
-            for metric in &metrics {
-                thin(metric, |contents, sheet| worth(metric, contents, sheet, now) > *floor);
+            sheets.sort_unstable_by(|a, b| b.0.1.total_cmp(&a.0.1));
+            sheets.sort_by_key(|((origin, _), _)| *origin == Origin::Default);
+            // For wanted sheets and for default ones, the worth of the best that has to go.
+            let (mut floors, mut kept, [mut wanted, mut pinned]) = ([None; 2], 0.0, [0.0; 2]);
+            for &((origin, worth), bytes) in &sheets {
+                let class = usize::from(origin == Origin::Default);
+                if kept + bytes > [limit, default_limit][class] * TRIMMED_SHARE {
+                    floors[class].get_or_insert(worth);
+                } else if floors[class].is_none() {
+                    kept += bytes;
+                    wanted += if origin == Origin::Default { 0.0 } else { bytes };
+                    pinned += if origin == Origin::Pinned { bytes } else { 0.0 };
+                }
             }
+            self.gauges.wanted_bytes.store(wanted.ceil() as u64, Relaxed);
+            self.gauges.pinned_bytes.store(pinned as u64, Relaxed);
+            *floor = floors.into_iter().flatten().fold(*floor, f64::max);
+            for metric in &metrics {
+                thin(metric, |contents, sheet| {
+                    let (origin, worth) = rank(metric, contents, sheet, now);
+                    let floor = floors[usize::from(origin == Origin::Default)];
+                    let stays = floor.is_none_or(|floor| worth > floor);
+                    if !stays && origin != Origin::Default {
+                        let grid = format!("{}{}", metric.name, sheet.shape);
+                        tracing::info!(
+                            grid,
+                            ?origin,
+                            limit,
+                            "evicted part of a grid to keep the budget"
+                        );
+                    }
+                    stays
+                });
+            }
+            let evicted = (used as u64).saturating_sub(self.file_bytes());
+            tracing::debug!(evicted, "trimmed the grids to their budget");
         }
     }
 
@@ -89,12 +134,12 @@ impl Grids {
     }
 }
 
-/// A sheet that has served a query counts as learned.
-fn worth(metric: &Metric, contents: &Contents, sheet: &SheetEntry, now: Millis) -> f64 {
+/// A sheet's origin and worth. One that has served a query counts as learned.
+fn rank(metric: &Metric, contents: &Contents, sheet: &SheetEntry, now: Millis) -> (Origin, f64) {
     let demand = &metric.state().demand;
     let served = demand.uses(&sheet.shape).map_or(Origin::Default, |_| Origin::Learned);
     let origin = demand.origin(&sheet.shape, &contents.directory.names).max(served);
-    faded(sheet.worth * origin.weight(), &sheet.shape, contents.directory.end, now)
+    (origin, faded(sheet.worth * origin.weight(), &sheet.shape, contents.directory.end, now))
 }
 
 /// Rewrites the segments that have sheets which are not to be kept.

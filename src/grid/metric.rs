@@ -22,7 +22,7 @@ use super::sheet::Unusable;
 use super::shelf::{FileName, Shelf, entries};
 use crate::bucket::Object;
 use crate::model::{Millis, TimeRange};
-use crate::store::{Change, DiskError};
+use crate::store::{Change, DiskError, Holder};
 
 pub(super) struct Metric {
     pub name: Box<str>,
@@ -43,7 +43,8 @@ pub(super) struct State {
 impl Metric {
     /// Finds the segments that the store vouches for, and removes any other file.
     pub fn load(name: &str, shelf: Arc<Shelf>) -> Self {
-        let (folder, vouchers) = (Arc::from(shelf.folder(name)), shelf.vouchers.of(name));
+        let (folder, vouchers) =
+            (Arc::from(shelf.folder(name)), shelf.vouchers.of(Holder::Segments, name));
         let vouched = |path: &Path| {
             let file =
                 FileName::of(path).filter(|own| own.object.is_none() || shelf.bucket.is_some())?;
@@ -238,7 +239,7 @@ impl State {
 
     /// Whether it has no segment and none to build.
     pub fn is_idle(&self) -> bool {
-        self.segments.is_empty() && self.backlog.is_empty() && !self.demand.is_pinned()
+        self.segments.is_empty() && self.backlog.is_empty() && !self.demand.is_configured()
     }
 
     fn holds(&self, segment: &Arc<Segment>) -> bool {

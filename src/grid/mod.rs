@@ -6,7 +6,7 @@
 //!
 //! | To see | Read |
 //! |---|---|
-//! | what a grid can answer, and how | `question`, `read`, `cell`, `panel` |
+//! | what a grid can answer, and how | `question`, `read`, `cell` |
 //! | why none is ever stale | `metric` |
 //! | which are built, and when | `build`, `advisor`, `budget`, `chunk`, `small`, `schedule`, `upkeep` |
 //! | how they are stored | `shelf`, `segment`, `sheet`, `ship` |
@@ -17,9 +17,10 @@ mod build;
 mod cell;
 mod chunk;
 mod metric;
-mod panel;
+
 mod question;
 mod read;
+mod recorded;
 mod schedule;
 mod segment;
 mod shape;
@@ -44,19 +45,20 @@ pub use advisor::{Origin, PinnedGrid};
 pub use cell::increments::bound_open_piece;
 pub use cell::items::Item;
 pub use metric::Watch;
-pub use panel::{Learned, Panel, Recalled};
+
 pub use question::{Fold, NoSummary, Question, Statistic};
 pub use read::{
     GridReadError, GroupEstimates, GroupReading, GroupRoute, GroupRow, ItemReading, Offer, OpenEnd,
-    Promise, SeriesReader, SeriesReading, Tally,
+    Promise, SeriesReader, SeriesReading, Source, Tally,
 };
-pub use shape::Measure;
+pub use recorded::{Cells, Evaluate, Form, NoForm, RecordedCover, Recordings, Refusal, Standing};
+pub use shape::{Measure, Wish};
 pub use ship::{Segments, ShippedGrids};
-pub use status::GridInfo;
+pub use status::{GridBudget, GridInfo};
 
 use crate::bucket::Bucket;
 use crate::model::{Cancel, Features, Millis, TimeRange};
-use crate::store::{Change, ChangeListener, Vouchers};
+use crate::store::{Change, ChangeListener, Holder, Vouchers};
 use metric::Metric;
 use segment::Segment;
 use shape::Shape;
@@ -100,7 +102,9 @@ pub struct Grids {
     needs_listing: AtomicBool,
     /// What a bucket holds, until the store is opened with the blocks that go with it.
     adopted: Mutex<Option<ShippedGrids>>,
-    panels: panel::Panels,
+    pub recordings: Recordings,
+    /// Whether a grid of panes has been learned since the catalog was saved.
+    has_new_wishes: AtomicBool,
     upkeep: Mutex<upkeep::Upkeep>,
     gauges: status::Gauges,
     last_write: Mutex<Instant>,
@@ -120,7 +124,8 @@ impl Grids {
             is_loaded: AtomicBool::new(false),
             needs_listing: AtomicBool::new(true),
             adopted: Mutex::default(),
-            panels: panel::Panels::default(),
+            recordings: Recordings::default(),
+            has_new_wishes: AtomicBool::new(false),
             upkeep: Mutex::default(),
             gauges: status::Gauges::default(),
             last_write: Mutex::new(Instant::now()),
@@ -137,6 +142,11 @@ impl Grids {
                 && stop.check().is_ok()
         };
         self.waking.1.wait_while_for(&mut self.waking.0.lock(), is_calm, patience);
+    }
+
+    /// A name whose removal is delayed is no part of the labels that are stored.
+    pub fn can_record(&self) -> bool {
+        !self.options.features.delayed_name_removal
     }
 
     /// When the store last changed.
@@ -183,8 +193,8 @@ impl Grids {
     fn metric_with_grids(&self, name: &str) -> Option<Arc<Metric>> {
         let is_loaded = self.is_loaded.load(Acquire);
         self.metric(name).or_else(|| {
-            let is_vouched =
-                !is_loaded && !self.shelf.load().as_ref()?.vouchers.of(name).is_empty();
+            let is_vouched = !is_loaded
+                && !self.shelf.load().as_ref()?.vouchers.of(Holder::Segments, name).is_empty();
             is_vouched.then(|| self.metric_or_new(name))?
         })
     }
@@ -222,9 +232,11 @@ impl ChangeListener for Grids {
         self.metrics.write().clear();
         self.shelf.store(Some(Arc::new(shelf)));
         self.is_loaded.store(false, Release);
+        self.load_catalog();
     }
 
     fn changed(&self, changes: &[Change<'_>]) {
+        self.recordings.changed(changes);
         let now = Instant::now();
         for change in changes {
             let metric = self.metric_with_grids(change.metric).or_else(|| {
@@ -238,6 +250,7 @@ impl ChangeListener for Grids {
     }
 
     fn all_changed(&self, range: TimeRange) {
+        self.recordings.all_changed(range);
         let now = Instant::now();
         for metric in self.metrics() {
             metric.changed(&Change { metric: &metric.name, range, added: 0 }, now);

@@ -3,9 +3,10 @@
 use super::shape::{HORIZON, LabelSet, Measure, Wish};
 use crate::ir::{
     Aggregate, Dag, DistributionStatistic, Edges, Intent, Node, NodeId, Reduction, Window,
+    metric_of,
 };
 use crate::kernel::Change;
-use crate::model::{BUCKET_LABEL, METADATA, METRIC_NAME, MatchOp, Matcher, Millis, SummaryKind};
+use crate::model::{BUCKET_LABEL, METADATA, METRIC_NAME, Matcher, Millis, SummaryKind};
 
 /// Past this, a top reaches down to items that panes do not list.
 const MOST_TOP_ITEMS: f64 = 100.0;
@@ -310,13 +311,6 @@ impl Fold {
             _ => return Err(NoSummary::Statistic),
         })
     }
-}
-
-/// The one metric whose name all the matchers accept, if one of them spells it out.
-pub(super) fn metric_of(matchers: &[Matcher]) -> Option<&str> {
-    let mut of_name = matchers.iter().filter(|matcher| matcher.name() == METRIC_NAME);
-    let metric = of_name.clone().find(|matcher| matcher.op() == MatchOp::Equal)?.value();
-    of_name.all(|matcher| matcher.matches(metric)).then_some(metric)
 }
 
 fn change_of(intent: &Intent) -> Option<Change> {

@@ -11,7 +11,7 @@ use crate::model::{Millis, TimeRange};
 
 /// Senders batch for a few seconds and scrapes are staggered, so most series have passed a pane
 /// once some series is this far beyond it.
-const STRAGGLING: Millis = Millis::minutes(1);
+pub(super) const STRAGGLING: Millis = Millis::minutes(1);
 /// The open chunk is built anew each time, so it is extended only once so much is missing.
 const USUAL_LAG: Millis = Millis::minutes(20);
 const LAG_WHILE_QUERIED: Millis = Millis::minutes(5);

@@ -69,6 +69,8 @@ impl Directory {
 pub(super) struct SheetEntry {
     pub shape: Shape,
     pub cells: usize,
+    #[serde(default)]
+    pub samples: u64,
     /// Samples that it stands in for, per byte, weighted by how likely it is to be asked for.
     pub worth: f64,
     /// Whether it would have been built without a wish.

@@ -128,6 +128,35 @@ pub(super) struct Shape {
 }
 
 impl Shape {
+    /// What it answers, in words.
+    pub fn serves(&self) -> String {
+        use Measure::*;
+        let what = match self.measure {
+            Sums => "sum, count and avg",
+            Extremes => "min and max",
+            Moments => "stddev and stdvar",
+            DdSketch => "quantiles within a relative error",
+            Kll => "quantiles within an error in rank",
+            TDigest => "quantiles at best effort",
+            PaneExtremes => "min and max over time",
+            Increments => "sums of rate and increase",
+            BucketShares => "histogram_quantile of rates",
+            SeriesLatest => "each series' last value",
+            SeriesExtremes => "min_over_time and max_over_time",
+            SeriesSums => "sum_over_time and avg_over_time",
+            SeriesMoments => "stddev_over_time",
+            SeriesQuantiles => "quantile_over_time",
+            SeriesIncrease => "each series' rate and increase",
+            DistinctItems => "counts of distinct values",
+            HeavyItems => "topk",
+        };
+        if self.labels.is_empty() {
+            what.into()
+        } else {
+            format!("{what}, by {}", self.labels.join(", "))
+        }
+    }
+
     pub fn is_fine(&self) -> bool {
         self.pane == self.measure.levels()[0]
     }
@@ -279,21 +308,21 @@ impl LabelSet {
 
 /// A grid that a query or the configuration asks for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct Wish {
-    pub labels: LabelSet,
-    pub measure: Measure,
+pub struct Wish {
+    pub(super) labels: LabelSet,
+    pub(super) measure: Measure,
     /// Whether it needs the fine panes too.
-    pub is_fine: bool,
+    pub(super) is_fine: bool,
 }
 
 impl Wish {
     /// Whether `shape` is one of the grids that it asks for.
-    pub fn asks_for(&self, shape: &Shape, names: &[String]) -> bool {
+    pub(super) fn asks_for(&self, shape: &Shape, names: &[String]) -> bool {
         self.is_met_by(shape, names) && (self.is_fine || !shape.is_fine())
     }
 
     /// Whether `shape` has its labels and its measure, for a metric whose series have the labels `names`.
-    pub fn is_met_by(&self, shape: &Shape, names: &[String]) -> bool {
+    pub(super) fn is_met_by(&self, shape: &Shape, names: &[String]) -> bool {
         let has_labels = match self.measure.family() {
             // Items of more labels do not add up to those of fewer.
             Family::Items => matches!(&self.labels, LabelSet::Only(own) if *own == shape.labels),

@@ -68,6 +68,10 @@ impl Shelf {
         self.root.join(format!("{half:032x}"))
     }
 
+    pub fn recorded_folder(&self) -> PathBuf {
+        self.root.join("recorded")
+    }
+
     /// Writes a file that is not synced: if it is torn, it fails its checksums and is rebuilt.
     /// Past the end of `pieces`, it is a hole up to `length`.
     pub fn write<'a>(
@@ -86,7 +90,8 @@ impl Shelf {
 
     /// Removes every folder but those of these metrics. No segment may be being written.
     pub fn sweep<'a>(&self, metrics: impl Iterator<Item = &'a str>) {
-        let kept = HashSet::from_iter(metrics.map(|metric| self.folder(metric)));
+        let kept =
+            HashSet::from_iter(metrics.map(|own| self.folder(own)).chain([self.recorded_folder()]));
         for folder in entries(&self.root).filter(|folder| !kept.contains(folder)) {
             self.remove_folder(&folder);
         }

@@ -13,8 +13,9 @@ use serde::Serialize;
 
 use super::budget::for_each_segment;
 use super::{Grids, Origin};
-use crate::ir::Node;
+use crate::ir::Dag;
 use crate::model::{Millis, SummaryKind};
+use crate::store::Store;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -23,21 +24,34 @@ pub struct GridInfo {
     pub metric: String,
     pub labels: Vec<String>,
     pub kind: SummaryKind,
+    /// What it answers: in PromQL if it is recorded, and else in words.
+    pub serves: String,
     pub origin: Origin,
+    /// `built`, or why it is not.
+    pub state: String,
     /// In its newest chunk.
     pub cells: usize,
     pub bytes: u64,
-    /// The queries that it has served since the server started.
+    /// The raw samples that it stands in for.
+    pub samples: u64,
+    /// The clients' queries that it has served.
     pub uses: u32,
-    /// Since the last of those, if it has panes.
+    /// Since the last of those.
     pub idle_seconds: Option<f64>,
-    /// Of a grid with panes, in seconds: their width, and the first start and last end.
-    pub pane: Option<f64>,
+    /// In seconds: the width of its panes or its step, and the times that it spans.
+    pub pane: f64,
     pub start: Option<f64>,
     pub end: Option<f64>,
-    /// What a learned panel computes, from the root down.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub nodes: Vec<Node>,
+}
+
+/// In bytes.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GridBudget {
+    pub used: u64,
+    pub limit: u64,
+    /// For the grids that nobody has asked for.
+    pub default_limit: u64,
 }
 
 #[derive(Debug, Default)]
@@ -45,8 +59,11 @@ pub(super) struct Gauges {
     pub builds: AtomicU64,
     pub build_micros: AtomicU64,
     pub reads: AtomicU64,
-    /// The bytes that files and panels may take.
+    /// The bytes that grids may take.
     pub limit: AtomicU64,
+    /// What the segments held when they were last weighed: of wanted sheets, and of pinned ones.
+    pub wanted_bytes: AtomicU64,
+    pub pinned_bytes: AtomicU64,
     /// The builds that the last round of upkeep found imminent.
     pub pending: AtomicU64,
     /// How many events had come when that round began.
@@ -54,7 +71,13 @@ pub(super) struct Gauges {
 }
 
 impl Grids {
-    pub fn list(&self) -> Vec<GridInfo> {
+    pub fn budget(&self, store: &Store) -> GridBudget {
+        let [limit, default_limit] = self.limits(store);
+        GridBudget { used: self.file_bytes() + self.recordings.bytes(), limit, default_limit }
+    }
+
+    /// `write` gives a query's text.
+    pub fn list(&self, write: &dyn Fn(&Dag) -> String) -> Vec<GridInfo> {
         let mut grids = BTreeMap::new();
         for metric in self.metrics() {
             for_each_segment(&metric, |segment, contents| {
@@ -67,25 +90,28 @@ impl Grids {
                         labels: shape.labels.clone(),
                         kind: shape.measure.kind(),
                         origin: demand.origin(shape, &contents.directory.names),
+                        serves: shape.serves(),
+                        state: super::Standing::Built.to_string(),
+                        samples: 0,
                         cells: 0,
                         bytes: 0,
                         uses: demand.uses(shape).map_or(0, |uses| uses.count),
-                        pane: Some(shape.pane.as_seconds()),
+                        pane: shape.pane.as_seconds(),
                         start: Some(contents.directory.start.as_seconds()),
                         end: None,
                         idle_seconds: demand
                             .uses(shape)
-                            .map(|own| own.last.elapsed().as_secs_f64()),
-                        nodes: Vec::new(),
+                            .map(|own| (Millis::now() - own.last).as_seconds()),
                     });
                     (grid.cells, grid.end) =
                         (sheet.cells, Some(segment.end.floor(shape.pane).as_seconds()));
                     grid.bytes += u64::from(sheet.length);
+                    grid.samples += sheet.samples;
                 }
                 Ok(())
             });
         }
-        grids.into_values().chain(self.panels.list()).collect()
+        grids.into_values().chain(self.recordings.list(write)).collect()
     }
 
     /// The longest stretch of samples, at the end of a metric that has grids, that they lack.
@@ -112,18 +138,17 @@ impl Collector for GridCollector {
         let gauges = &grids.gauges;
         let is_behind = grids.events.load(Relaxed) != gauges.events_handled.load(Relaxed);
         let (gauge, counter) = (ConstGauge::new, ConstCounter::new);
-        let metrics: [(_, _, &dyn EncodeMetric); 9] = [
+        let metrics: [(_, _, &dyn EncodeMetric); 8] = [
             ("grid_limit_bytes", "Bytes that grids may take.", &gauge(read(&gauges.limit))),
             (
                 "grid_metrics",
                 "Metrics that have grids or may get some.",
                 &gauge(grids.metrics.read().len() as f64),
             ),
-            ("grid_bytes", "Bytes of grids on disk.", &gauge(grids.file_bytes() as f64)),
             (
-                "grid_panel_bytes",
-                "Bytes of learned panels in memory.",
-                &gauge(grids.panels.bytes() as f64),
+                "grid_bytes",
+                "Bytes of grids on disk.",
+                &gauge((grids.file_bytes() + grids.recordings.bytes()) as f64),
             ),
             (
                 "grid_lag_seconds",
@@ -133,7 +158,9 @@ impl Collector for GridCollector {
             (
                 "grid_builds_pending",
                 "Builds that are running or due within seconds.",
-                &gauge(read(&gauges.pending).max(is_behind.into())),
+                &gauge(
+                    read(&gauges.pending).max(is_behind.into()) + grids.recordings.pending() as f64,
+                ),
             ),
             ("grid_builds", "Chunks of a metric that were built.", &counter(read(&gauges.builds))),
             (

@@ -47,6 +47,7 @@ impl Grids {
 
     /// Drops what no longer fits beside the raw data.
     pub fn trim(&self, store: &Store) {
+        self.trim_recordings(store);
         self.keep_within_limit(store, &mut self.upkeep.lock().floor);
         self.save_vouchers();
     }
@@ -94,7 +95,7 @@ impl Grids {
                 next = Some(next.map_or(job.due, |next| next.min(job.due)));
                 pending += usize::from(job.due < Instant::now() + IMMINENT);
             }
-            if metric.state().demand.forget_unused(Instant::now()) {
+            if metric.state().demand.forget_unused(Millis::now()) {
                 self.drop_forgotten(&metric);
             }
             self.retire_if_idle(store, metric);
@@ -152,13 +153,13 @@ impl Grids {
 
     fn jobs(&self, store: &Store, metric: &Metric, is_settling: bool) -> Vec<Job> {
         let (clocks, mut state) = (self.clocks(store, is_settling), metric.state());
-        let is_watched = state.demand.is_watched(clocks.now);
+        let is_watched = state.demand.is_watched(clocks.wall);
         state.backlog.jobs(clocks, is_watched)
     }
 
     fn job(&self, store: &Store, metric: &Metric, chunk: Millis, is_settling: bool) -> Option<Job> {
         let (clocks, state) = (self.clocks(store, is_settling), metric.state());
-        state.backlog.job(chunk, clocks, state.demand.is_watched(clocks.now))
+        state.backlog.job(chunk, clocks, state.demand.is_watched(clocks.wall))
     }
 
     /// Finds the chunks that have samples and lack grids, by halving, as most may have none.

@@ -8,12 +8,14 @@ mod external;
 mod float;
 mod node;
 mod rewrite;
+mod sight;
 mod validate;
 
 pub use aggregate::*;
 pub use dag::*;
 pub use float::*;
 pub use node::*;
+pub use sight::*;
 pub use validate::*;
 
 pub use crate::kernel::{BinaryOp, CalendarField, UnaryOp};

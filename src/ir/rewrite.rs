@@ -33,7 +33,7 @@ impl Node {
     }
 
     /// With each of its [`inputs`](Self::inputs) replaced.
-    pub(super) fn with_inputs(mut self, mut new: impl FnMut(NodeId) -> NodeId) -> Self {
+    pub fn with_inputs(mut self, mut new: impl FnMut(NodeId) -> NodeId) -> Self {
         use Intent::*;
         let inputs: SmallVec<[&mut NodeId; 4]> = match &mut self {
             Self::Number(_) | Self::Text(_) | Self::Time => smallvec![],

@@ -17,8 +17,6 @@ const PER_POINT: f64 = 1.5;
 const CAUTION: f64 = 1.25;
 /// Below this, looking for summaries and opening them takes about what they would save.
 const QUICK: f64 = 500_000.0;
-/// An empty grid costs just what the raw samples do, and must win: it learns by being run.
-const TIE_BREAK: f64 = 1.0 - 1e-9;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Workload {
@@ -205,9 +203,7 @@ impl Workload {
         }
         let raw_share = if usually_misses(offer, error) { 1.0 } else { 1.0 - offer.covered };
         let fixed = if raw_share > 0.0 { self.raw_fixed } else { 0.0 };
-        let cost =
-            CAUTION * offer.cost + fixed + raw_share * (self.raw - self.saving - self.raw_fixed);
-        cost * TIE_BREAK
+        CAUTION * offer.cost + fixed + raw_share * (self.raw - self.saving - self.raw_fixed)
     }
 }
 

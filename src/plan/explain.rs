@@ -3,12 +3,15 @@
 use serde::Serialize;
 
 use super::select::standalone_costs;
-use super::{Decision, Plan, Summary};
+use super::why::Teller;
+use super::{Decision, Knowledge, Plan, Summary};
 use crate::ir::{Node, NodeId};
 
 /// The `data` of `/api/v1/explain`.
 #[derive(Debug, Serialize)]
 pub struct Explanation {
+    /// What will answer and, if that is raw samples, why no summary will.
+    pub why: String,
     pub candidates: Vec<Alternative>,
     pub chosen: Plan,
 }
@@ -18,6 +21,8 @@ pub struct Alternative {
     /// Its index in the chosen plan's `dag`.
     pub node: NodeId,
     pub operator: String,
+    /// The node in PromQL.
+    pub expr: String,
     /// `exact`, or a kind of summary.
     pub kind: String,
     /// The grid, or the size of the sketch.
@@ -31,8 +36,10 @@ pub struct Alternative {
     pub reason: Option<String>,
 }
 
-impl From<Decision> for Explanation {
-    fn from(Decision { plan, candidates, choices, selection }: Decision) -> Self {
+impl Explanation {
+    pub(super) fn of(decision: Decision, texts: &[String], knowledge: &impl Knowledge) -> Self {
+        let why = Teller { decision: &decision, knowledge, texts }.why();
+        let Decision { plan, candidates, choices, selection } = decision;
         let (dag, standalone) = (&plan.dag, standalone_costs(&choices.graph));
         let mut winners = vec![None; dag.len()];
         choices
@@ -49,6 +56,7 @@ impl From<Decision> for Explanation {
         let alternatives = listed.map(|(index, (candidate, way))| Alternative {
             node: candidate.node,
             operator: dag[candidate.node].name(),
+            expr: texts[candidate.node.index()].clone(),
             kind: candidate.summary.as_ref().map_or("exact".into(), |s| s.kind().to_string()),
             cost: (way.cost + way.needs.iter().map(|&need| standalone[need]).sum::<f64>()).round(),
             guarantee: candidate.guarantee.to_string(),
@@ -59,11 +67,9 @@ impl From<Decision> for Explanation {
             },
             summary: candidate.summary,
         });
-        Self { candidates: alternatives.collect(), chosen: plan }
+        Self { why, candidates: alternatives.collect(), chosen: plan }
     }
-}
 
-impl Explanation {
     /// The same choice, for a caller that may know of only some series. A grid's name tells which
     /// labels others use, and its cost how many cells they fill, which also shows in the costs of
     /// all that reads it. So those become what the caller's own raw samples would take.
@@ -74,9 +80,7 @@ impl Explanation {
         }
         let conceal = |summary: &mut Summary| {
             let Summary::Grid(offer) = summary else { return };
-            if !offer.is_of_panel() {
-                offer.grid = "shared".into();
-            }
+            offer.grid = "shared".into();
             (offer.cost, offer.covered) = (0.0, (offer.covered * 10.0).round() / 10.0);
         };
         for candidate in &mut self.candidates {

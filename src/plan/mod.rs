@@ -7,6 +7,7 @@ mod candidates;
 mod certify;
 mod cost;
 mod explain;
+mod forms;
 mod physical;
 mod place;
 mod propagation;
@@ -16,16 +17,18 @@ mod share;
 #[cfg(test)]
 mod tests;
 mod validate;
+mod why;
 
 use serde::{Deserialize, Serialize};
 
 pub use bound::{Bound, Measure};
 pub use candidates::inner_grouping;
 pub use explain::{Alternative, Explanation};
+pub use forms::Recordable;
 pub use physical::*;
 pub use validate::{BadPlan, InvalidPlan, StageName, check};
 
-use crate::grid::{Grids, Offer, Question};
+use crate::grid::{Form, Grids, Offer, Standing};
 use crate::ir::{Dag, Node, NodeId};
 use crate::model::{Accuracy, Matcher, Steps, Summaries, TimeRange};
 use crate::store::{Estimate, Store};
@@ -65,16 +68,24 @@ fn is_approximate_by_default(node: &Node) -> bool {
 pub struct Catalog<'a> {
     pub store: &'a Store,
     pub grids: &'a Grids,
-    /// Whether the query runs only to fill panels, for which no other grid may then stand in.
-    pub is_learning: bool,
+
     /// Whether its caller may know of only some series. Grids are made of all.
     pub is_restricted: bool,
 }
 
-/// The two questions that the planner asks, so that tests can answer them.
+/// The questions that the planner asks, so that tests can answer them.
 trait Knowledge {
     fn estimate(&self, matchers: &[Matcher], range: TimeRange) -> Estimate;
     fn offers(&self, dag: &Dag, node: NodeId, steps: Steps) -> Vec<Offer>;
+
+    /// How the recorded grid stands that is wanted for this form, if the caller may know.
+    fn standing(&self, _: &Form, _: Steps) -> Option<Standing> {
+        None
+    }
+
+    fn is_restricted(&self) -> bool {
+        false
+    }
 }
 
 impl Knowledge for Catalog<'_> {
@@ -84,22 +95,29 @@ impl Knowledge for Catalog<'_> {
 
     fn offers(&self, dag: &Dag, node: NodeId, steps: Steps) -> Vec<Offer> {
         let mut offers = self.grids.offers(self.store, dag, node, steps);
-        offers.retain(|offer| !self.is_learning || offer.is_of_panel() || offer.is_by_series);
+
         // A grid would tell that others have series of a metric.
         if self.is_restricted && !offers.is_empty() && self.finds_nothing(dag, node, steps) {
-            offers.retain(Offer::is_of_panel);
+            offers.clear();
         }
         offers
+    }
+
+    fn standing(&self, form: &Form, steps: Steps) -> Option<Standing> {
+        self.grids.recordings.standing(form, steps).filter(|_| !self.is_restricted)
+    }
+
+    fn is_restricted(&self) -> bool {
+        self.is_restricted
     }
 }
 
 impl Catalog<'_> {
     fn finds_nothing(&self, dag: &Dag, node: NodeId, steps: Steps) -> bool {
-        let Ok(question) = Question::of(dag, node) else { return false };
-        let windowed = &dag[question.windowed];
-        let read = dag[windowed.inputs()[0]].selectors().zip(windowed.window());
-        read.is_some_and(|(selectors, window)| {
-            let mut found = selectors.iter().map(|own| self.estimate(own, window.reach(steps)));
+        let sight = dag.sight(node);
+        let reach = TimeRange::new(steps.start + sight.first, steps.last() + sight.last);
+        dag.subexpression(node).into_iter().filter_map(|id| dag[id].selectors()).any(|selectors| {
+            let mut found = selectors.iter().map(|own| self.estimate(own, reach));
             found.all(|found| found.series == 0 && found.samples == 0)
         })
     }
@@ -109,8 +127,16 @@ pub fn plan(dag: Dag, steps: Steps, target: Target, catalog: Catalog<'_>) -> Pla
     decide(dag, steps, target, &catalog, Purpose::Running).plan
 }
 
-pub fn explain(dag: Dag, steps: Steps, target: Target, catalog: Catalog<'_>) -> Explanation {
-    let explanation = Explanation::from(decide(dag, steps, target, &catalog, Purpose::Explaining));
+/// `texts` holds each node's PromQL.
+pub fn explain(
+    dag: Dag,
+    texts: &[String],
+    steps: Steps,
+    target: Target,
+    catalog: Catalog<'_>,
+) -> Explanation {
+    let decision = decide(dag, steps, target, &catalog, Purpose::Explaining);
+    let explanation = Explanation::of(decision, texts, &catalog);
     if catalog.is_restricted { explanation.without_shared_figures() } else { explanation }
 }
 

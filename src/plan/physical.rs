@@ -151,6 +151,23 @@ impl Plan {
         self.workloads.iter()
     }
 
+    /// The steps and the cost of one of the [`nodes`](Self::nodes).
+    pub(super) fn workload(&self, node: NodeId) -> Option<(Steps, f64)> {
+        Some((self.workloads.get(node)?.only_steps()?, self.raw_cost(node)))
+    }
+
+    /// Whether raw samples answer so quickly that no summary is looked for.
+    pub fn is_quick(&self) -> bool {
+        self.summaries() == Summaries::Auto && self.workloads.is_quick(self.dag.root())
+    }
+
+    /// Whether every summary within the node's subexpression is exact.
+    pub fn is_exact_at(&self, node: NodeId) -> bool {
+        let mut within =
+            self.dag.subexpression(node).into_iter().filter_map(|id| self.estimator(id));
+        within.all(|estimator| estimator.guarantee.is_exact())
+    }
+
     /// The [`nodes`](Self::nodes) that a grid answers.
     pub fn offers(&self) -> impl Iterator<Item = (NodeId, Steps, &Offer)> {
         self.nodes().filter_map(|(id, steps, _)| match &self.estimator(id)?.summary {

@@ -144,7 +144,7 @@ const fn experimental(name: &'static str, meaning: Meaning) -> Function {
     Function { name, meaning, is_experimental: true }
 }
 
-static FUNCTIONS: &[Function] = {
+pub(super) static FUNCTIONS: &[Function] = {
     use Meaning::*;
     &[
         stable("sum", Across(Intent::Sum)),

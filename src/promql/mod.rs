@@ -11,8 +11,10 @@ mod lower;
 mod print;
 mod read;
 mod syntax;
+mod unparse;
 
 pub use error::ParseError;
+pub use unparse::unparse;
 
 use error::Fault;
 use syntax::{Head, Tree};

@@ -159,7 +159,7 @@ fn operator(binary: &Binary) -> String {
     words.join(" ")
 }
 
-fn labels(names: &[String]) -> String {
+pub(super) fn labels(names: &[String]) -> String {
     // Unquoted, these two would be read as numbers.
     let is_number = |name: &str| ["inf", "nan"].iter().any(|word| word.eq_ignore_ascii_case(name));
     let written = names.iter().map(|name| match is_plain_label_name(name) && !is_number(name) {

@@ -27,7 +27,7 @@ pub use backfill::BackfillError;
 pub use config::{RuleFiles, RulesConfig, RulesSection};
 pub use database::{Point, Series, restriction_of};
 pub use evaluate::{Evaluation, Tally};
-pub use file::{Faults, Reading, Span};
+pub use file::{Faults, Reading, Span, matching};
 pub use group::{Alerting, Group, Rule, Texts};
 pub use notify::AlertingSection;
 pub use ruler::{Ruler, RulerOptions};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Vouchers;
+use super::{Holder, Vouchers};
 use crate::model::TimeRange;
 
 /// Samples of `metric` within `range` were added or removed.
@@ -27,7 +27,7 @@ pub trait ChangeListener: Send + Sync {
     fn all_changed(&self, _range: TimeRange) {}
 }
 
-/// Cuts the vouchers before it passes a change on, so that nothing stale can be loaded meanwhile.
+/// Cuts the vouchers as it passes a change on, so that nothing stale can be loaded.
 pub(super) struct Vouching {
     pub vouchers: Arc<Vouchers>,
     pub listener: Arc<dyn ChangeListener>,
@@ -35,12 +35,14 @@ pub(super) struct Vouching {
 
 impl ChangeListener for Vouching {
     fn changed(&self, changes: &[Change<'_>]) {
-        self.vouchers.cut(changes);
+        self.vouchers.cut(Holder::Segments, changes);
         self.listener.changed(changes);
+        self.vouchers.cut(Holder::Recorded, changes);
     }
 
     fn all_changed(&self, range: TimeRange) {
-        self.vouchers.cut_all(range);
+        self.vouchers.cut_all(Holder::Segments, range);
         self.listener.all_changed(range);
+        self.vouchers.cut_all(Holder::Recorded, range);
     }
 }

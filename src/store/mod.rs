@@ -49,7 +49,7 @@ pub use prefetch::prefetch;
 pub use read::{Cardinality, Estimate, ReadWatch, Reader, Selection, Usage, UsageError};
 pub use retention::{Effect, RetentionRule, Share, preview};
 pub use upkeep::{PaneImport, Shipment, ShippedBlocks, ShippedMetadata};
-pub use vouchers::{Voucher, Vouchers};
+pub use vouchers::{Holder, Voucher, Vouchers};
 pub use write::{Alias, Aliases, Batch, FURTHEST_AHEAD, HashedKey, SeriesRef, TenantLimit};
 
 use self::folder::Folder;

@@ -36,7 +36,32 @@ struct Book {
     /// Rises with each edit, which tells an older copy of the file.
     serial: u64,
     /// Each metric's, by the ends of their times.
-    by_metric: foldhash::HashMap<Box<str>, Vec<Voucher>>,
+    by_metric: ByMetric,
+    /// The same, for [`Holder::Recorded`].
+    #[serde(default, skip_serializing_if = "ByMetric::is_empty")]
+    recorded: ByMetric,
+}
+
+type ByMetric = foldhash::HashMap<Box<str>, Vec<Voucher>>;
+
+/// Each kind of summary sets its own vouchers.
+#[derive(Clone, Copy)]
+pub enum Holder {
+    /// Its vouchers are cut before it hears of a change.
+    Segments,
+    /// Its vouchers are cut after it has heard of a change. So it may set them at any time, for all
+    /// that it holds afterwards.
+    Recorded,
+}
+
+impl Book {
+    fn of(&mut self, holder: Holder) -> (&mut u64, &mut ByMetric) {
+        let by_metric = match holder {
+            Holder::Segments => &mut self.by_metric,
+            Holder::Recorded => &mut self.recorded,
+        };
+        (&mut self.serial, by_metric)
+    }
 }
 
 impl Vouchers {
@@ -58,12 +83,21 @@ impl Vouchers {
         self.book.lock().by_metric.keys().cloned().collect()
     }
 
-    pub fn of(&self, metric: &str) -> Vec<Voucher> {
-        self.book.lock().by_metric.get(metric).cloned().unwrap_or_default()
+    pub fn of(&self, holder: Holder, metric: &str) -> Vec<Voucher> {
+        self.book.lock().of(holder).1.get(metric).cloned().unwrap_or_default()
     }
 
-    /// Replaces a metric's vouchers. The caller answers for every change that it has heard of, and
-    /// must call this again for one that it hears of next and that these have seen.
+    /// Replaces all the vouchers of [`Holder::Recorded`].
+    pub fn set_recorded<'a>(&self, all: impl IntoIterator<Item = (&'a str, Vec<Voucher>)>) {
+        let mut all = ByMetric::from_iter(all.into_iter().map(|(name, own)| (name.into(), own)));
+        all.values_mut().for_each(|own| own.sort_by_key(|voucher| voucher.seen.last));
+        let mut book = self.book.lock();
+        (book.serial, book.recorded) = (book.serial + 1, all);
+    }
+
+    /// Replaces a metric's vouchers of [`Holder::Segments`]. The caller answers for every change
+    /// that it has heard of, and must call this again for one that it hears of next and that these
+    /// have seen.
     pub fn set(&self, metric: &str, mut vouchers: Vec<Voucher>) {
         vouchers.sort_by_key(|voucher| voucher.seen.last);
         let mut book = self.book.lock();
@@ -78,17 +112,17 @@ impl Vouchers {
     }
 
     pub(super) fn bytes_by_metric(&self) -> Vec<(String, u64)> {
-        let total = |vouchers: &[Voucher]| vouchers.iter().map(|voucher| voucher.bytes).sum();
-        self.book
-            .lock()
-            .by_metric
-            .iter()
-            .map(|(name, own)| (name.to_string(), total(own)))
-            .collect()
+        let (book, mut totals) = (self.book.lock(), foldhash::HashMap::<_, u64>::default());
+        for (name, own) in book.by_metric.iter().chain(&book.recorded) {
+            *totals.entry(name.to_string()).or_default() +=
+                own.iter().map(|own| own.bytes).sum::<u64>();
+        }
+        totals.into_iter().collect()
     }
 
-    pub(super) fn cut(&self, changes: &[Change<'_>]) {
-        let Book { serial, by_metric } = &mut *self.book.lock();
+    pub(super) fn cut(&self, holder: Holder, changes: &[Change<'_>]) {
+        let mut book = self.book.lock();
+        let (serial, by_metric) = book.of(holder);
         for change in changes {
             if let Some(vouchers) = by_metric.get_mut(change.metric) {
                 *serial += u64::from(cut(vouchers, change.range, change.added > 0));
@@ -99,8 +133,9 @@ impl Vouchers {
         }
     }
 
-    pub(super) fn cut_all(&self, range: TimeRange) {
-        let Book { serial, by_metric } = &mut *self.book.lock();
+    pub(super) fn cut_all(&self, holder: Holder, range: TimeRange) {
+        let mut book = self.book.lock();
+        let (serial, by_metric) = book.of(holder);
         by_metric.retain(|_, vouchers| {
             *serial += u64::from(cut(vouchers, range, false));
             !vouchers.is_empty()

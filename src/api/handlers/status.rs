@@ -67,7 +67,8 @@ pub fn metrics(call: &Call) -> Reply {
 }
 
 pub fn grids(call: &Call, _: &Cancel) -> Reply {
-    call.reply(&call.engine()?.grids().list())
+    let engine = call.engine()?;
+    call.reply_beside(&engine.list_grids(), Some(("budget", engine.grids().budget(engine.store()))))
 }
 
 /// It has no `features`, by which Grafana would take us for Mimir.

@@ -73,10 +73,23 @@ impl Notes {
 impl Call {
     /// A success that holds `data`.
     pub fn reply(&self, data: &impl Serialize) -> Reply {
+        self.reply_beside(data, None::<(_, ())>)
+    }
+
+    /// With one more key at the top, whose value is small.
+    pub fn reply_beside(
+        &self,
+        data: &impl Serialize,
+        more: Option<(&str, impl Serialize)>,
+    ) -> Reply {
         let mut body = Charged { call: self, bytes: SUCCESS.to_vec(), memory: Ok(None) };
         let written = json::write_json(&mut body, data);
         let (mut body, memory) = (body.bytes, body.memory?);
         written.map_err(ApiError::internal)?;
+        if let Some((key, value)) = more {
+            body.extend_from_slice(format!(r#","{key}":"#).as_bytes());
+            push_json(&mut body, &value);
+        }
         body.push(b'}');
         match memory {
             Some(memory) if body.len() > rows::PIECE_BYTES => {

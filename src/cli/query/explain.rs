@@ -14,6 +14,7 @@ struct Envelope {
 
 #[derive(Deserialize)]
 struct Explanation {
+    why: String,
     candidates: Vec<Candidate>,
     chosen: Plan,
 }
@@ -27,7 +28,7 @@ struct Plan {
 #[derive(Deserialize)]
 struct Candidate {
     node: u32,
-    operator: String,
+    expr: String,
     kind: String,
     summary: Option<Summary>,
     cost: f64,
@@ -50,9 +51,9 @@ struct Offer {
 }
 
 pub fn write(out: &mut impl Write, response: Response) -> Result<()> {
-    let Explanation { candidates, chosen } = response.json::<Envelope>()?.data;
+    let Explanation { why, candidates, chosen } = response.json::<Envelope>()?.data;
     for rivals in candidates.chunk_by(|a, b| a.node == b.node) {
-        writeln!(out, "{}", printable(&rivals[0].operator))?;
+        writeln!(out, "{}", printable(&rivals[0].expr))?;
         for rival in rivals {
             let (outcome, why) = match &rival.reason {
                 None => ("chosen", &rival.guarantee),
@@ -62,16 +63,21 @@ pub fn write(out: &mut impl Write, response: Response) -> Result<()> {
             writeln!(out, "  {outcome:6}  {cost:>10}  {method}\n{:22}{}", "", printable(why))?;
         }
     }
-    Ok(writeln!(out, "\nThe plan is expected to take {} of CPU.", milliseconds(chosen.cost))?)
+    Ok(writeln!(
+        out,
+        "\n{}\nThe plan is expected to take {} of CPU.",
+        printable(&why),
+        milliseconds(chosen.cost)
+    )?)
 }
 
 impl Candidate {
     fn method(&self) -> String {
         match self.summary.as_ref().and_then(|summary| summary.grid.as_ref()) {
-            Some(Offer { grid, covered }) if *covered > 0.0 => {
+            Some(Offer { grid, covered }) => {
                 format!("{grid}, for {:.0}% of the steps", 100.0 * covered)
             }
-            Some(Offer { grid, .. }) => format!("exact, from raw samples, to fill a {grid}"),
+
             None => format!("{}, from raw samples", self.kind),
         }
     }

@@ -37,6 +37,7 @@ pub fn run_with(
     let rules = config.rules.read(options.query.features)?;
     (options.grids.pinned, options.ingest.settings) = (config.grids, config.writes);
     (options.bucket, options.store.retention_rules) = (config.bucket, config.retention);
+    options.dashboards = config.dashboards;
     let bucket = options.bucket.as_ref().map(ToString::to_string);
 
     // Listening comes first, so that a long recovery shows as "not ready" instead of as "down".
@@ -105,6 +106,7 @@ fn reload(
     server.reload(config.settings)?;
     engine.ingester().configure(config.writes);
     engine.grids().pin(config.grids);
+    engine.declare(config.dashboards);
     server.ruler().reload(rules)?;
     engine
         .store()

@@ -14,6 +14,7 @@ use crate::ir::NodeId;
 use crate::model::{Steps, SummaryKind};
 use crate::plan::{Bound, Estimator, Plan, Summary};
 use signs::Signs;
+pub use stored::record;
 
 /// What summaries did for one answer.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
@@ -47,6 +48,14 @@ struct Estimated {
 }
 
 impl State {
+    /// Notes that stored results have stood in for so many samples.
+    pub(super) fn stood_in(&self, kind: SummaryKind, samples: u64, scope: &Scope) {
+        let mut ledger = self.0.lock();
+        ledger.samples_summarised = ledger.samples_summarised.saturating_add(samples);
+        ledger.kinds.extend((samples > 0).then_some(kind));
+        scope.count_summarised(samples);
+    }
+
     pub fn report(&self, plan: &Plan, scope: &Scope) -> Report {
         let mut ledger = self.0.lock();
         for (_, kind, tally) in scope.digested().iter().filter(|own| own.2.summarised_samples > 0) {
@@ -85,15 +94,26 @@ impl Ledger {
 
 /// Computes a node by its method in the plan.
 pub fn evaluate(evaluator: &Evaluator<'_>, node: NodeId, scope: &Scope) -> Result<Rows> {
-    let Some(method) = evaluator.plan.method(node) else { return evaluator.operate(node, scope) };
-    let mut rows = match &method.estimator {
+    let method = evaluator.plan.method(node).filter(|_| !scope.is_exact);
+    let Some(method) = method else { return evaluator.operate(node, scope) };
+    let rows = match &method.estimator {
         Some(estimator) => estimate(evaluator, node, estimator, scope)?,
         None => evaluator.operate(node, scope)?,
     };
     if could_cancel(evaluator, &method.addends) {
-        rows = evaluator.rows(node, &scope.exact())?;
+        return evaluator.rows(node, &scope.exact());
     }
-    if method.shows_signs {
+    Ok(rows)
+}
+
+/// Notes the signs of the node's values, if a sum above needs to know them.
+pub(super) fn note_signs(
+    evaluator: &Evaluator<'_>,
+    node: NodeId,
+    mut rows: Rows,
+    scope: &Scope,
+) -> Result<Rows> {
+    if !scope.is_exact && evaluator.plan.method(node).is_some_and(|method| method.shows_signs) {
         let frame = rows.materialise(scope)?;
         let signs = Signs::of_frame(&frame);
         evaluator.summaries.0.lock().signs.entry(node).or_default().add(signs);
@@ -114,9 +134,8 @@ fn estimate(
             let stored::Served { rows, bound, samples } =
                 stored::run(evaluator, node, offer, estimator.error, scope)?;
             let estimated = Estimated { rows, error: bound.unwrap_or(f64::INFINITY) };
-            let mut ledger = ledger.lock();
-            ledger.samples_summarised += samples;
-            Ok(ledger.record(node, (samples > 0).then_some(kind), estimated))
+            evaluator.summaries.stood_in(kind, samples, scope);
+            Ok(ledger.lock().record(node, None, estimated))
         }
         Summary::Sketch(shape) => match built::run(evaluator, node, estimator, *shape, scope)? {
             Some(estimated) => Ok(ledger.lock().record(node, Some(kind), estimated)),

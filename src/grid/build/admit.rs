@@ -27,6 +27,7 @@ const OPEN_PANES_PER_SERIES: usize = 256;
 #[derive(Clone, Copy, Debug)]
 pub(in crate::grid) struct Room {
     pub limit: u64,
+    pub default_limit: u64,
     pub free: u64,
     /// The worth of the best sheet that had to go, which a new one must beat.
     pub floor: f64,
@@ -59,7 +60,7 @@ pub(super) fn admit(
     samples: f64,
     order: &Order<'_>,
 ) -> Vec<Choice> {
-    let Room { limit, free, floor, is_ample, history, now } = order.room;
+    let Room { limit, default_limit, free, floor, is_ample, history, now } = order.room;
     // A segment that will be built again as part of a long one is mostly read at short steps.
     let (length, lives) = (order.end - order.start, samples / columns.rows.max(1) as f64);
     let is_brief = length <= SHORT_CHUNK
@@ -88,12 +89,13 @@ pub(super) fn admit(
         let has_panes = order.start.ceil(choice.shape.pane) + choice.shape.pane <= order.end;
         // Raw samples are about a byte each on disk, and eight once they are read.
         let beats_raw = choice.origin == Origin::Pinned || *bytes <= 8.0 * samples;
+        let limit = if choice.origin == Origin::Default { default_limit } else { limit };
         let may_evict = *worth >= 1.0 && *worth > floor && spent + bytes <= limit as f64;
         let is_spare = is_ample && floor == 0.0 && spent + bytes <= free as f64 / 2.0;
         let panes = choice.partition.cells() * choice.shape.panes(order.start, order.end).count;
         let fits_memory = match choice.origin {
             Origin::Default => open + panes <= most_open,
-            Origin::Learned => panes <= MOST_OPEN_PANES,
+            Origin::Learned | Origin::Declared => panes <= MOST_OPEN_PANES,
             Origin::Pinned => true,
         };
         let is_admitted = has_panes && beats_raw && fits_memory && (may_evict || is_spare);

@@ -66,7 +66,16 @@ impl Choice {
         let worth = self.worth(samples as f64, sheet.len().max(1) as f64, order);
         let (shape, is_default) = (self.shape, self.origin == Origin::Default);
         draft.push(
-            SheetEntry { shape, cells, worth, is_default, offset: 0, length: 0, checksum: 0 },
+            SheetEntry {
+                shape,
+                cells,
+                samples,
+                worth,
+                is_default,
+                offset: 0,
+                length: 0,
+                checksum: 0,
+            },
             sheet,
         );
     }

@@ -86,6 +86,7 @@ impl Grids {
             cost: chain.iter().map(cost).sum::<f64>() * steps.count as f64,
             panes: widths(&used),
             is_by_series: false,
+            source: super::Source::Panes,
         })
     }
 

@@ -247,6 +247,7 @@ impl Grids {
             cost,
             panes: Vec::from_iter((measure.family() != Family::Instant).then_some(shape.pane)),
             is_by_series: false,
+            source: super::Source::Panes,
         })
     }
 }

@@ -14,7 +14,6 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::Grids;
 use super::cell::items::{HLL_FAILURE, HLL_SIZE};
 use super::cell::quantiles::{KLL_FAILURE, MAPPING, kll_size};
 use super::metric::Metric;
@@ -22,6 +21,7 @@ use super::question::{Question, Statistic};
 use super::segment::{Segment, SheetRef};
 use super::shape::{Family, Measure};
 use super::sheet::require;
+use super::{Form, Grids, RecordedCover};
 use crate::ir::{Dag, NodeId};
 use crate::model::{Interrupted, Millis, OverBudget, Steps, SummaryKind, TimeRange};
 use crate::sketch::Estimate;
@@ -54,9 +54,35 @@ pub struct Offer {
     pub panes: Vec<Millis>,
     /// Whether it is of each series' digests, whose cost holds the raw samples between them.
     pub is_by_series: bool,
+    #[serde(skip)]
+    pub source: Source,
+}
+
+/// What the executor reads. It is no part of a serialised plan.
+#[derive(Clone, Default)]
+pub enum Source {
+    #[default]
+    Panes,
+    Recorded(Arc<RecordedCover>),
+}
+
+impl std::fmt::Debug for Source {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("..")
+    }
+}
+
+impl PartialEq for Source {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 impl Offer {
+    pub fn is_exact(&self) -> bool {
+        self.promise == Promise::Exact
+    }
+
     pub fn is_of_exact_digests(&self) -> bool {
         self.is_by_series && self.promise == Promise::Exact
     }
@@ -98,7 +124,10 @@ pub enum GridReadError {
 impl Grids {
     /// The stored summaries that can stand in for the whole subexpression at `node`.
     pub fn offers(&self, store: &Store, dag: &Dag, node: NodeId, steps: Steps) -> Vec<Offer> {
-        let mut offers = Vec::from_iter(self.panel_offer(dag, node, steps));
+        let form = Form::of(dag, node).ok().filter(|_| self.can_record());
+        let mut offers = Vec::from_iter(
+            form.and_then(|own| self.recordings.offer(own, steps, store.time_range())),
+        );
         if let Ok(question) = Question::of(dag, node) {
             offers.extend(question.measures().iter().filter_map(
                 |&measure| match measure.family() {

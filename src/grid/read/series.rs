@@ -44,6 +44,7 @@ impl Grids {
             cost: price.opening + series * price.per_series,
             panes: widths(&used),
             is_by_series: true,
+            source: super::Source::Panes,
         })
     }
 

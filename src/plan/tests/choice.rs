@@ -17,13 +17,34 @@ fn a_grid_is_used_only_where_it_beats_the_raw_samples_unless_it_is_preferred() {
 }
 
 #[test]
-fn an_empty_exact_grid_is_run_so_that_it_learns_but_never_under_summaries_off() {
-    let empty = Offer { covered: 0.0, cost: 0.0, ..offer(Promise::Exact) };
-    let filled = offer(Promise::Relative { typical: 0.001 });
-    let both = [empty.clone(), filled.clone()];
-    assert_eq!(chosen_grid("", &both), Some(empty));
-    assert_eq!(chosen_grid("0.01 prefer", &both), Some(filled));
-    assert_eq!(chosen_grid("off", &both), None);
+fn no_grid_is_used_under_summaries_off() {
+    let exact = [offer(Promise::Exact)];
+    assert_eq!(chosen_grid("", &exact).as_ref(), exact.first());
+    assert_eq!(chosen_grid("off", &exact), None);
+}
+
+fn explained(text: &str, request: &str) -> Explanation {
+    let decision = decided(text, request, &rate_sums());
+    let texts = promql::unparse(&decision.plan.dag);
+    Explanation::of(decision, &texts, &rate_sums())
+}
+
+#[test]
+fn the_sentence_names_the_grid_or_what_rules_it_out() {
+    let sum = "`sum by (g) (rate(a[5m]))`";
+    for (text, request, expected) in [
+        ("$a", "0.01", "The grid m{g} will answer 100% of the query (within 1% of the value)."),
+        ("$a", "off", "because the request has summaries=off."),
+        ("$a * 2", "exact", &format!("{sum} is approximate and the request allows no error.")),
+        ("floor($a * 2)", "0.01", "is approximate and the operator `floor` needs exact values."),
+        ("sum(m)", "", "no grid holds the query yet"),
+        ("sum(m @ 5)", "", "cannot be recorded: it uses @"),
+        ("m", "", "nothing is aggregated"),
+        ("sum(few)", "", "under half a millisecond"),
+    ] {
+        let why = explained(text, request).why;
+        assert!(why.contains(expected), "{text}: {why}");
+    }
 }
 
 #[test]
@@ -49,8 +70,7 @@ fn one_univmon_serves_distinct_l2_and_entropy_of_one_input() {
 
 #[test]
 fn an_explanation_prices_every_candidate_and_says_why_it_lost() {
-    let Explanation { candidates, .. } =
-        decided("count by (l) (m)", "0.01 count-min", &rate_sums()).into();
+    let Explanation { candidates, .. } = explained("count by (l) (m)", "0.01 count-min");
     let counts =
         Vec::from_iter(candidates.iter().filter(|listed| listed.operator == "count by group"));
     let kinds = Vec::from_iter(counts.iter().map(|listed| &listed.kind));

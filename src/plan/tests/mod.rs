@@ -37,7 +37,16 @@ impl Knowledge for Known {
 fn offer(promise: Promise) -> Offer {
     let (grid, kind) = ("m{g}".into(), SummaryKind::Accumulator);
     let panes = vec![Millis::minutes(1)];
-    Offer { grid, kind, promise, covered: 1.0, cost: 1000.0, panes, is_by_series: false }
+    Offer {
+        grid,
+        kind,
+        promise,
+        covered: 1.0,
+        cost: 1000.0,
+        panes,
+        is_by_series: false,
+        source: Default::default(),
+    }
 }
 
 fn rate_sums() -> Known {

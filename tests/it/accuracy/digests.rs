@@ -94,7 +94,7 @@ fn a_days_deviation_comes_from_digests() {
 }
 
 #[test]
-fn a_new_panel_is_learned_from_digests() {
+fn a_new_aggregation_comes_from_digests_and_is_then_cached() {
     let fixture = Fixture::new();
     for pod in 0..60 {
         let samples = every(15, Millis::days(1), |scrape| (scrape * 7 % 11) as f64);
@@ -103,5 +103,8 @@ fn a_new_panel_is_learned_from_digests() {
     fixture.engine.settle();
     let panel = || ask(&fixture, "count by (pod) (g > 3)", steps(30, 1440, 1800), "exact", "auto");
     assert_eq!(panel().report.summarised, 1.0);
-    assert!(fixture.engine.grids().list().iter().any(|grid| grid.name == "learned panel"));
+    let query = promgrid::engine::Query::range("count by (pod) (g > 3)", steps(30, 1440, 1800));
+    assert!(
+        fixture.engine.explain(&query).unwrap().why.starts_with("The result cache will answer")
+    );
 }

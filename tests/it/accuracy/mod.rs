@@ -8,6 +8,7 @@ mod fuzz;
 mod items;
 mod long_sums;
 mod promise;
+mod recorded;
 mod stale;
 mod upkeep;
 

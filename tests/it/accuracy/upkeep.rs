@@ -59,7 +59,7 @@ fn a_deletion_reaches_the_grids() {
     assert_eq!(sum_at_fifty(&fixture), (6.0, 1.0));
     fixture.engine.store().delete(&[Matcher::equal("__name__", "m")], TimeRange::ALL).unwrap();
     fixture.engine.settle();
-    assert!(fixture.engine.grids().list().is_empty());
+    assert!(fixture.engine.list_grids().is_empty());
 }
 
 #[test]
@@ -203,7 +203,7 @@ fn the_panes_of_an_old_day_start_with_its_data_and_an_earlier_sample_moves_them(
     let starts = || {
         fixture.engine.settle();
         checked(&fixture, "sum(m) + sum(avg_over_time(m[7h]))", steps(0, 1380, 1800), "exact");
-        fixture.engine.grids().list().into_iter().filter_map(|grid| grid.start).reduce(f64::min)
+        fixture.engine.list_grids().into_iter().filter_map(|grid| grid.start).reduce(f64::min)
     };
     assert_eq!(starts(), Some(minutes(1200).as_seconds()));
     fixture.write(r#"m{pod="0"}"#, [(minutes(179), 5.0)]);
@@ -233,17 +233,17 @@ fn the_advisor_learns_a_grid_that_is_asked_for_twice_and_pins_are_built_unasked(
     };
     let fixture = ones(Fixture::with(|options| options.grids.pinned = vec![pinned]));
     let origins =
-        || Vec::from_iter(fixture.engine.grids().list().into_iter().map(|grid| grid.origin));
-    let by_pod = |interval| {
-        let summarised = checked(&fixture, "sum by (pod) (m)", steps(10, 180, interval), "exact")
+        || Vec::from_iter(fixture.engine.list_grids().into_iter().map(|grid| grid.origin));
+    let by_pod = |minute| {
+        let summarised = checked(&fixture, "sum by (pod) (m)", steps(minute, minute, 60), "exact")
             .report
             .summarised;
         fixture.engine.settle();
         summarised
     };
-    assert_eq!(by_pod(120), 0.0);
+    assert_eq!(by_pod(121), 0.0);
     assert!(!origins().contains(&Origin::Learned));
-    by_pod(120);
+    by_pod(122);
     assert!(origins().contains(&Origin::Learned));
     assert_eq!(by_pod(45), 1.0);
 
@@ -257,7 +257,7 @@ fn the_advisor_learns_a_grid_that_is_asked_for_twice_and_pins_are_built_unasked(
 }
 
 #[test]
-fn a_repeated_exact_panel_is_answered_from_what_it_learned_until_its_data_changes() {
+fn a_repeated_query_is_answered_from_the_cache_until_its_data_changes() {
     let fixture = Fixture::new();
     for pod in 0..240 {
         fixture.write(
@@ -266,7 +266,8 @@ fn a_repeated_exact_panel_is_answered_from_what_it_learned_until_its_data_change
         );
     }
     let panel = |from| {
-        let (text, steps) = ("max(irate(c[1m] offset 1m))", steps(from, from + 150, 20));
+        let (text, steps) =
+            ("max(irate(c[1m] offset 1m))", steps(from, from + 150, 20).earlier(Millis(1)));
         let (reply, exact) = (
             ask(&fixture, text, steps, "exact", "auto"),
             ask(&fixture, text, steps, "exact", "off"),
@@ -312,7 +313,9 @@ fn an_instant_query_at_a_fixed_interval_is_computed_ahead_and_sees_late_writes()
         (reply.points[&Labels::default()][0].1, reply.report.summarised)
     };
     assert_eq!([rule(100), rule(101)], [(0.0, 0.0); 2]);
-    let is_learned = || fixture.engine.grids().list().iter().any(|grid| grid.pane.is_none());
+    let is_learned = || {
+        exported(|own| fixture.engine.register_metrics(own), "promgrid_result_cache_bytes") > 0.0
+    };
     eventually("the next evaluation", is_learned);
     assert_eq!(rule(102), (0.0, 1.0));
     fixture.write(r#"g{pod="0"}"#, [(minutes(50) + Millis(500), 2.0)]);

@@ -62,7 +62,7 @@ fn usage_adds_up_to_the_folder_with_its_wal_blocks_and_grids() {
         fixture.write(&format!("m{}{{pod={}{}}}", id % 3, id / 3, "x".repeat(300)), samples);
     }
     check("in the WAL");
-    assert!(!fixture.engine.grids().list().is_empty());
+    assert!(!fixture.engine.list_grids().is_empty());
     store.flush().unwrap();
     check("in blocks");
     fixture.write("late", [(now, 1.0)]);

@@ -41,7 +41,7 @@ pub fn grids(stage: &mut Stage) -> Result<()> {
     stage.open(&[("q", RATES)])?;
     wait_for_row(stage, "/api/v1/grids", "increments")?;
     browser.click("nav [data-view=grids]")?;
-    browser.expect_text("td", "the kept result of sum by (job) ← rate")?;
+    browser.expect_text("td", "sum by (job) (rate(")?;
     browser.expect_text(".facts", "Budget\n")?;
     stage.look("grids")?;
     browser.click("#filter-form input")?;

@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use super::open_end::OpenPart;
-use super::{Part, RUN_OVERHEAD, Served, panel, remark_on_name, runs, splice};
+use super::{Served, remark_on_name};
 use crate::exec::parallel::side_by_side;
+use crate::exec::steps::{Part, RUN_OVERHEAD, exactly, runs, splice};
 use crate::exec::{Evaluator, ExecError, Frame, LabelTable, Result, Scope};
 use crate::grid::{GroupRow, Question};
 use crate::ir::NodeId;
@@ -13,8 +14,8 @@ use crate::model::{Matcher, Steps, SummaryKind};
 
 /// A selection for one group costs about this share of evaluating all groups.
 const SELECTION_SHARE: f64 = 0.01;
-/// Whole steps are learned and single groups are not, which is worth paying this much more for.
-const WORTH_LEARNING: f64 = 2.0;
+/// Whole steps are cached and single groups are not, which is worth paying this much more for.
+const WORTH_CACHING: f64 = 2.0;
 /// Nanoseconds.
 const WORTH_A_THREAD: f64 = 100_000.0;
 
@@ -29,20 +30,17 @@ pub(super) fn run(
     let (environment, steps) = (evaluator.environment, scope.steps);
     let limits = (environment.budget, environment.cancel);
     let route = environment.grids.route_groups(environment.store, question, kind, steps);
-    let uncovered = route.uncovered();
+    let mut is_exact = route.uncovered();
     // Finding the series of the open panes takes one core, as does reading most grids.
     let is_shared =
-        route.cost > WORTH_A_THREAD && (route.open_end.is_some() || uncovered.contains(&true));
+        route.cost > WORTH_A_THREAD && (route.open_end.is_some() || is_exact.contains(&true));
     let (estimates, raw) = side_by_side(
         is_shared,
         || environment.grids.read_groups(question, &route, limits),
         || {
             let open =
                 route.open_end.as_ref().map(|open| OpenPart::of(evaluator, node, open, scope));
-            Ok::<_, ExecError>((
-                open.transpose()?,
-                panel::evaluate(evaluator, node, &uncovered, scope)?,
-            ))
+            Ok::<_, ExecError>((open.transpose()?, exactly(evaluator, node, &mut is_exact, scope)?))
         },
     );
     let (estimates, (open, mut exact)) = (estimates?, raw?);
@@ -50,18 +48,16 @@ pub(super) fn run(
     let mut reading = estimates.within(allowed, (question, &route), open, environment.budget)?;
 
     let mut is_wanted = Vec::from_iter(reading.steps.iter().map(Option::is_none));
-    is_wanted
-        .iter_mut()
-        .zip(&exact.is_answered)
-        .for_each(|(wanted, answered)| *wanted &= !answered);
-    reading.rows.iter_mut().for_each(|row| row.missed.retain(|&step| !exact.is_answered[step]));
+    is_wanted.iter_mut().zip(&is_exact).for_each(|(wanted, answered)| *wanted &= !answered);
+    reading.rows.iter_mut().for_each(|row| row.missed.retain(|&step| !is_exact[step]));
     if is_cheaper_by_step(&reading.rows, &is_wanted, steps) {
         reading.rows.iter().flat_map(|row| &row.missed).for_each(|&step| is_wanted[step] = true);
     }
-    exact.add(panel::evaluate(evaluator, node, &is_wanted, scope)?);
+    exact.extend(exactly(evaluator, node, &mut is_wanted, scope)?);
+    is_exact.iter_mut().zip(is_wanted).for_each(|(own, wanted)| *own |= wanted);
     let mut narrowed = Vec::new();
     let mut share_refined = vec![0.0; steps.count];
-    let (groups, is_exact) = (reading.rows.len() as f64, &exact.is_answered);
+    let groups = reading.rows.len() as f64;
     for row in &mut reading.rows {
         (0..steps.count).filter(|&step| is_exact[step]).for_each(|step| row.values[step] = MISSING);
         let own =
@@ -88,13 +84,8 @@ pub(super) fn run(
     let (labels, values): (Vec<_>, Vec<_>) =
         reading.rows.into_iter().map(|row| (row.labels, row.values)).unzip();
     let summarised = Frame::of_floats(LabelTable::of_labels(&labels), values, scope)?;
-    let parts =
-        [(steps, summarised.into())].into_iter().chain(exact.parts).chain(refined).collect();
-    Ok(Served {
-        rows: splice(parts, scope),
-        bound: Some(bound),
-        samples: samples.ceil() as u64 + exact.recalled,
-    })
+    let parts = [(steps, summarised.into())].into_iter().chain(exact).chain(refined).collect();
+    Ok(Served { rows: splice(parts, scope), bound: Some(bound), samples: samples.ceil() as u64 })
 }
 
 /// Whether the values that miss are better refined with all the groups at their steps than group
@@ -110,5 +101,5 @@ fn is_cheaper_by_step(rows: &[GroupRow], is_uncovered: &[bool], steps: Steps) ->
     let by_group =
         rows.iter().map(|row| cost(runs(row.missed.iter().copied(), steps))).sum::<f64>();
     let by_group = by_group * (1.0 / rows.len().max(1) as f64 + SELECTION_SHARE);
-    cost_of(&is_wanted) - cost_of(is_uncovered) <= by_group * WORTH_LEARNING
+    cost_of(&is_wanted) - cost_of(is_uncovered) <= by_group * WORTH_CACHING
 }

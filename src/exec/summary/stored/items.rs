@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{Served, splice};
+use super::Served;
+use crate::exec::steps::splice;
 use crate::exec::{Evaluator, Frame, LabelTable, Result, Rows, Scope};
 use crate::grid::{Item, ItemReading, Question, Statistic};
 use crate::ir::NodeId;

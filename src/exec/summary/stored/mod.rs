@@ -4,18 +4,13 @@
 mod groups;
 mod items;
 mod open_end;
-mod panel;
+mod recorded;
 
-use std::ops::Range;
+pub use recorded::record;
 
 use crate::exec::{Evaluator, ExecError, Result, Rows, Scope};
-use crate::grid::{GridReadError, Offer, Promise, Question, Statistic};
+use crate::grid::{GridReadError, Offer, Promise, Question, Source, Statistic};
 use crate::ir::NodeId;
-use crate::model::{Millis, Steps};
-
-/// Starting on a series costs about as much as reading this much more of it, so runs of steps that
-/// are closer together are evaluated as one.
-const RUN_OVERHEAD: Millis = Millis::minutes(20);
 
 pub(super) struct Served {
     pub rows: Rows,
@@ -36,14 +31,11 @@ pub(super) fn run(
     if !scope.branch.matchers.is_empty() {
         return exactly(evaluator, node, scope);
     }
-    let question = Question::of(&evaluator.plan.dag, node).ok().filter(|_| !offer.is_of_panel());
-    let Some(question) = question else {
-        let exact = panel::evaluate(evaluator, node, &vec![true; scope.steps.count], scope)?;
-        return Ok(Served {
-            rows: splice(exact.parts, scope),
-            bound: Some(0.0),
-            samples: exact.recalled,
-        });
+    if let Source::Recorded(cover) = &offer.source {
+        return recorded::run(evaluator, node, cover, scope);
+    }
+    let Ok(question) = Question::of(&evaluator.plan.dag, node) else {
+        return exactly(evaluator, node, scope);
     };
     let mut served = match question.statistic {
         Statistic::SeriesLatest | Statistic::OverTime(_) | Statistic::SeriesChange(_) => {
@@ -82,30 +74,6 @@ fn digested(
 
 fn exactly(evaluator: &Evaluator<'_>, node: NodeId, scope: &Scope) -> Result<Served> {
     Ok(Served { rows: evaluator.rows(node, &scope.exact())?, bound: Some(0.0), samples: 0 })
-}
-
-/// Rows at a run of the scope's steps.
-type Part = (Steps, Rows);
-
-fn splice(mut parts: Vec<Part>, scope: &Scope) -> Rows {
-    match parts.pop_if(|(steps, _)| *steps == scope.steps) {
-        Some((_, only)) if parts.is_empty() => only,
-        last => Rows::splice(parts.into_iter().chain(last), scope),
-    }
-}
-
-/// Rising step indices as runs, joined where that is cheaper.
-fn runs(indices: impl IntoIterator<Item = usize>, steps: Steps) -> Vec<Range<usize>> {
-    let mut runs: Vec<Range<usize>> = Vec::new();
-    for index in indices {
-        match runs.last_mut() {
-            Some(run) if steps.interval * (index - run.end) as i64 <= RUN_OVERHEAD => {
-                run.end = index + 1
-            }
-            _ => runs.push(index..index + 1),
-        }
-    }
-    runs
 }
 
 /// Says what Prometheus would of a rate over a metric that is not named like a counter.

@@ -17,17 +17,15 @@ import { describeNode, open, variantName } from "./nodes.js";
  * @property {boolean} stored
  */
 /**
- * @typedef {{operator: string, kind: string, summary?: Variant, cost: number, guarantee: string,
+ * @typedef {{expr: string, kind: string, summary?: Variant, cost: number, guarantee: string,
  *   reason?: string}} Candidate
  */
 /**
  * @typedef {object} Explanation
  * @property {{dag: {nodes: Variant[]}, stages: Stage[], cost: number}} chosen
  * @property {Candidate[]} candidates
+ * @property {string} why
  */
-
-/** The grid that holds the results of earlier queries. */
-export const KEPT_RESULTS = "learned panel";
 
 /** @type {(parameters: Parameters, signal: AbortSignal) => Promise<Explanation>} */
 export const explain = async (parameters, signal) =>
@@ -42,14 +40,14 @@ export const explain = async (parameters, signal) =>
 export async function plan(explanation, achieved, parameters, signal) {
   const { candidates } = explanation;
   const winners = candidates.filter((own) => own.summary && own.reason === undefined);
-  // A summary that was chosen may have held nothing yet. Then the exact plan is what ran.
+  // A summary that was chosen may have missed its bound. Then the exact plan is what ran.
   const ranExactly = achieved.kinds.length === 0 && winners.length > 0;
   const { chosen } = ranExactly
     ? await explain({ ...parameters, summaries: "off" }, signal)
     : explanation;
   const tree = html("ul", { class: "tree" }, branch(chosen, chosen.stages.length - 1, new Set()));
   const rows = candidates.map((own) => [
-    own.operator.replaceAll("_", " "),
+    html("code", {}, own.expr),
     method(own),
     elapsed(own.cost / 1e9),
     own.guarantee,
@@ -59,43 +57,36 @@ export async function plan(explanation, achieved, parameters, signal) {
     "details",
     {},
     html("summary", {}, "What the planner weighed"),
-    table(["Operator", "Method", "#Estimated CPU", "Guarantee", "Outcome"], rows),
+    table(["Expression", "Method", "#Estimated CPU", "Guarantee", "Outcome"], rows),
   );
-  const why = remark(sentence(achieved, candidates, winners, parameters));
+  const why = remark(sentence(achieved, explanation.why, winners));
   why.classList.add("why");
   return [titled("Plan", why, tree, rows.length > 0 && weighed)];
 }
 
 /**
- * The answer says what was used, and the candidates only why.
+ * The answer says what was used, and the explanation only why.
  * @param {Achieved} achieved
- * @param {Candidate[]} candidates
+ * @param {string} why
  * @param {Candidate[]} winners
- * @param {Parameters} parameters
  */
-function sentence(achieved, candidates, winners, { summaries }) {
+function sentence(achieved, why, winners) {
   const { kinds, summarised } = achieved;
-  const onlyKept = winners.length > 0 && winners.every(isKept);
   const error = achieved.bound === 0 ? "exactly" : errorText(achieved);
   if (kinds.length > 0) {
     const names = kinds.join(" and ");
     if (summarised === 0)
       return `Answered ${error}, by ${names}, built for this query from raw samples.`;
-    const source = onlyKept ? "results kept from earlier queries" : `stored summaries (${names})`;
+    const isCached = why.startsWith("The result cache");
+    const source = isCached ? "results kept from earlier queries" : `stored summaries (${names})`;
     return `Answered ${error}, with ${source} standing in for ${percent(summarised)} of the samples.`;
   }
-  const because = () => {
-    if (summaries === "off") return "summaries are switched off";
-    if (onlyKept) return "nothing stored held this result yet; it is kept for next time";
-    if (winners.length > 0)
-      return "the chosen summary could not show the accuracy for these values";
-    const [cheapest] = candidates.filter((own) => own.summary).sort((a, b) => a.cost - b.cost);
-    if (!cheapest) return "no summary serves this kind of query";
-    return cheapest.reason === "another costs less"
-      ? "that costs less than any summary"
-      : `the cheapest summary was ruled out: ${cheapest.reason ?? ""}`;
-  };
-  return `Answered exactly, from raw samples, because ${because()}.`;
+  const because =
+    /^Raw samples will answer, because (.*)\.$/s.exec(why)?.[1] ??
+    (winners.length > 0
+      ? "the chosen summary could not show the accuracy for these values"
+      : "the kept results had just been outdated");
+  return `Answered exactly, from raw samples, because ${because}.`;
 }
 
 /** @param {Variant | undefined} summary */
@@ -105,12 +96,8 @@ function offerOf(summary = "") {
 }
 
 /** @param {Candidate} candidate */
-const isKept = ({ summary }) => offerOf(summary)?.grid === KEPT_RESULTS;
-
-/** @param {Candidate} candidate */
 function method(candidate) {
   const offer = offerOf(candidate.summary);
-  if (isKept(candidate)) return offer?.covered ? "kept results" : "exact, and then kept";
   return html("span", {}, `${candidate.kind} `, html("code", { class: "muted" }, offer?.grid));
 }
 

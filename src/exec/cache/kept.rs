@@ -1,17 +1,37 @@
-//! What one panel knows: the results of its evaluations, less the steps that have changed since.
+//! What one entry knows: the results of its evaluations, less the steps that have changed since.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use foldhash::HashMap;
+use prometheus_client::metrics::gauge::Gauge;
 
-use super::{Learned, Recalled};
-use crate::grid::metric::Watch;
-use crate::ir::NodeId;
+use crate::exec::Frame;
+use crate::grid::Watch;
+use crate::ir::steps_seeing;
 use crate::kernel::{MISSING, is_missing};
-use crate::model::{Budget, Labels, Millis, OverBudget, Steps, TimeRange};
+use crate::model::{Budget, Labels, Millis, OverBudget, Reservation, Steps, TimeRange};
+
+/// Exact rows, and how they came about.
+pub(super) struct Evaluation<'a> {
+    pub frame: &'a Frame,
+    pub remarks: BTreeSet<String>,
+    pub samples: u64,
+    /// All the steps of the query that they were for.
+    pub asked: Steps,
+}
+
+/// What an entry knows of some steps.
+pub(super) struct Recalled {
+    pub labels: Vec<Labels>,
+    /// For each row, one for each step.
+    pub values: Vec<Vec<f64>>,
+    pub is_known: Vec<bool>,
+    pub remarks: BTreeSet<String>,
+    /// About how many went into the known steps.
+    pub samples: u64,
+    _held: Reservation,
+}
 
 pub(super) struct Kept {
     watches: Vec<Watch>,
@@ -20,15 +40,15 @@ pub(super) struct Kept {
     labels: Vec<Labels>,
     rows: HashMap<Labels, u32>,
     runs: Vec<Run>,
-    /// The nodes that took the rate of floats whose name is no counter's.
-    remarks: BTreeSet<NodeId>,
+    /// The metrics that went into a rate and are not named like counters.
+    remarks: BTreeSet<String>,
     /// The steps and samples of the longest evaluation, which tell what a step stands in for.
     longest_run: (usize, u64),
     longest_span: Millis,
     pub last_use: u64,
-    pub uses: u32,
+
     pub bytes: u64,
-    total_bytes: Arc<AtomicU64>,
+    total_bytes: Gauge,
 }
 
 /// One evaluation's result.
@@ -59,8 +79,8 @@ impl Run {
 }
 
 impl Kept {
-    pub fn new(watches: Vec<Watch>, sight: TimeRange, total_bytes: Arc<AtomicU64>) -> Self {
-        let (labels, rows, runs, remarks, longest_span, last_use, uses, bytes) = Default::default();
+    pub fn new(watches: Vec<Watch>, sight: TimeRange, total_bytes: Gauge) -> Self {
+        let (labels, rows, runs, remarks, longest_span, last_use, bytes) = Default::default();
         let longest_run = (1, 0);
         Self {
             watches,
@@ -72,14 +92,9 @@ impl Kept {
             longest_run,
             longest_span,
             last_use,
-            uses,
             bytes,
             total_bytes,
         }
-    }
-
-    pub fn rows(&self) -> usize {
-        self.labels.len()
     }
 
     /// How many of these steps it knows.
@@ -93,17 +108,16 @@ impl Kept {
     pub fn recall(
         &mut self,
         steps: Steps,
-        is_wanted: &[bool],
+        now: u64,
         budget: &Budget,
     ) -> Result<Recalled, OverBudget> {
+        self.last_use = now;
         self.forget_changed();
         let (mut is_known, mut held) = (vec![false; steps.count], budget.reserve(0)?);
         let (mut places, mut labels, mut values) =
-            (vec![None; self.rows()], Vec::new(), Vec::new());
+            (vec![None; self.labels.len()], Vec::new(), Vec::new());
         for run in &self.runs {
-            let is_new = |&(_, step): &(_, usize)| {
-                is_wanted[step] && !std::mem::replace(&mut is_known[step], true)
-            };
+            let is_new = |&(_, step): &(_, usize)| !std::mem::replace(&mut is_known[step], true);
             let shared = Vec::from_iter(run.shared_with(steps).filter(is_new));
             let mut rest = &run.values[..];
             for (row, span) in run.rows.iter().take_while(|_| !shared.is_empty()) {
@@ -125,19 +139,19 @@ impl Kept {
             }
         }
         let has_values = values.iter().flatten().any(|&value| !is_missing(value));
-        let remarks = self.remarks.iter().copied().filter(|_| has_values).collect();
+        let remarks = self.remarks.iter().filter(|_| has_values).cloned().collect();
         let known = is_known.iter().filter(|&&is_known| is_known).count() as u64;
         let samples = self.longest_run.1.saturating_mul(known).div_ceil(self.longest_run.0 as u64);
         Ok(Recalled { labels, values, is_known, remarks, samples, _held: held })
     }
 
-    /// Takes rows, less the steps that see what has `changed` while they were evaluated.
-    pub fn learn<'r>(
-        &mut self,
-        Learned { steps, remarks, samples, asked }: Learned,
-        rows: impl Iterator<Item = (Labels, usize, &'r [f64])>,
-        changed: impl Iterator<Item = TimeRange>,
-    ) {
+    /// Takes rows, less the steps that see what the `watches` saw while they were evaluated.
+    pub fn keep(&mut self, evaluation: Evaluation<'_>, watches: &[Watch], now: u64) {
+        let Evaluation { frame, remarks, samples, asked } = evaluation;
+        let (steps, rows) =
+            (frame.steps, frame.rows.iter().enumerate().filter(|(_, row)| !row.is_empty()));
+        let rows = rows.map(|(at, row)| (frame.labels.labels(at), row.span().start, row.floats()));
+        self.last_use = now;
         let mut run =
             Run { steps, is_valid: vec![true; steps.count], rows: Vec::new(), values: Vec::new() };
         let rows = Vec::from_iter(rows);
@@ -148,12 +162,12 @@ impl Kept {
             run.values.extend_from_slice(values);
         }
         self.forget_changed();
-        // A dashboard may be scrolled back a little, and share the panel with a shorter one.
+        // A dashboard may be scrolled back a little, and share the entry with a shorter one.
         self.longest_span = self.longest_span.max(asked.last() - asked.start);
         let oldest = asked.last() - self.longest_span * 2;
         self.runs.retain(|run| run.steps.last() >= oldest);
         self.runs.push(run);
-        changed.for_each(|changed| self.forget(changed));
+        watches.iter().for_each(|watch| self.forget(watch.seen()));
         self.remarks.extend(remarks);
         self.longest_run = self.longest_run.max((steps.count, samples));
         self.recount();
@@ -174,8 +188,7 @@ impl Kept {
 
     fn forget(&mut self, changed: TimeRange) {
         if !changed.is_empty() {
-            let seeing =
-                TimeRange::new(changed.first - self.sight.last, changed.last - self.sight.first);
+            let seeing = steps_seeing(changed, self.sight);
             self.runs.retain_mut(|run| {
                 run.is_valid[run.steps.within(seeing)].fill(false);
                 run.is_valid.contains(&true)
@@ -187,13 +200,12 @@ impl Kept {
         let labels =
             self.labels.iter().map(|labels| 2 * (labels.as_bytes().len() + size_of::<Labels>()));
         let bytes = labels.chain(self.runs.iter().map(Run::bytes)).sum::<usize>() as u64;
-        self.total_bytes.fetch_add(bytes, Relaxed);
-        self.total_bytes.fetch_sub(std::mem::replace(&mut self.bytes, bytes), Relaxed);
+        self.total_bytes.inc_by(bytes as i64 - std::mem::replace(&mut self.bytes, bytes) as i64);
     }
 }
 
 impl Drop for Kept {
     fn drop(&mut self) {
-        self.total_bytes.fetch_sub(self.bytes, Relaxed);
+        self.total_bytes.dec_by(self.bytes as i64);
     }
 }
