@@ -6,6 +6,7 @@
 mod load;
 pub mod panels;
 mod report;
+mod summaries;
 mod turn;
 
 use std::collections::BTreeSet;
@@ -57,6 +58,9 @@ pub struct Args {
     /// List so many of our slowest queries, and of those with the worst ratio
     #[arg(long, default_value_t = 5, value_name = "COUNT")]
     worst: usize,
+    /// Also open the dashboards from summaries, in these cases
+    #[arg(long, value_delimiter = ',', value_name = "CASES")]
+    summaries: Vec<summaries::Case>,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -89,7 +93,17 @@ pub fn run(args: Args) -> Result<()> {
     println!("Left out, as they show nothing of this cluster: {empty:?}\n");
     report::print(&views, &ours, rival.as_ref(), args.worst);
     ensure!(faults == 0, "{faults} queries were answered wrongly");
-    Ok(())
+    let Args { ref dashboards, worst, .. } = args;
+    let trial = summaries::Trial {
+        files: dashboards,
+        views: &views,
+        root,
+        end: recipe.end,
+        raw: &ours,
+        rival: rival.as_ref(),
+        worst,
+    };
+    args.summaries.iter().try_for_each(|&case| trial.run(case))
 }
 
 /// A kept folder says where its history ends, and must have been made with the same flags.

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use promgrid::cli::client::{Client, When};
 use promgrid::cli::demo::cluster::SCRAPE_INTERVAL;
-use promgrid::dashboard::{self, Request};
-use promgrid::model::{Millis, TimeRange};
+use promgrid::dashboard::{self, Datasource, DatasourceError, Request};
+use promgrid::model::{Labels, Millis, TimeRange};
 use promgrid::promql::format_duration;
 
 /// One dashboard at one zoom.
@@ -21,7 +21,7 @@ pub fn open(
     files: &[PathBuf],
     ranges: &[Millis],
     end: Millis,
-    client: &Client,
+    client: &impl Datasource,
 ) -> Result<Vec<View>> {
     let mut views = Vec::new();
     for file in files {
@@ -37,6 +37,40 @@ pub fn open(
         }
     }
     Ok(views)
+}
+
+/// With other values of the variables that have several to choose from.
+pub fn open_otherwise(
+    files: &[PathBuf],
+    range: Millis,
+    end: Millis,
+    client: &Client,
+) -> Result<Vec<View>> {
+    open(files, &[range], end, &LaterValues(client))
+}
+
+/// Offers only the later half of each label's values.
+struct LaterValues<'a>(&'a Client);
+
+type Found<T> = Result<Vec<T>, DatasourceError>;
+
+impl Datasource for LaterValues<'_> {
+    fn label_values(&self, label: &str, selector: Option<&str>, range: TimeRange) -> Found<String> {
+        let mut values = Datasource::label_values(self.0, label, selector, range)?;
+        Ok(values.split_off(values.len() / 2))
+    }
+
+    fn label_names(&self, selector: Option<&str>, range: TimeRange) -> Found<String> {
+        Datasource::label_names(self.0, selector, range)
+    }
+
+    fn series(&self, selector: &str, range: TimeRange) -> Found<Labels> {
+        Datasource::series(self.0, selector, range)
+    }
+
+    fn query_result(&self, query: &str, time: Millis) -> Found<(Option<Labels>, f64)> {
+        self.0.query_result(query, time)
+    }
 }
 
 /// Tells apart the requests of one run, in one line.

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::Sender;
 use super::cluster::{Cluster, SCRAPE_INTERVAL};
 use crate::cli::client::Client;
-use crate::dashboard::{self, Request, View, When};
+use crate::dashboard::{self, Dashboard, Request, View, When};
 use crate::engine::{Engine, Query};
 use crate::model::{Accuracy, Cancel, Summaries, TimeRange};
 
@@ -26,6 +26,10 @@ pub fn senders(cluster: &Cluster, count: usize) -> Vec<Sender> {
     cluster.senders_of(|name| METRICS.contains(&name), count)
 }
 
+pub(super) fn read() -> Result<Vec<Dashboard>> {
+    Ok(dashboard::parse(DASHBOARD, FILE)?.dashboards)
+}
+
 /// Prints a row for each panel. Each is asked once in each way, so no result is reused.
 pub(super) fn compare(
     out: &mut impl Write,
@@ -35,7 +39,7 @@ pub(super) fn compare(
 ) -> Result<()> {
     let view = View { scrape_interval: SCRAPE_INTERVAL, ..View::of(range) };
     let server = Client::anonymous(url)?;
-    let dashboards = dashboard::parse(DASHBOARD, FILE)?.dashboards;
+    let dashboards = read()?;
     let requests = dashboards.iter().flat_map(|own| own.open(&view, &server).requests);
 
     writeln!(

@@ -109,6 +109,7 @@ fn feed(engine: &Engine, fleet: &Fleet, cluster: Option<Cluster>, url: &str) -> 
         senders.extend(own);
     }
     println!("Building summaries…");
+    engine.declare(dashboard::read()?);
     engine.settle();
     let (millions, seconds) = (samples as f64 / 1e6, started.elapsed().as_secs_f64());
     println!("Ready after {seconds:.1} s, with {millions:.1} million samples.");

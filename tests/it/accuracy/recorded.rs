@@ -201,7 +201,7 @@ fn a_declared_dashboard_serves_the_first_to_open_it() {
     let json = r#"{"title": "Pods", "templating": {"list": [
         {"name": "ns", "type": "query", "query": "label_values(cpu, ns)", "includeAll": true, "allValue": ".*"}]},
         "panels": [{"targets": [{"expr": "sum(rate(cpu{ns=~\"$ns\"}[$__rate_interval]))"}]}]}"#;
-    let dashboards = promgrid::dashboard::parse(json).unwrap().dashboards;
+    let dashboards = promgrid::dashboard::parse(json, "pods.json").unwrap().dashboards;
     let fixture = cluster(Fixture::with(|options| options.dashboards = dashboards));
     fixture.engine.settle();
     assert!(recorded(&fixture).iter().all(|grid| grid.origin == Origin::Declared));
