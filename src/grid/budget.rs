@@ -41,7 +41,9 @@ impl Grids {
 
     /// What recorded grids leave of each of the [`limits`](Self::limits).
     fn file_limits(&self, store: &Store) -> [u64; 2] {
-        self.limits(store).map(|limit| limit.saturating_sub(self.recordings.bytes()))
+        let [limit, default_limit] = self.limits(store);
+ let left = limit.saturating_sub(self.recordings.bytes());
+ [left, default_limit.min(left)]
     }
 
     pub(super) fn recording_limit(&self, store: &Store) -> u64 {
@@ -52,7 +54,8 @@ impl Grids {
 
     pub(super) fn room(&self, store: &Store, Floor(floor): Floor) -> Room {
         let [limit, default_limit] = self.file_limits(store);
-        let free = default_limit.saturating_sub(self.file_bytes());
+        let wanted = self.gauges.wanted_bytes.load(Relaxed);
+ let free = (default_limit + wanted).min(limit).saturating_sub(self.file_bytes());
         let (is_ample, stored) = (store.bytes() <= SMALL_STORE, store.time_range());
         Room {
             limit,
@@ -69,7 +72,7 @@ impl Grids {
         let [limit, default_limit] = self.file_limits(store).map(|limit| limit as f64);
         // Wanted sheets may fill what lies between the two limits.
         let wanted = self.gauges.wanted_bytes.load(Relaxed) as f64;
-        let (used, allowed) = (self.file_bytes() as f64, default_limit.max(wanted).min(limit));
+        let (used, allowed) = (self.file_bytes() as f64, (default_limit + wanted).min(limit));
         if used < allowed * RELAXED_SHARE {
             *floor = 0.0;
         } else if used > allowed {
@@ -92,7 +95,7 @@ impl Grids {
             let (mut floors, mut kept, [mut wanted, mut pinned]) = ([None; 2], 0.0, [0.0; 2]);
             for &((origin, worth), bytes) in &sheets {
                 let class = usize::from(origin == Origin::Default);
-                if kept + bytes > [limit, default_limit][class] * TRIMMED_SHARE {
+                if kept + bytes > [limit, limit.min(default_limit + wanted)][class] * TRIMMED_SHARE {
                     floors[class].get_or_insert(worth);
                 } else if floors[class].is_none() {
                     kept += bytes;

@@ -66,7 +66,7 @@ fn no_bytes_in_a_sheet_make_a_query_panic_or_fail() {
         pin("requests", "pod", vec![Hll, SpaceSaving]),
         pin("load", "job", vec![Kll, TDigest]),
     ];
-    let mut fixture = Fixture::with(|options| options.grids.pinned = pinned);
+    let mut fixture = Fixture::with(|options| options.grids = super::roomy(pinned));
     send(&fixture, &Fleet { seed: 1, pods: 2, length: Millis::hours(2), mishaps: 0.005 }.scrapes());
     fixture.engine.settle();
     fixture.engine.close().unwrap();

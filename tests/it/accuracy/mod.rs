@@ -14,6 +14,7 @@ mod upkeep;
 
 use promgrid::engine::Query;
 use promgrid::exec::summary::Report;
+use promgrid::grid::{GridOptions, PinnedGrid};
 use promgrid::model::{Millis, Steps, Summaries};
 
 use crate::support::{Fixture, Points, points};
@@ -25,6 +26,9 @@ const START: Millis = Millis::days(20_000);
 fn scale() -> usize {
     std::env::var("PROMGRID_TEST_SCALE").map_or(1, |scale| scale.parse().unwrap())
 }
+
+/// With room for every default grid, however small the store.
+fn roomy(pinned: Vec<PinnedGrid>) -> GridOptions { GridOptions { max_share: 1000.0, pinned } }
 
 fn minutes(minutes: i64) -> Millis {
     START + Millis::minutes(minutes)

@@ -41,7 +41,7 @@ fn pinning_kll() -> Fixture {
         labels: vec!["job".into()],
         kinds: vec![SummaryKind::Kll],
     };
-    Fixture::with(|options| options.grids.pinned = vec![pinned])
+    Fixture::with(|options| options.grids = super::roomy(vec![pinned]))
 }
 
 #[test]

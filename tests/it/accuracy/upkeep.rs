@@ -59,7 +59,7 @@ fn a_deletion_reaches_the_grids() {
     assert_eq!(sum_at_fifty(&fixture), (6.0, 1.0));
     fixture.engine.store().delete(&[Matcher::equal("__name__", "m")], TimeRange::ALL).unwrap();
     fixture.engine.settle();
-    assert!(fixture.engine.list_grids().is_empty());
+    assert!(fixture.engine.list_grids().iter().all(|grid| grid.cells == 0));
 }
 
 #[test]
