@@ -16,11 +16,13 @@ pub(super) fn advise(grids: &Grids, plan: &Plan, newest: Millis) {
         return;
     }
     let newest = newest.min(Millis::now());
+    grids.count_reads(plan.offers().count());
     for (node, steps, offer) in plan.offers() {
         match &offer.source {
             Source::Recorded(cover) => grids.recordings.used(cover, steps, newest),
-            Source::Panes => {
-                Question::of(&plan.dag, node).iter().for_each(|own| grids.confirm(own, offer.kind))
+            Source::Unknown => {}
+            Source::Panes(found) => {
+                Question::of(&plan.dag, node).iter().for_each(|own| grids.confirm(own, found))
             }
         }
     }

@@ -1,13 +1,14 @@
 //! The thread that keeps the grids up with the store.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::background::{Worker, give_way};
 use crate::grid::Grids;
+use crate::model::clock;
 use crate::store::Store;
 
-/// Each round looks at every metric, so however many writes come, rounds are this far apart.
+/// However many writes come, rounds are this far apart, so that each finds several to deal with.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 /// The raw data, and the budget with it, shrinks in compactions, which are no events.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -20,10 +21,10 @@ pub(super) struct Builder {
 
 impl Builder {
     pub fn start(grids: Arc<Grids>, store: Arc<Store>) -> std::io::Result<Self> {
-        let (own_grids, mut next) = (grids.clone(), Some(Instant::now()));
+        let (own_grids, mut next) = (grids.clone(), Some(clock::instant()));
         let worker = Worker::start("grids", move |stop| {
             give_way();
-            let until_next = next.map(|next| next.saturating_duration_since(Instant::now()));
+            let until_next = next.map(|next| next.saturating_duration_since(clock::instant()));
             own_grids.wait(until_next.unwrap_or(LONGEST_PAUSE).min(LONGEST_PAUSE), stop);
             next = own_grids.work(&store, stop);
             SHORTEST_PAUSE
@@ -35,6 +36,6 @@ impl Builder {
 impl Drop for Builder {
     fn drop(&mut self) {
         self.worker.cancel();
-        self.grids.wake();
+        self.grids.interrupt();
     }
 }

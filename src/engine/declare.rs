@@ -1,14 +1,15 @@
 //! Opens the configuration's dashboards as Grafana would, to learn their grids before anyone asks.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant};
 
 use super::Query;
 use super::query::Querier;
 use crate::dashboard::{Dashboard, Datasource, DatasourceError, View, When};
 use crate::exec::Value;
-use crate::grid::{Form, Question, Recordings};
+use crate::grid::{Question, Recordings};
+use crate::model::clock;
 use crate::model::{Cancel, Labels, Matcher, Millis, Steps, Summaries, SummaryKind, TimeRange};
 use crate::promql::parse_selector;
 
@@ -21,6 +22,9 @@ const SHORTEST_REST: Duration = Duration::from_secs(2);
 const LONGEST_REST: Duration = Duration::from_secs(3600);
 
 type Found<T> = Result<T, DatasourceError>;
+
+/// A label, and the selector among whose series its values are wanted.
+type Lookup = (String, Option<String>);
 
 pub(super) struct Declared {
     dashboards: Vec<Dashboard>,
@@ -42,7 +46,7 @@ impl Declared {
             let has_grown =
                 sizes.iter().zip(before).any(|(&now, before)| now > before + before / 4);
             let rest = if has_grown { SHORTEST_REST } else { LONGEST_REST };
-            !self.dashboards.is_empty() && (is_forced || then.elapsed() >= rest)
+            !self.dashboards.is_empty() && (is_forced || clock::since(then) >= rest)
         });
         if !is_due {
             return;
@@ -56,7 +60,6 @@ impl Declared {
         };
         let (mut forms, mut wishes) = (Vec::new(), Vec::new());
         for (text, steps) in self.requests(&recent) {
-            let steps = Steps { start: steps.0, interval: steps.1, count: steps.2 };
             let query = Query {
                 is_range: steps.count > 1,
                 summaries: Summaries::Off,
@@ -81,24 +84,24 @@ impl Declared {
                 return;
             }
         }
-        querier.grids.declare(&forms as &[(Form, Steps)], wishes);
-        self.opened = Some((Instant::now(), sizes));
+        querier.grids.declare(&forms, wishes);
+        self.opened = Some((clock::instant(), sizes));
     }
 
     /// Each query at each range, with its variables as they were saved and with one value each.
-    fn requests(&self, recent: &Recent<'_>) -> BTreeSet<(String, (Millis, Millis, usize))> {
-        let (newest, mut requests) = (recent.range.last, BTreeSet::new());
+    fn requests(&self, recent: &Recent<'_>) -> HashSet<(String, Steps)> {
+        let (newest, mut requests) = (recent.range.last, HashSet::new());
         let mut open = |dashboard: &Dashboard, range: Millis, scrape_interval: Option<Millis>| {
             let view = View::of(TimeRange::new(newest - range, newest));
             let view =
                 View { scrape_interval: scrape_interval.unwrap_or(view.scrape_interval), ..view };
             let opened = dashboard.open(&view, recent).requests;
             for request in &opened {
-                let Steps { start, interval, count } = match request.when {
+                let steps = match request.when {
                     When::Instant(time) => Steps::instant(time),
                     When::Range(steps) => steps,
                 };
-                requests.insert((request.text.clone(), (start, interval, count)));
+                requests.insert((request.text.clone(), steps));
             }
             opened
         };
@@ -122,8 +125,8 @@ struct Recent<'a> {
     querier: &'a Querier,
     cancel: &'a Cancel,
     range: TimeRange,
-    /// By label and selector. Dashboards repeat them, and each is opened many times.
-    values: RefCell<BTreeMap<(String, Option<String>), Vec<String>>>,
+    /// Dashboards repeat them, and each is opened many times.
+    values: RefCell<BTreeMap<Lookup, Vec<String>>>,
 }
 
 impl Recent<'_> {

@@ -15,6 +15,7 @@ use super::background::{Worker, give_way};
 use super::query::Querier;
 use super::{Prepared, Query};
 
+use crate::model::clock;
 use crate::model::{Accuracy, ExternalLabels, Millis, Restriction, Steps, Summaries};
 
 /// Nanoseconds from raw samples. A quicker query gains nothing that anyone would notice.
@@ -66,7 +67,7 @@ impl Follower {
                 // Whatever is wrong with it, its dashboard will hear.
                 prepared.ok().map(|prepared| querier.run(&prepared, &querier.clients_budget, stop));
             }
-            own.lock().retain(|_, followed| followed.asked.elapsed() < FORGOTTEN_AFTER);
+            own.lock().retain(|_, followed| clock::since(followed.asked) < FORGOTTEN_AFTER);
             QUIET.max(started.elapsed().min(FORGOTTEN_AFTER) * PAUSE_PER_WORK)
         })?;
         Ok(Self { followed, worker: Mutex::new(Some(worker)) })
@@ -100,7 +101,7 @@ impl Follower {
         if followed.len() < MOST_FOLLOWED {
             let query = Query { accuracy: Some(accuracy), end: None, ..query.clone() };
             let reached = before.map_or((Millis::MIN, None), |before| before.reached);
-            followed.insert(key, Followed { query, asked: Instant::now(), stride, reached });
+            followed.insert(key, Followed { query, asked: clock::instant(), stride, reached });
         }
     }
 }
@@ -108,7 +109,8 @@ impl Follower {
 /// The next refresh of each query for which there is new data.
 fn due<'a>(followed: impl Iterator<Item = &'a mut Followed>, querier: &Querier) -> Vec<Query> {
     let (newest, last_write) = (querier.store.time_range().last, querier.grids.last_write());
-    let frontier = if last_write.elapsed() < QUIET { newest - STAGGER } else { newest + STAGGER };
+    let frontier =
+        if clock::since(last_write) < QUIET { newest - STAGGER } else { newest + STAGGER };
     let next = |followed: &mut Followed| {
         let (mut asked, stride, mut frontier) = (followed.query.steps, followed.stride?, frontier);
         if asked.count == 1 {
@@ -122,7 +124,8 @@ fn due<'a>(followed: impl Iterator<Item = &'a mut Followed>, querier: &Querier) 
         let is_outdated =
             too_early.is_some_and(|then| then < last_write) && steps.last() == reached;
         (ahead > Millis::ZERO && (steps.last() > reached || is_outdated)).then(|| {
-            followed.reached = (steps.last(), (steps.last() > newest - STAGGER).then(Instant::now));
+            followed.reached =
+                (steps.last(), (steps.last() > newest - STAGGER).then(clock::instant));
             Query { steps, is_range: true, ..followed.query.clone() }
         })
     };

@@ -6,9 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use super::kind::Measure;
 use super::question::Question;
-use super::shape::{Family, LabelSet, Measure, Shape, Wish};
-use super::{Form, Grids};
+use super::shape::{LabelSet, Shape, Wish};
+use super::{Form, Found, Grids};
 use crate::model::{Millis, Steps, SummaryKind, TimeRange};
 
 /// A grid that has not been asked for in this long is dropped. Longer than a weekend.
@@ -35,16 +36,12 @@ pub struct PinnedGrid {
 impl PinnedGrid {
     /// Why it cannot be built, if it cannot.
     pub fn fault(&self) -> Option<String> {
-        self.kinds.iter().find_map(|&kind| {
-            match Measure::ALL.iter().find(|own| own.kind() == kind) {
-                None => {
-                    Some(format!("no grid holds {kind}; summaries={kind} builds it for a query"))
-                }
-                Some(measure) if measure.family() == Family::Items && self.labels.is_empty() => {
-                    Some(format!("a grid of {kind} needs the labels whose values it summarises"))
-                }
-                Some(_) => None,
+        self.kinds.iter().find_map(|&kind| match Measure::all().find(|own| own.kind() == kind) {
+            None => Some(format!("no grid holds {kind}; summaries={kind} builds it for a query")),
+            Some(measure) if measure.is_of_items() && self.labels.is_empty() => {
+                Some(format!("a grid of {kind} needs the labels whose values it summarises"))
             }
+            Some(_) => None,
         })
     }
 
@@ -55,9 +52,8 @@ impl PinnedGrid {
         };
         let labels = LabelSet::of(&self.labels);
         // With no labels, it pins the grids by series identity too.
-        let suits =
-            |measure: &Measure| measure.family() != Family::Series || self.labels.is_empty();
-        let measures = Measure::ALL.into_iter().filter(|measure| kinds.contains(&measure.kind()));
+        let suits = |measure: &Measure| !measure.is_of_series() || self.labels.is_empty();
+        let measures = Measure::all().filter(|measure| kinds.contains(&measure.kind()));
         measures.filter(suits).map(move |measure| Wish {
             labels: labels.clone(),
             measure,
@@ -180,6 +176,7 @@ impl Grids {
             let mut state = metric.state();
             state.demand.pinned.extend(grid.wishes());
             state.backlog.survey(TimeRange::ALL);
+            self.stir(&metric);
         }
         self.wake();
     }
@@ -196,6 +193,7 @@ impl Grids {
             }
             if declared.iter().any(|wish| !state.demand.declared.contains(wish)) {
                 state.backlog.survey(TimeRange::ALL);
+                self.stir(&metric);
             }
             state.demand.declared = declared;
         }
@@ -231,14 +229,13 @@ impl Grids {
         fits_fine.then(|| Wish { is_fine: !fits_coarse, ..question.wish(measure) })
     }
 
-    /// Tells the advisor that a grid of this kind has answered, which keeps it if it was learned.
-    pub fn confirm(&self, question: &Question<'_>, kind: SummaryKind) {
-        if let Some((metric, measure)) =
-            self.metric(question.metric).zip(question.measure(|own| own == kind))
-        {
-            for wish in [false, true].map(|is_fine| Wish { is_fine, ..question.wish(measure) }) {
-                metric.state().demand.asked.entry(wish).and_modify(|own| own.last = Millis::now());
-            }
+    /// Notes that grids of panes have answered a client, which keeps them if they were learned.
+    pub fn confirm(&self, question: &Question<'_>, found: &Found) {
+        let demand = &mut found.metric.state().demand;
+        found.used.iter().for_each(|shape| demand.served(shape));
+        for is_fine in [false, true] {
+            let wish = Wish { is_fine, ..question.wish(found.measure) };
+            demand.asked.entry(wish).and_modify(|own| own.last = Millis::now());
         }
     }
 
@@ -258,6 +255,7 @@ impl Grids {
             state.backlog.survey(question.window.reach(steps));
             drop(state);
             self.has_new_wishes.store(true, Relaxed);
+            self.stir(&metric);
             self.wake();
         }
         true
@@ -271,7 +269,7 @@ mod tests {
     #[test]
     fn a_grid_is_learned_at_the_second_ask_and_forgotten_when_unused() {
         let labels = LabelSet::Only(vec!["pod".into()]);
-        let wish = Wish { labels, measure: Measure::Sums, is_fine: true };
+        let wish = Wish { labels, measure: Measure::all().next().unwrap(), is_fine: true };
         let (mut demand, now) = (Demand::default(), Millis::now());
         assert!(!demand.ask(wish.clone(), now));
         assert!(demand.ask(wish.clone(), now));

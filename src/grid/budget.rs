@@ -26,9 +26,9 @@ const TRIMMED_SHARE: f64 = 0.95;
 /// Below this share of the limit, sheets like those that were trimmed are admitted again.
 const RELAXED_SHARE: f64 = 0.7;
 
-/// The worth of the best sheet that was trimmed.
+/// The worth of the best sheet that was trimmed: of the wanted ones, and of the default ones.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Floor(f64);
+pub(super) struct Floor([f64; 2]);
 
 impl Grids {
     /// What all grids may take, and what the default ones may.
@@ -42,8 +42,8 @@ impl Grids {
     /// What recorded grids leave of each of the [`limits`](Self::limits).
     fn file_limits(&self, store: &Store) -> [u64; 2] {
         let [limit, default_limit] = self.limits(store);
- let left = limit.saturating_sub(self.recordings.bytes());
- [left, default_limit.min(left)]
+        let left = limit.saturating_sub(self.recordings.bytes());
+        [left, default_limit.min(left)]
     }
 
     pub(super) fn recording_limit(&self, store: &Store) -> u64 {
@@ -52,16 +52,17 @@ impl Grids {
         (limit.saturating_sub(pinned) as f64 * RECORDED_SHARE) as u64
     }
 
-    pub(super) fn room(&self, store: &Store, Floor(floor): Floor) -> Room {
+    pub(super) fn room(&self, store: &Store, Floor([wanted_floor, floor]): Floor) -> Room {
         let [limit, default_limit] = self.file_limits(store);
         let wanted = self.gauges.wanted_bytes.load(Relaxed);
- let free = (default_limit + wanted).min(limit).saturating_sub(self.file_bytes());
+        let free = (default_limit + wanted).min(limit).saturating_sub(self.file_bytes());
         let (is_ample, stored) = (store.bytes() <= SMALL_STORE, store.time_range());
         Room {
             limit,
             default_limit,
             free,
             floor,
+            wanted_floor,
             is_ample,
             history: stored.last - stored.first,
             now: Millis::now(),
@@ -74,7 +75,7 @@ impl Grids {
         let wanted = self.gauges.wanted_bytes.load(Relaxed) as f64;
         let (used, allowed) = (self.file_bytes() as f64, (default_limit + wanted).min(limit));
         if used < allowed * RELAXED_SHARE {
-            *floor = 0.0;
+            *floor = [0.0; 2];
         } else if used > allowed {
             let (metrics, now) = (self.metrics(), Millis::now());
             let mut sheets = Vec::new();
@@ -95,7 +96,8 @@ impl Grids {
             let (mut floors, mut kept, [mut wanted, mut pinned]) = ([None; 2], 0.0, [0.0; 2]);
             for &((origin, worth), bytes) in &sheets {
                 let class = usize::from(origin == Origin::Default);
-                if kept + bytes > [limit, limit.min(default_limit + wanted)][class] * TRIMMED_SHARE {
+                if kept + bytes > [limit, limit.min(default_limit + wanted)][class] * TRIMMED_SHARE
+                {
                     floors[class].get_or_insert(worth);
                 } else if floors[class].is_none() {
                     kept += bytes;
@@ -105,7 +107,7 @@ impl Grids {
             }
             self.gauges.wanted_bytes.store(wanted.ceil() as u64, Relaxed);
             self.gauges.pinned_bytes.store(pinned as u64, Relaxed);
-            *floor = floors.into_iter().flatten().fold(*floor, f64::max);
+            *floor = [0, 1].map(|class| floors[class].unwrap_or(floor[class]));
             for metric in &metrics {
                 thin(metric, |contents, sheet| {
                     let (origin, worth) = rank(metric, contents, sheet, now);
@@ -123,8 +125,6 @@ impl Grids {
                     stays
                 });
             }
-            let evicted = (used as u64).saturating_sub(self.file_bytes());
-            tracing::debug!(evicted, "trimmed the grids to their budget");
         }
     }
 

@@ -8,7 +8,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -21,6 +21,7 @@ use super::shape::FINEST_PANE;
 use super::sheet::Unusable;
 use super::shelf::{FileName, Shelf, entries};
 use crate::bucket::Object;
+use crate::model::clock;
 use crate::model::{Millis, TimeRange};
 use crate::store::{Change, DiskError, Holder};
 
@@ -29,6 +30,8 @@ pub(super) struct Metric {
     folder: Arc<Path>,
     shelf: Arc<Shelf>,
     state: Mutex<State>,
+    /// Whether it is listed for the next round of upkeep.
+    pub is_stirred: AtomicBool,
 }
 
 pub(super) struct State {
@@ -67,7 +70,7 @@ impl Metric {
         let (backlog, (watches, demand)) =
             (Backlog::new(Chunks::at(Millis::now())), Default::default());
         let state = Mutex::new(State { segments, watches, backlog, demand });
-        let metric = Self { name: name.into(), folder, shelf, state };
+        let metric = Self { name: name.into(), folder, shelf, state, is_stirred: false.into() };
         metric.vouch(&metric.state());
         metric
     }
@@ -132,7 +135,7 @@ impl Metric {
     pub fn built(&self, job: Job, began: Instant, watch: &Watch) {
         let mut state = self.state();
         let end = self.unchanged_until(&state, job.chunk, job.end, watch);
-        state.backlog.built(job.chunk, end, began, Instant::now());
+        state.backlog.built(job.chunk, end, began, clock::instant());
     }
 
     /// How much of what was computed for `(start, end]` under `watch` is still right.
@@ -186,7 +189,7 @@ impl Metric {
         if state.holds(segment) && !cause.will_pass() {
             tracing::warn!(metric = ?self.name, file = ?segment.path(), %cause, "rebuilding a grid");
             self.replace(&mut state, segment.start, None);
-            state.backlog.outdated(segment.start, segment.start, Instant::now());
+            state.backlog.outdated(segment.start, segment.start, clock::instant());
         }
     }
 

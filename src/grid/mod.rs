@@ -1,12 +1,15 @@
 //! Building, storing and reading summary grids. Imports `ir`, `store` and below.
 //!
-//! A grid is one metric × a set of labels × panes of time, and its cells hold one [`Measure`]. All
-//! of a metric's grids for one chunk of time lie in a *segment*, each as a *sheet*. Grids are
-//! derived from raw samples, and whatever they lack is answered from those.
+//! There are two sorts. A *recorded* grid holds an aggregation's exact value at each step. A grid
+//! of *panes* is one metric × a set of labels × panes of time, and its cells hold one kind of
+//! state. All of a metric's panes for one chunk of time lie in a *segment*, each grid's as a
+//! *sheet*. Grids are derived from raw samples, and whatever they lack is answered from those.
 //!
 //! | To see | Read |
 //! |---|---|
-//! | what a grid can answer, and how | `question`, `read`, `cell` |
+//! | recorded grids | `recorded` |
+//! | the kinds of state, and their arithmetic | `kind`, `cell` |
+//! | what panes can answer, and how | `question`, `read` |
 //! | why none is ever stale | `metric` |
 //! | which are built, and when | `build`, `advisor`, `budget`, `chunk`, `small`, `schedule`, `upkeep` |
 //! | how they are stored | `shelf`, `segment`, `sheet`, `ship` |
@@ -16,6 +19,7 @@ mod budget;
 mod build;
 mod cell;
 mod chunk;
+mod kind;
 mod metric;
 
 mod question;
@@ -33,7 +37,7 @@ mod upkeep;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
@@ -48,20 +52,21 @@ pub use metric::Watch;
 
 pub use question::{Fold, NoSummary, Question, Statistic};
 pub use read::{
-    GridReadError, GroupEstimates, GroupReading, GroupRoute, GroupRow, ItemReading, Offer, OpenEnd,
-    Promise, SeriesReader, SeriesReading, Source, Tally,
+    Found, GridReadError, GroupEstimates, GroupReading, GroupRoute, GroupRow, ItemReading, Offer,
+    OpenEnd, Promise, SeriesReader, SeriesReading, Source, Tally,
 };
 pub use recorded::{Cells, Evaluate, Form, NoForm, RecordedCover, Recordings, Refusal, Standing};
-pub use shape::{Measure, Wish};
+pub use shape::Wish;
 pub use ship::{Segments, ShippedGrids};
 pub use status::{GridBudget, GridInfo};
 
 use crate::bucket::Bucket;
+use crate::model::clock;
 use crate::model::{Cancel, Features, Millis, TimeRange};
 use crate::store::{Change, ChangeListener, Holder, Vouchers};
 use metric::Metric;
 use segment::Segment;
-use shape::Shape;
+
 use sheet::Unusable;
 use shelf::Shelf;
 use small::SmallMetrics;
@@ -106,6 +111,8 @@ pub struct Grids {
     /// Whether a grid of panes has been learned since the catalog was saved.
     has_new_wishes: AtomicBool,
     upkeep: Mutex<upkeep::Upkeep>,
+    /// The metrics that have changed since the last round of upkeep, which looks at no others.
+    stirred: Mutex<Vec<Arc<Metric>>>,
     gauges: status::Gauges,
     last_write: Mutex<Instant>,
     /// Counts whatever may have made work due.
@@ -127,8 +134,9 @@ impl Grids {
             recordings: Recordings::default(),
             has_new_wishes: AtomicBool::new(false),
             upkeep: Mutex::default(),
+            stirred: Mutex::default(),
             gauges: status::Gauges::default(),
-            last_write: Mutex::new(Instant::now()),
+            last_write: Mutex::new(clock::instant()),
             events: AtomicU64::new(1),
             waking: Default::default(),
         }
@@ -138,7 +146,7 @@ impl Grids {
     /// has passed.
     pub fn wait(&self, patience: Duration, stop: &Cancel) {
         let is_calm = |_: &mut ()| {
-            self.events.load(Relaxed) == self.gauges.events_handled.load(Relaxed)
+            self.events.load(SeqCst) == self.gauges.events_handled.load(SeqCst)
                 && stop.check().is_ok()
         };
         self.waking.1.wait_while_for(&mut self.waking.0.lock(), is_calm, patience);
@@ -161,9 +169,23 @@ impl Grids {
 
     /// Ends a [`wait`](Self::wait).
     pub fn wake(&self) {
+        // Nobody waits while there are events to handle, so most writes take no lock here.
+        if self.events.fetch_add(1, SeqCst) == self.gauges.events_handled.load(SeqCst) {
+            self.interrupt();
+        }
+    }
+
+    /// Has a [`wait`](Self::wait) look at its `stop`.
+    pub fn interrupt(&self) {
         let _waiting = self.waking.0.lock();
-        self.events.fetch_add(1, Relaxed);
         self.waking.1.notify_all();
+    }
+
+    /// Has the next round of upkeep look at a metric.
+    fn stir(&self, metric: &Arc<Metric>) {
+        if !metric.is_stirred.swap(true, AcqRel) {
+            self.stirred.lock().push(metric.clone());
+        }
     }
 
     fn metrics(&self) -> Vec<Arc<Metric>> {
@@ -183,7 +205,8 @@ impl Grids {
             let metric =
                 metrics.entry(name.into()).or_insert_with(|| Arc::new(Metric::load(name, shelf)));
             if let Some(range) = self.small.lock().take(name) {
-                metric.state().backlog.written(range, Instant::now());
+                metric.state().backlog.written(range, clock::instant());
+                self.stir(metric);
             }
             Some(metric.clone())
         })
@@ -211,15 +234,10 @@ impl Grids {
         self.shelf.load().as_ref().map_or(0, |shelf| shelf.bytes.load(Relaxed))
     }
 
-    fn discard(&self, metric: &Metric, segment: &Arc<Segment>, cause: &Unusable) {
+    fn discard(&self, metric: &Arc<Metric>, segment: &Arc<Segment>, cause: &Unusable) {
         metric.discard(segment, cause);
+        self.stir(metric);
         self.wake();
-    }
-
-    fn served<'a>(&self, metric: &Metric, shapes: impl Iterator<Item = &'a Shape>) {
-        let shapes = std::collections::BTreeSet::from_iter(shapes);
-        shapes.iter().for_each(|shape| metric.state().demand.served(shape));
-        self.gauges.reads.fetch_add(u64::from(!shapes.is_empty()), Relaxed);
     }
 }
 
@@ -237,23 +255,30 @@ impl ChangeListener for Grids {
 
     fn changed(&self, changes: &[Change<'_>]) {
         self.recordings.changed(changes);
-        let now = Instant::now();
+        let now = clock::instant();
         for change in changes {
             let metric = self.metric_with_grids(change.metric).or_else(|| {
                 let has_grown = change.added > 0 && self.small.lock().note(change, now);
                 has_grown.then(|| self.metric_or_new(change.metric))?
             });
-            metric.inspect(|metric| metric.changed(change, now));
+            if let Some(metric) = metric {
+                metric.changed(change, now);
+                self.stir(&metric);
+            }
         }
-        *self.last_write.lock() = now;
+        // Whoever holds it is setting nearly the same time, or has a use for the old one.
+        if let Some(mut last_write) = self.last_write.try_lock() {
+            *last_write = now;
+        }
         self.wake();
     }
 
     fn all_changed(&self, range: TimeRange) {
         self.recordings.all_changed(range);
-        let now = Instant::now();
+        let now = clock::instant();
         for metric in self.metrics() {
             metric.changed(&Change { metric: &metric.name, range, added: 0 }, now);
+            self.stir(&metric);
         }
         self.needs_listing.store(true, Relaxed);
         self.wake();

@@ -1,6 +1,7 @@
 //! The subexpressions that grids can answer.
 
-use super::shape::{HORIZON, LabelSet, Measure, Wish};
+use super::kind::Measure;
+use super::shape::{HORIZON, LabelSet, Wish};
 use crate::ir::{
     Aggregate, Dag, DistributionStatistic, Edges, Intent, Node, NodeId, Reduction, Window,
     metric_of,
@@ -255,35 +256,12 @@ impl<'a> Question<'a> {
     }
 
     /// The measures that can answer it, the usual one first.
-    pub(super) fn measures(&self) -> &'static [Measure] {
-        use Measure::*;
-        match self.statistic {
-            Statistic::AcrossSeries(Fold::Sum | Fold::Count | Fold::Present | Fold::Mean) => {
-                &[Sums]
-            }
-            Statistic::AcrossSeries(Fold::Min | Fold::Max) => &[Extremes],
-            Statistic::AcrossSeries(Fold::Stddev | Fold::Variance) => &[Moments],
-            Statistic::AcrossSeries(Fold::Quantile(_)) => &[DdSketch, Kll, TDigest],
-            Statistic::WindowExtreme { .. } => &[PaneExtremes],
-            Statistic::SummedChange(_) => &[Increments],
-            Statistic::BucketQuantile { .. } => &[BucketShares],
-            Statistic::OverTime(Fold::Quantile(_)) => &[SeriesQuantiles],
-            Statistic::OverTime(Fold::Min | Fold::Max) => &[SeriesExtremes],
-            Statistic::OverTime(Fold::Stddev | Fold::Variance) => &[SeriesMoments],
-            Statistic::OverTime(_) => &[SeriesSums],
-            Statistic::SeriesLatest => &[SeriesLatest],
-            Statistic::SeriesChange(_) => &[SeriesIncrease],
-            Statistic::DistinctItems => &[DistinctItems],
-            Statistic::HeavyItems { .. } => &[HeavyItems],
-        }
-    }
-
-    pub fn usual_kind(&self) -> SummaryKind {
-        self.measures()[0].kind()
+    pub(super) fn measures(&self) -> impl Iterator<Item = Measure> {
+        Measure::all().filter(|measure| measure.serves(self.statistic))
     }
 
     pub(super) fn measure(&self, suits: impl Fn(SummaryKind) -> bool) -> Option<Measure> {
-        self.measures().iter().copied().find(|measure| suits(measure.kind()))
+        self.measures().find(|measure| suits(measure.kind()))
     }
 
     /// The grid that would answer it with this measure, in its coarse panes if they suit.

@@ -13,12 +13,16 @@ use crate::model::{Millis, TimeRange};
 /// once some series is this far beyond it.
 pub(super) const STRAGGLING: Millis = Millis::minutes(1);
 /// The open chunk is built anew each time, so it is extended only once so much is missing.
-const USUAL_LAG: Millis = Millis::minutes(20);
+const USUAL_LAG: Millis = Millis::hours(1);
 const LAG_WHILE_QUERIED: Millis = Millis::minutes(5);
 /// After so long without a write, a burst has ended.
 const QUIET: Duration = Duration::from_millis(300);
 /// No build waits longer for writes to pause.
 const PATIENCE: Duration = Duration::from_secs(60);
+/// A sender that lags outdates a chunk with every scrape. So each time that late samples undo a
+/// build, the next waits for a longer pause in them, but no longer than the last of these.
+const REPAIR_PAUSES: [Duration; 3] = [QUIET, Duration::from_secs(5), Duration::from_secs(90)];
+const LONGEST_DISREPAIR: Duration = Duration::from_secs(30 * 60);
 /// A chunk that is outdated again and again takes at most a tenth of a core.
 const REST_PER_BUILD: u32 = 10;
 /// A build that gave way to other work took long without costing much. For a short chunk.
@@ -40,12 +44,16 @@ pub(super) struct Backlog {
 
 struct Chunk {
     built_until: Millis,
+    /// How far the last build went.
+    reached: Millis,
     /// Since when it has lacked something, and when it last changed.
     lacking: Option<(Instant, Instant)>,
     /// Whether the grids that are wished for have changed.
     is_wished: bool,
     /// When the last build ended, and how long it took.
     last_build: Option<(Instant, Duration)>,
+    /// How many builds late samples have undone, and when the last such samples came.
+    undone: Option<(usize, Instant)>,
 }
 
 /// What the schedule goes by, besides the metric's own writes.
@@ -118,6 +126,17 @@ impl Backlog {
     /// What was built from `start` on is right only up to `end`.
     pub fn outdated(&mut self, start: Millis, end: Millis, now: Instant) {
         let chunk = self.lacks(self.layout.of(start + Millis(1)), now);
+        if let Some((built, _)) = chunk.last_build {
+            // Stragglers only move the end of the newest pane.
+            let is_undone = end < chunk.built_until - STRAGGLING * 2;
+            chunk.undone = match chunk.undone {
+                Some((count, last)) if last >= built => {
+                    Some((count, if end < chunk.reached - STRAGGLING * 2 { now } else { last }))
+                }
+                known if is_undone => Some((known.map_or(1, |(count, _)| count + 1), now)),
+                known => known,
+            };
+        }
         chunk.built_until = chunk.built_until.min(end);
     }
 
@@ -136,8 +155,14 @@ impl Backlog {
     }
 
     fn lacks(&mut self, start: Millis, now: Instant) -> &mut Chunk {
-        let unbuilt =
-            Chunk { built_until: start, lacking: None, is_wished: false, last_build: None };
+        let unbuilt = Chunk {
+            built_until: start,
+            lacking: None,
+            is_wished: false,
+            last_build: None,
+            reached: start,
+            undone: None,
+        };
         let chunk = self.chunks.entry(start).or_insert(unbuilt);
         chunk.lacking = Some((chunk.lacking.map_or(now, |(since, _)| since), now));
         chunk
@@ -152,7 +177,8 @@ impl Backlog {
             let is_touched = touched.is_some_and(|touched| touched > began);
             chunk.is_wished &= is_touched;
             chunk.lacking = touched.filter(|_| is_touched || end < last).map(|at| (now, at));
-            (chunk.built_until, chunk.last_build) = (end, Some((now, now - began)));
+            (chunk.built_until, chunk.reached) = (end, end);
+            chunk.last_build = Some((now, now - began));
         }
     }
 
@@ -184,10 +210,10 @@ impl Backlog {
         if clocks.is_settling {
             return job(clocks.now, last);
         }
-        let is_backfill = chunk.last_build.is_none_or(|(at, _)| {
-            let waited = Millis(written.saturating_duration_since(at).as_millis() as i64);
-            closed - built > FINEST_PANE + waited * BACKFILL_SPEED
-        });
+        let began = chunk.last_build.map_or(since, |(at, _)| at);
+        let waited = Millis(written.saturating_duration_since(began).as_millis() as i64);
+        let is_backfill = closed - built > FINEST_PANE + waited * BACKFILL_SPEED
+            || chunk.last_build.is_none() && closed == last;
         // A build gives way to a busy backfill, and would keep the heads that it reads in memory.
         let is_unflushed = self.layout.width(start) == LONG_CHUNK
             && clocks.unflushed.overlaps(TimeRange::new(start - HORIZON, last));
@@ -206,7 +232,12 @@ impl Backlog {
         let longest_rest = LONGEST_REST * (self.layout.width(start).0 / SHORT_CHUNK.0) as u32;
         let rested =
             chunk.last_build.map(|(at, took)| at + (took * REST_PER_BUILD).min(longest_rest));
-        Some(Job { due: rested.map_or(soonest.due, |rested| rested.max(soonest.due)), ..soonest })
+        let repaired = chunk.undone.filter(|(_, last)| *last >= began).map(|(count, last)| {
+            (last + REPAIR_PAUSES[count.min(REPAIR_PAUSES.len()) - 1])
+                .min(began + LONGEST_DISREPAIR)
+        });
+        let due = [rested, repaired].into_iter().flatten().fold(soonest.due, Instant::max);
+        Some(Job { due, ..soonest })
     }
 }
 
@@ -248,8 +279,35 @@ mod tests {
             let job = jobs(&mut backlog, wall, now)[0];
             (job.due <= now).then_some(job.end)
         };
-        assert_eq!(next_job_after(10), None);
-        assert_eq!(next_job_after(20), Some(NOON + Millis::minutes(21)));
+        assert_eq!(next_job_after(50), None);
+        assert_eq!(next_job_after(60), Some(NOON + Millis::minutes(61)));
+    }
+
+    #[test]
+    fn a_sender_that_lags_has_a_chunk_rebuilt_a_few_times_and_once_more_when_it_has_passed() {
+        let (mut backlog, began) = (Backlog::new(Chunks::at(NOON)), Instant::now());
+        let (end, mut builds) = (NOON + SHORT_CHUNK, Vec::new());
+        backlog.written(TimeRange::new(NOON + Millis(1), end), began);
+        for second in 0..3600 {
+            let (now, wall) =
+                (began + Duration::from_secs(second), end + Millis::seconds(second as i64));
+            if second % 30 == 29 {
+                backlog.written(TimeRange::at(wall), now);
+                backlog.written(TimeRange::at(wall - Millis::minutes(30)), now);
+            }
+            let due = jobs(&mut backlog, wall, now - QUIET)
+                .into_iter()
+                .find(|own| own.chunk == NOON && own.due <= now);
+            if let Some(job) = due {
+                backlog.built(NOON, job.end, now, now);
+                builds.push((second, job.end));
+            }
+        }
+        assert!(builds.len() <= 6, "{builds:?}");
+        assert!(
+            builds.last().is_some_and(|&(second, built)| second > 1800 && built == end),
+            "{builds:?}"
+        );
     }
 
     #[test]

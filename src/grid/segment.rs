@@ -13,7 +13,7 @@ use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use super::chunk::{Chunks, FIRST_START};
-use super::shape::{Family, Panes, Shape, Wish};
+use super::shape::{Panes, Shape, Wish};
 use super::sheet::{CellLabel, Sheet, Unusable, require};
 use super::shelf::{FileName, Shelf};
 use crate::bucket::{Mirror, in_parallel};
@@ -301,7 +301,7 @@ impl SheetRef {
 
     pub fn read(&self) -> Result<Sheet, Unusable> {
         let (sheet, shape) = (Sheet::decode(Bytes::from(self.bytes()?))?, self.shape());
-        let labels = if shape.measure.family() == Family::Items { 0 } else { shape.labels.len() };
+        let labels = if shape.measure.is_of_items() { 0 } else { shape.labels.len() };
         let fits = |CellLabel { values, codes }: &CellLabel| {
             codes.len() == sheet.cells.len()
                 && codes.iter().all(|&code| (code as usize) < values.len())

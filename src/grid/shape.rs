@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::chunk::SHORT_CHUNK;
-use crate::model::{METRIC_NAME, Millis, Steps, SummaryKind, TimeRange};
+use super::kind::Measure;
+use crate::model::{METRIC_NAME, Millis, Steps, TimeRange};
 
 /// The usual scrape interval, which divides all but one of Grafana's steps.
 pub(super) const FINEST_PANE: Millis = Millis::seconds(15);
@@ -13,111 +13,6 @@ pub(super) const FINEST_PANE: Millis = Millis::seconds(15);
 /// Grafana's rate window at a step of an hour, and a little more. Each chunk's increments reach
 /// back this far, so that such a window needs only one of them.
 pub(super) const HORIZON: Millis = Millis::minutes(65);
-
-/// What a grid's cells hold for each pane.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Measure {
-    // Of the series' values at the pane's end.
-    Sums,
-    Extremes,
-    Moments,
-    #[serde(rename = "ddsketch")]
-    DdSketch,
-    Kll,
-    #[serde(rename = "tdigest")]
-    TDigest,
-    /// The least and the greatest of all the series' samples in the pane.
-    PaneExtremes,
-    // Of how much counters rose in the pane.
-    Increments,
-    /// Each bucket's own part of a histogram's increments.
-    BucketShares,
-    // Of one series' samples in the pane.
-    SeriesLatest,
-    SeriesExtremes,
-    SeriesSums,
-    SeriesMoments,
-    SeriesQuantiles,
-    SeriesIncrease,
-    // Of the values that some labels have in the pane.
-    DistinctItems,
-    HeavyItems,
-}
-
-/// Measures of one family are made from the same reading of a series.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Family {
-    Instant,
-    Pane,
-    Counter,
-    Histogram,
-    Series,
-    Items,
-}
-
-impl Measure {
-    pub(super) const ALL: [Self; 17] = [
-        Self::Sums,
-        Self::Extremes,
-        Self::Moments,
-        Self::DdSketch,
-        Self::Kll,
-        Self::TDigest,
-        Self::PaneExtremes,
-        Self::Increments,
-        Self::BucketShares,
-        Self::SeriesLatest,
-        Self::SeriesExtremes,
-        Self::SeriesSums,
-        Self::SeriesMoments,
-        Self::SeriesQuantiles,
-        Self::SeriesIncrease,
-        Self::DistinctItems,
-        Self::HeavyItems,
-    ];
-
-    pub fn kind(self) -> SummaryKind {
-        match self {
-            Self::DdSketch | Self::SeriesQuantiles => SummaryKind::DdSketch,
-            Self::Kll => SummaryKind::Kll,
-            Self::TDigest => SummaryKind::TDigest,
-            Self::DistinctItems => SummaryKind::Hll,
-            Self::HeavyItems => SummaryKind::SpaceSaving,
-            _ => SummaryKind::Accumulator,
-        }
-    }
-
-    pub(super) fn family(self) -> Family {
-        match self {
-            Self::PaneExtremes => Family::Pane,
-            Self::Increments => Family::Counter,
-            Self::BucketShares => Family::Histogram,
-            Self::SeriesLatest
-            | Self::SeriesExtremes
-            | Self::SeriesSums
-            | Self::SeriesMoments
-            | Self::SeriesQuantiles
-            | Self::SeriesIncrease => Family::Series,
-            Self::DistinctItems | Self::HeavyItems => Family::Items,
-            _ => Family::Instant,
-        }
-    }
-
-    /// Its fine and its coarse pane width.
-    pub(super) fn levels(self) -> [Millis; 2] {
-        match self.family() {
-            // The sketch or the moments of a few dozen samples are larger than those are.
-            _ if matches!(self, Self::SeriesQuantiles | Self::SeriesMoments) => {
-                [Millis::minutes(30), Millis::hours(6)]
-            }
-            // Each divides all of Grafana's steps from itself on, and the usual offsets from UTC.
-            Family::Series => [Millis::minutes(5), Millis::minutes(30)],
-            Family::Items => [Millis::minutes(15), SHORT_CHUNK],
-            _ => [FINEST_PANE, Millis::minutes(5)],
-        }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(super) struct Shape {
@@ -130,26 +25,7 @@ pub(super) struct Shape {
 impl Shape {
     /// What it answers, in words.
     pub fn serves(&self) -> String {
-        use Measure::*;
-        let what = match self.measure {
-            Sums => "sum, count and avg",
-            Extremes => "min and max",
-            Moments => "stddev and stdvar",
-            DdSketch => "quantiles within a relative error",
-            Kll => "quantiles within an error in rank",
-            TDigest => "quantiles at best effort",
-            PaneExtremes => "min and max over time",
-            Increments => "sums of rate and increase",
-            BucketShares => "histogram_quantile of rates",
-            SeriesLatest => "each series' last value",
-            SeriesExtremes => "min_over_time and max_over_time",
-            SeriesSums => "sum_over_time and avg_over_time",
-            SeriesMoments => "stddev_over_time",
-            SeriesQuantiles => "quantile_over_time",
-            SeriesIncrease => "each series' rate and increase",
-            DistinctItems => "counts of distinct values",
-            HeavyItems => "topk",
-        };
+        let what = self.measure.about().serves;
         if self.labels.is_empty() {
             what.into()
         } else {
@@ -163,23 +39,14 @@ impl Shape {
 
     /// Its panes in a segment that was built from `start` to `end`.
     pub fn panes(&self, start: Millis, end: Millis) -> Panes {
-        let is_summed = matches!(self.measure.family(), Family::Counter | Family::Histogram);
-        let origin = if is_summed { start - HORIZON } else { start.ceil(self.pane) };
-        let even = Panes::even(origin, self.pane, ((end - origin).0 / self.pane.0).max(0) as usize);
-        if is_summed && !self.is_fine() {
-            Panes { is_split: true, count: 2 * even.count, ..even }
-        } else {
-            even
-        }
+        self.measure.panes(self.pane, start, end)
     }
 }
 
 /// As in `{job,zone} sums 15s`.
 impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{{{}}} ", self.labels.join(","))?;
-        self.measure.serialize(&mut *f)?;
-        write!(f, " {}s", self.pane.as_seconds())
+        write!(f, "{{{}}} {:?} {}s", self.labels.join(","), self.measure, self.pane.as_seconds())
     }
 }
 
@@ -197,6 +64,15 @@ pub(super) struct Panes {
 impl Panes {
     pub fn even(origin: Millis, width: Millis, count: usize) -> Self {
         Self { origin, width, count, is_split: false }
+    }
+
+    /// As many whole ones as lie between these times.
+    pub fn between(origin: Millis, end: Millis, width: Millis) -> Self {
+        Self::even(origin, width, ((end - origin).0 / width.0).max(0) as usize)
+    }
+
+    pub fn split(self) -> Self {
+        Self { is_split: true, count: 2 * self.count, ..self }
     }
 
     /// The start of the pane with this index, and the end of the one before.
@@ -323,10 +199,10 @@ impl Wish {
 
     /// Whether `shape` has its labels and its measure, for a metric whose series have the labels `names`.
     pub(super) fn is_met_by(&self, shape: &Shape, names: &[String]) -> bool {
-        let has_labels = match self.measure.family() {
+        let has_labels = match self.measure.is_of_items() {
             // Items of more labels do not add up to those of fewer.
-            Family::Items => matches!(&self.labels, LabelSet::Only(own) if *own == shape.labels),
-            _ => {
+            true => matches!(&self.labels, LabelSet::Only(own) if *own == shape.labels),
+            false => {
                 names.iter().all(|name| !self.labels.contains(name) || shape.labels.contains(name))
             }
         };

@@ -64,6 +64,8 @@ impl From<Malformed> for Unusable {
 }
 
 impl Unusable {
+    pub const OTHER_KIND: Self = Self::Damaged("a sheet is of a kind that cannot answer");
+
     pub fn will_pass(&self) -> bool {
         matches!(self, Self::Bucket(BucketError::Request { .. }))
     }

@@ -5,6 +5,7 @@ use std::hash::BuildHasher;
 use std::time::{Duration, Instant};
 
 use crate::model::TimeRange;
+use crate::model::clock;
 use crate::store::Change;
 
 /// No segment spans more, so samples that take longer to add up are too few for one.
@@ -22,7 +23,7 @@ pub(super) struct SmallMetrics {
 
 impl SmallMetrics {
     pub fn new(enough: u64) -> Self {
-        Self { written: Default::default(), since: Instant::now(), enough }
+        Self { written: Default::default(), since: clock::instant(), enough }
     }
 
     /// Says whether the metric is small no more.

@@ -71,6 +71,11 @@ pub(super) struct Gauges {
 }
 
 impl Grids {
+    /// Notes that grids have answered so many subexpressions for a client.
+    pub fn count_reads(&self, reads: usize) {
+        self.gauges.reads.fetch_add(reads as u64, Relaxed);
+    }
+
     pub fn budget(&self, store: &Store) -> GridBudget {
         let [limit, default_limit] = self.limits(store);
         GridBudget { used: self.file_bytes() + self.recordings.bytes(), limit, default_limit }
@@ -170,7 +175,7 @@ impl Collector for GridCollector {
             ),
             (
                 "grid_reads",
-                "Subexpressions that were read from grids on disk.",
+                "Subexpressions that were read from grids.",
                 &counter(read(&gauges.reads)),
             ),
         ];

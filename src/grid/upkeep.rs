@@ -1,7 +1,8 @@
 //! The background work: finding what grids lack, and building it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
 use super::Grids;
@@ -13,6 +14,7 @@ use super::metric::Metric;
 use super::schedule::{Clocks, Job};
 use super::segment::Segment;
 use super::shape::Wish;
+use crate::model::clock;
 use crate::model::{Cancel, METRIC_NAME, Matcher, Millis, Steps, TimeRange};
 use crate::store::{Estimate, Store};
 
@@ -25,12 +27,38 @@ const IMMINENT: Duration = Duration::from_secs(20);
 /// A crash costs the grids that were built since the vouchers were last saved.
 const SAVED_EVERY: Duration = Duration::from_secs(10);
 
+/// Every metric is looked at this often, for what time alone brings about.
+const REVIEWED_EVERY: Duration = Duration::from_secs(5 * 60);
+
 /// Only one thread at a time does upkeep.
 #[derive(Default)]
 pub(super) struct Upkeep {
     has_swept: bool,
     last_save: Option<Instant>,
     floor: Floor,
+    last_review: Option<Instant>,
+    agenda: Agenda,
+}
+
+/// When each metric's next build is due.
+#[derive(Default)]
+struct Agenda {
+    by_time: BTreeSet<(Instant, Box<str>)>,
+    by_metric: foldhash::HashMap<Box<str>, Instant>,
+}
+
+impl Agenda {
+    fn set(&mut self, metric: &str, due: Option<Instant>) {
+        if let Some((name, old)) = self.by_metric.remove_entry(metric) {
+            self.by_time.remove(&(old, name));
+        }
+        self.by_time.extend(due.map(|due| (due, metric.into())));
+        self.by_metric.extend(due.map(|due| (metric.into(), due)));
+    }
+
+    fn until(&self, time: Instant) -> impl Iterator<Item = &str> {
+        self.by_time.iter().take_while(move |(due, _)| *due <= time).map(|(_, name)| &**name)
+    }
 }
 
 impl Grids {
@@ -60,7 +88,7 @@ impl Grids {
 
     fn upkeep(&self, store: &Store, cancel: &Cancel, is_settling: bool) -> Option<Instant> {
         let mut upkeep = self.upkeep.lock();
-        let events = self.events.load(Relaxed);
+        let events = self.events.load(SeqCst);
         if !std::mem::replace(&mut upkeep.has_swept, true) {
             self.load_metrics();
             let metrics = self.metrics();
@@ -71,43 +99,60 @@ impl Grids {
         }
         let fewest = self.room(store, upkeep.floor).fewest_samples();
         self.small.lock().enough = fewest;
-        if self.needs_listing.swap(false, Relaxed) {
+        let is_listed = self.needs_listing.swap(false, Relaxed);
+        if is_listed {
             self.list_metrics(store, fewest);
         }
-        let (mut next, mut pending) = (None::<Instant>, 0);
-        for metric in self.metrics() {
+        for metric in self.metrics_to_visit(&mut upkeep, is_settling || is_listed) {
             metric.state().backlog.age(Chunks::at(Millis::now()));
             self.survey(store, &metric, &upkeep, cancel);
             for job in self.jobs(store, &metric, is_settling).into_iter().rev() {
-                if job.due <= Instant::now() {
+                if job.due <= clock::instant() {
                     // Both take memory for each series, and only the flush can hold writes up.
                     store.wait_for_flush();
                 }
-                cancel.check().ok()?;
+                if cancel.check().is_err() {
+                    // The other metrics have lost their turn.
+                    upkeep.last_review = None;
+                    return None;
+                }
                 // Writes may have come since the list was made.
-                let is_due = |job: &Job| job.due <= Instant::now();
+                let is_due = |job: &Job| job.due <= clock::instant();
                 if let Some(job) = self.job(store, &metric, job.chunk, is_settling).filter(is_due) {
                     self.run(store, &metric, job, &upkeep, cancel);
                     self.keep_within_limit(store, &mut upkeep.floor);
                 }
             }
-            for job in self.jobs(store, &metric, false) {
-                next = Some(next.map_or(job.due, |next| next.min(job.due)));
-                pending += usize::from(job.due < Instant::now() + IMMINENT);
-            }
+            let due = self.jobs(store, &metric, false).iter().map(|job| job.due).min();
+            upkeep.agenda.set(&metric.name, due);
             if metric.state().demand.forget_unused(Millis::now()) {
                 self.drop_forgotten(&metric);
             }
             self.retire_if_idle(store, metric);
         }
         self.keep_within_limit(store, &mut upkeep.floor);
-        if upkeep.last_save.is_none_or(|last| last.elapsed() >= SAVED_EVERY) {
+        if upkeep.last_save.is_none_or(|last| clock::since(last) >= SAVED_EVERY) {
             self.save_vouchers();
-            upkeep.last_save = Some(Instant::now());
+            upkeep.last_save = Some(clock::instant());
         }
+        let pending = upkeep.agenda.until(clock::instant() + IMMINENT).count();
         self.gauges.pending.store(pending as u64, Relaxed);
-        self.gauges.events_handled.store(events, Relaxed);
-        next
+        self.gauges.events_handled.store(events, SeqCst);
+        upkeep.agenda.by_time.first().map(|(due, _)| *due)
+    }
+
+    /// Those that have changed or have a build due, and now and then all.
+    fn metrics_to_visit(&self, upkeep: &mut Upkeep, wants_all: bool) -> Vec<Arc<Metric>> {
+        let (now, mut metrics) = (clock::instant(), std::mem::take(&mut *self.stirred.lock()));
+        metrics.iter().for_each(|metric| _ = metric.is_stirred.swap(false, AcqRel));
+        if wants_all || upkeep.last_review.is_none_or(|last| now >= last + REVIEWED_EVERY) {
+            (upkeep.last_review, upkeep.agenda) = (Some(now), Agenda::default());
+            return self.metrics();
+        }
+        metrics.extend(upkeep.agenda.until(now).filter_map(|name| self.metric(name)));
+        metrics.sort_unstable_by_key(Arc::as_ptr);
+        metrics.dedup_by_key(|metric| Arc::as_ptr(metric));
+        metrics
     }
 
     /// Has the metrics surveyed that may have enough samples for a segment.
@@ -147,7 +192,7 @@ impl Grids {
 
     fn clocks(&self, store: &Store, is_settling: bool) -> Clocks {
         let (last_write, lookback) = (self.last_write(), self.options.lookback);
-        let (now, wall, unflushed) = (Instant::now(), Millis::now(), store.unflushed_range());
+        let (now, wall, unflushed) = (clock::instant(), Millis::now(), store.unflushed_range());
         Clocks { now, wall, last_write, lookback, unflushed, is_settling }
     }
 
@@ -170,7 +215,7 @@ impl Grids {
         if !range.overlaps(stored) {
             return;
         }
-        metric.state().backlog.seen_before(stored.last, Instant::now());
+        metric.state().backlog.seen_before(stored.last, clock::instant());
         let (range, wishes) = (range.intersection(stored), metric.state().demand.wishes());
         let matchers = [Matcher::equal(METRIC_NAME, &metric.name)];
         let fewest =
@@ -192,12 +237,12 @@ impl Grids {
                 continue;
             }
             let (built_until, lacks_a_wish) = state_of(metric, start, &wishes);
-            metric.state().backlog.found(start, built_until, lacks_a_wish, Instant::now());
+            metric.state().backlog.found(start, built_until, lacks_a_wish, clock::instant());
         }
     }
 
     fn run(&self, store: &Store, metric: &Arc<Metric>, job: Job, upkeep: &Upkeep, cancel: &Cancel) {
-        let (began, watch) = (Instant::now(), metric.watch());
+        let (began, timer, watch) = (clock::instant(), Instant::now(), metric.watch());
         let wishes = metric.state().demand.wishes();
         let built = pieces(store, metric, job, &wishes).into_iter().try_for_each(|(start, end)| {
             let (lookback, room) = (self.options.lookback, self.room(store, upkeep.floor));
@@ -209,7 +254,7 @@ impl Grids {
         }
         metric.built(job, began, &watch);
         self.gauges.builds.fetch_add(1, Relaxed);
-        self.gauges.build_micros.fetch_add(began.elapsed().as_micros() as u64, Relaxed);
+        self.gauges.build_micros.fetch_add(timer.elapsed().as_micros() as u64, Relaxed);
     }
 }
 

@@ -28,3 +28,8 @@ pub fn instant() -> Instant {
     let skipped = FIRST_LEAD.get().map_or(Millis::ZERO, |&first| lead() - first);
     Instant::now() + Duration::from_millis(skipped.0.unsigned_abs())
 }
+
+/// [`Instant::elapsed`], for one that [`instant`] gave.
+pub fn since(then: Instant) -> Duration {
+    instant().saturating_duration_since(then)
+}

@@ -40,12 +40,16 @@ pub(super) struct Workload {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Workloads(Vec<Option<Workload>>);
+pub(super) struct Workloads {
+    by_node: Vec<Option<Workload>>,
+    /// The exact digests that serve a node at the steps which a summary above it lacks.
+    pub fallbacks: Vec<(NodeId, Offer)>,
+}
 
 impl Workloads {
     /// None for a node that the root does not need.
     pub fn get(&self, id: NodeId) -> Option<&Workload> {
-        self.0[id.index()].as_ref()
+        self.by_node[id.index()].as_ref()
     }
 
     pub fn is_quick(&self, id: NodeId) -> bool {
@@ -63,11 +67,12 @@ impl Workloads {
                 Some(Summary::Grid(offer))
                     if offer.is_of_exact_digests() && rejection.is_none() =>
                 {
+                    self.fallbacks.push((*node, offer.clone()));
                     (workload.raw - workload.grid_cost(offer, 0.0)).max(0.0)
                 }
                 Some(_) => continue,
             };
-            self.0[node.index()] = Some(Workload { saving, ..workload });
+            self.by_node[node.index()] = Some(Workload { saving, ..workload });
         }
     }
 
@@ -77,15 +82,15 @@ impl Workloads {
 
     /// Each needed node that has one set of steps, with those and its cost from raw samples.
     pub fn iter(&self) -> impl Iterator<Item = (NodeId, Steps, f64)> {
-        (0..self.0.len() as u32).map(NodeId).filter_map(|id| {
+        (0..self.by_node.len() as u32).map(NodeId).filter_map(|id| {
             self.get(id).and_then(|workload| Some((id, workload.only_steps()?, workload.raw)))
         })
     }
 }
 
 pub(super) fn survey(dag: &Dag, steps: Steps, knowledge: &impl Knowledge) -> Workloads {
-    let mut workloads = Workloads(vec![None; dag.len()]);
-    workloads.0[dag.root().index()] = Some(Workload::at(steps));
+    let mut workloads = Workloads { by_node: vec![None; dag.len()], fallbacks: Vec::new() };
+    workloads.by_node[dag.root().index()] = Some(Workload::at(steps));
     for (id, node) in dag.iter().rev() {
         let Some(&Workload { steps, has_other_steps, .. }) = workloads.get(id) else { continue };
         for input in node.inputs() {
@@ -95,13 +100,14 @@ pub(super) fn survey(dag: &Dag, steps: Steps, knowledge: &impl Knowledge) -> Wor
                 }
                 _ => steps,
             };
-            let known = workloads.0[input.index()].get_or_insert(Workload::at(steps));
+            let known = workloads.by_node[input.index()].get_or_insert(Workload::at(steps));
             known.has_other_steps |= has_other_steps || known.steps != steps;
         }
     }
     for (id, node) in dag.iter() {
         if let Some(&workload) = workloads.get(id) {
-            workloads.0[id.index()] = Some(workload.measured(dag, node, &workloads, knowledge));
+            workloads.by_node[id.index()] =
+                Some(workload.measured(dag, node, &workloads, knowledge));
         }
     }
     workloads

@@ -156,6 +156,11 @@ impl Plan {
         Some((self.workloads.get(node)?.only_steps()?, self.raw_cost(node)))
     }
 
+    /// The exact digests for the steps of a node that a summary above it leaves to raw samples.
+    pub fn fallback(&self, node: NodeId) -> Option<&Offer> {
+        self.workloads.fallbacks.iter().find(|(own, _)| *own == node).map(|(_, offer)| offer)
+    }
+
     /// Whether raw samples answer so quickly that no summary is looked for.
     pub fn is_quick(&self) -> bool {
         self.summaries() == Summaries::Auto && self.workloads.is_quick(self.dag.root())

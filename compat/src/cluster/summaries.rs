@@ -92,7 +92,7 @@ impl Trial<'_> {
             limit? / 1e6
         );
         self.print(&ours, theirs.as_ref());
-        server.stop()
+        server.stop().map(drop)
     }
 
     /// On the loaded data, with nothing learned.
@@ -135,7 +135,7 @@ impl Trial<'_> {
             let response = server.client().query_unread(&request.text, request.when, &[])?;
             seconds.entry((index, key(request))).or_insert(response.elapsed.as_secs_f64());
         }
-        server.stop().map(|()| seconds)
+        server.stop().map(|_| seconds)
     }
 
     fn requests(

@@ -2,8 +2,8 @@
 
 use super::SeriesSet;
 use crate::exec::{Evaluator, Pace, Result, Row, Scope};
-use crate::grid::{Question, SeriesReader, SeriesReading};
-use crate::model::{Reservation, Summaries, SummaryKind};
+use crate::grid::{Question, SeriesReader, SeriesReading, Source};
+use crate::model::{Reservation, Summaries};
 use crate::plan::{Estimator, Summary};
 
 /// What an item takes while its series is put together and slid over.
@@ -24,19 +24,26 @@ impl Digests {
         scope: &Scope,
     ) -> Result<Option<Self>> {
         let (plan, environment) = (evaluator.plan, evaluator.environment);
-        let (allowed, must_pay) = match plan.estimator(scope.node) {
-            _ if scope.is_exact => (0.0, plan.summaries() != Summaries::Prefer),
-            Some(Estimator { summary: Summary::Grid(_), error, .. }) => (*error, false),
+        let (offer, allowed, must_pay) = match plan.estimator(scope.node) {
+            _ if scope.is_exact => {
+                (plan.fallback(scope.node), 0.0, plan.summaries() != Summaries::Prefer)
+            }
+            Some(Estimator { summary: Summary::Grid(offer), error, .. }) => {
+                (Some(offer), *error, false)
+            }
             _ => return Ok(None),
         };
-        let is_allowed = |question: &Question<'_>| {
-            !scope.is_exact || question.usual_kind() == SummaryKind::Accumulator
-        };
-        let question = Question::of(&plan.dag, scope.node).ok().filter(is_allowed);
+        let Some(Source::Panes(found)) = offer.map(|offer| &offer.source) else { return Ok(None) };
+        let question = Question::of(&plan.dag, scope.node).ok();
         let Some((question, selection)) = question.zip(series.selection()) else { return Ok(None) };
         let (data, steps) = ((environment.store, selection), scope.steps);
-        let reading =
-            environment.grids.read_series(data, &question, steps, must_pay, scope.budget());
+        let reading = environment.grids.read_series(
+            data,
+            (&question, found),
+            steps,
+            must_pay,
+            scope.budget(),
+        );
         Ok(reading?.map(|reading| Self { reading, allowed }))
     }
 
@@ -67,6 +74,6 @@ impl DigestReader<'_> {
 
 impl Drop for DigestReader<'_> {
     fn drop(&mut self) {
-        self.scope.count_digested(self.digests.reading.kind(), self.reader.tally);
+        self.scope.count_digested(self.digests.reading.kind, self.reader.tally);
     }
 }

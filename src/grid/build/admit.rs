@@ -8,7 +8,8 @@ use super::choose::{Choice, NATIVE_BUCKETS};
 use super::partition::LabelColumns;
 use crate::grid::advisor::Origin;
 use crate::grid::chunk::{LONG_CHUNK, SHORT_CHUNK};
-use crate::grid::shape::{FINEST_PANE, Family, Measure, Shape};
+use crate::grid::kind::{Extent, Keying};
+use crate::grid::shape::{FINEST_PANE, Shape};
 use crate::model::{BUCKET_LABEL, Millis};
 
 /// However much room there is, a segment of fewer samples is not worth its file.
@@ -31,6 +32,8 @@ pub(in crate::grid) struct Room {
     pub free: u64,
     /// The worth of the best sheet that had to go, which a new one must beat.
     pub floor: f64,
+    /// The same, of those that were pinned, declared or learned.
+    pub wanted_floor: f64,
     /// Whether there is so little data that even poor grids cost next to nothing.
     pub is_ample: bool,
     /// From the store's first sample to its last.
@@ -60,15 +63,16 @@ pub(super) fn admit(
     samples: f64,
     order: &Order<'_>,
 ) -> Vec<Choice> {
-    let Room { limit, default_limit, free, floor, is_ample, history, now } = order.room;
+    let Room { limit, default_limit, free, floor, wanted_floor, is_ample, history, now } =
+        order.room;
     // A segment that will be built again as part of a long one is mostly read at short steps.
     let (length, lives) = (order.end - order.start, samples / columns.rows.max(1) as f64);
     let is_brief = length <= SHORT_CHUNK
         && now - order.end < LONG_CHUNK
         && 4.0 * lives >= (length.0 / FINEST_PANE.0) as f64;
-    for Choice { shape, appeal, origin, .. } in choices.iter_mut().filter(|_| is_brief) {
-        *appeal *= match shape.measure.family() {
-            Family::Series if *origin == Origin::Default => {
+    for Choice { shape, chance, origin, .. } in choices.iter_mut().filter(|_| is_brief) {
+        *chance *= match shape.measure.keying() {
+            Keying::Series(_) if *origin == Origin::Default => {
                 (history.0 as f64 / (shape.pane * FEWEST_STEPS).0 as f64).min(1.0)
             }
             _ if is_coarse_by_labels(shape) => 0.5,
@@ -89,8 +93,12 @@ pub(super) fn admit(
         let has_panes = order.start.ceil(choice.shape.pane) + choice.shape.pane <= order.end;
         // Raw samples are about a byte each on disk, and eight once they are read.
         let beats_raw = choice.origin == Origin::Pinned || *bytes <= 8.0 * samples;
-        let limit = if choice.origin == Origin::Default { default_limit } else { limit };
-        let may_evict = *worth >= 1.0 && *worth > floor && spent + bytes <= limit as f64;
+        let (limit, least) = if choice.origin == Origin::Default {
+            (default_limit, floor)
+        } else {
+            (limit, wanted_floor)
+        };
+        let may_evict = *worth >= 1.0 && *worth > least && spent + bytes <= limit as f64;
         let is_spare = is_ample && floor == 0.0 && spent + bytes <= free as f64 / 2.0;
         let panes = choice.partition.cells() * choice.shape.panes(order.start, order.end).count;
         let fits_memory = match choice.origin {
@@ -114,11 +122,11 @@ struct Rated {
 }
 
 fn is_coarse_by_labels(shape: &Shape) -> bool {
-    !shape.is_fine() && !matches!(shape.measure.family(), Family::Series | Family::Items)
+    !shape.is_fine() && matches!(shape.measure.keying(), Keying::Groups(_))
 }
 
 /// Drops the default grids that a finer one answers for nearly as quickly, where that one is well
-/// worth the bytes that it takes beyond theirs. It takes over their appeal.
+/// worth the bytes that it takes beyond theirs. It takes over their chance.
 fn drop_needless(rated: &mut Vec<Rated>, floor: f64, is_brief: bool) {
     let serves = |finer: &Choice, Choice { shape, partition, origin, .. }: &Choice| {
         *origin == Origin::Default
@@ -141,8 +149,8 @@ fn drop_needless(rated: &mut Vec<Rated>, floor: f64, is_brief: bool) {
         let mut safe = kept.iter_mut().rev().filter(|(_, is_safe)| *is_safe);
         match safe.find(|(finer, _)| serves(&finer.choice, &coarse.choice)) {
             Some((finer, _)) => {
-                finer.worth *= 1.0 + coarse.choice.appeal / finer.choice.appeal;
-                finer.choice.appeal += coarse.choice.appeal;
+                finer.worth *= 1.0 + coarse.choice.chance / finer.choice.chance;
+                finer.choice.chance += coarse.choice.chance;
             }
             None => kept.push((coarse, is_safe)),
         }
@@ -159,30 +167,11 @@ fn estimated_bytes(
     let (shape, cells) = (&choice.shape, choice.partition.cells() as f64);
     let panes = shape.panes(order.start, order.end).count as f64;
     let scrapes = ((order.end - order.start).0 / FINEST_PANE.0) as f64;
-    // Erring low is the lesser fault: what is built too large is trimmed by its real size.
-    let sketch = |values: f64| match values <= 8.0 {
-        true => 8.0 * values,
-        false => (10.0 + 3.0 * values.sqrt()).min(150.0),
-    };
     let series = columns.rows as f64;
     let buckets = columns
         .index(BUCKET_LABEL)
         .map_or(NATIVE_BUCKETS, |label| columns.columns[label].dictionary.size());
-    let track = if shape.is_fine() { 0.8 } else { 2.0 };
-    let per_cell = |bytes: f64| cells * (40.0 + panes * bytes);
-    let per_series = |bytes: f64| series * (22.0 + panes * bytes);
-    match shape.measure {
-        Measure::Sums => per_cell(1.5),
-        Measure::Extremes | Measure::PaneExtremes => per_cell(2.0),
-        Measure::Moments => per_cell(14.0),
-        Measure::DdSketch => per_cell(3.0 + sketch(series.min(samples / scrapes * 4.0) / cells)),
-        Measure::Kll | Measure::TDigest => per_cell(20.0 + (8.0 * series / cells).min(5000.0)),
-        Measure::DistinctItems | Measure::HeavyItems => per_cell((30.0 * series).min(30_000.0)),
-        Measure::Increments => per_cell(track),
-        Measure::BucketShares => per_cell(track * buckets as f64),
-        Measure::SeriesLatest | Measure::SeriesSums => per_series(1.0),
-        Measure::SeriesExtremes | Measure::SeriesIncrease => per_series(2.0),
-        Measure::SeriesMoments => per_series(14.0),
-        Measure::SeriesQuantiles => per_series(sketch(samples / series / panes.max(1.0)).min(60.0)),
-    }
+    let (live_series, buckets) = (series.min(samples / scrapes * 4.0), buckets as f64);
+    let is_fine = shape.is_fine();
+    shape.measure.bytes(Extent { cells, panes, series, samples, live_series, buckets, is_fine })
 }

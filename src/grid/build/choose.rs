@@ -5,7 +5,8 @@ use std::rc::Rc;
 use super::Order;
 use super::partition::{LabelColumns, Partition};
 use crate::grid::advisor::Origin;
-use crate::grid::shape::{Family, LabelSet, Measure, Shape};
+use crate::grid::kind::{Measure, Nature, Prospect, SeriesOrder};
+use crate::grid::shape::{LabelSet, Shape};
 use crate::model::{BUCKET_LABEL, TimeRange};
 use crate::store::{ReadError, Selection};
 
@@ -20,14 +21,18 @@ const MOST_LABEL_SETS: usize = 7;
 /// How many series are looked at to tell counters from gauges.
 const SAMPLED_SERIES: usize = 16;
 
+/// A label is taken to group targets if each of its values has at least so many.
+const FEWEST_TARGETS_PER_VALUE: usize = 4;
+/// How likely a grid that is unusual for its metric is to be asked for.
+const UNUSUAL: f64 = 1e-4;
 /// What a native histogram is taken to have. Each counts as a sample.
 pub(super) const NATIVE_BUCKETS: usize = 40;
 
-pub(super) struct Choice {
+pub(in crate::grid) struct Choice {
     pub shape: Shape,
     pub partition: Rc<Partition>,
-    /// How likely it is to be asked for, beside a sum by one label.
-    pub appeal: f64,
+    /// How likely it is to be asked for, beside a usual grid of fine panes.
+    pub chance: f64,
     pub origin: Origin,
 }
 
@@ -38,45 +43,12 @@ impl Choice {
         let reach = order.end - self.shape.panes(order.start, order.end).origin;
         let series = self.partition.cell_of.len() as f64;
         let saved = series / (series + CELL_COST * self.partition.cells() as f64);
-        self.appeal * saved * samples * (reach.0 as f64 / (order.end - order.start).0 as f64)
+        self.chance
+            * self.shape.measure.effort()
+            * saved
+            * samples
+            * (reach.0 as f64 / (order.end - order.start).0 as f64)
             / bytes
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Nature {
-    /// Settings, limits and `_info` metrics, which dashboards count or join on.
-    Constant,
-    Gauge,
-    Counter,
-    ClassicHistogram,
-    NativeHistogram,
-}
-
-impl Nature {
-    /// After the shares of aggregations in public dashboards. Zero where the measure makes no
-    /// sense, and tiny where it is only built in ample room or on request.
-    fn appeal(self, measure: Measure) -> f64 {
-        use Measure::*;
-        const UNLIKELY: f64 = 1e-4;
-        match (self, measure) {
-            (Self::NativeHistogram, BucketShares) => 1.0,
-            (Self::NativeHistogram, _)
-            | (Self::Constant | Self::Gauge | Self::Counter, BucketShares) => 0.0,
-            (_, Kll | TDigest | DistinctItems | HeavyItems) => 0.0,
-            // From raw samples, a quantile takes so many times as long as a sum.
-            (Self::Gauge, DdSketch) => 4.0,
-            (Self::Gauge, SeriesQuantiles) => 3.0,
-            (Self::Gauge, Sums) | (Self::Counter, Increments) | (_, BucketShares) => 1.0,
-            // These serve any labels.
-            (Self::Gauge, SeriesLatest)
-            | (Self::Counter | Self::ClassicHistogram, SeriesIncrease) => 2.0,
-            (Self::Gauge, SeriesExtremes | SeriesSums) => 1.0,
-            (Self::Gauge, Extremes | SeriesMoments) | (Self::Constant, SeriesLatest) => 0.5,
-            (Self::ClassicHistogram, Increments) | (Self::Constant, Sums) => 0.1,
-            (Self::Gauge, Moments | PaneExtremes) => 0.25,
-            _ => UNLIKELY,
-        }
     }
 }
 
@@ -89,7 +61,7 @@ pub(super) fn choose(
     let nature = nature(selection, columns, order)?;
     let mut choices = defaults(columns, nature, order.room.is_ample);
     for (wish, origin) in order.wishes {
-        if let (Family::Items, LabelSet::Only(labels)) = (wish.measure.family(), &wish.labels) {
+        if let (true, LabelSet::Only(labels)) = (wish.measure.is_of_items(), &wish.labels) {
             let whole = Rc::new(columns.partition([]));
             let levels = levels(columns, &whole, wish.measure, 1.0, *origin);
             choices.extend(
@@ -98,9 +70,7 @@ pub(super) fn choose(
                     ..own
                 }),
             );
-        } else if nature.appeal(wish.measure) > 0.0
-            || matches!(wish.measure, Measure::Kll | Measure::TDigest)
-        {
+        } else if wish.measure.prospect(nature) > Prospect::Never {
             let labels = (0..columns.names.len())
                 .filter(|&label| wish.labels.contains(&columns.names[label]));
             let partition = Rc::new(columns.partition(labels));
@@ -117,20 +87,24 @@ pub(super) fn choose(
 fn defaults(columns: &LabelColumns, nature: Nature, is_ample: bool) -> Vec<Choice> {
     let bucket = columns.index(BUCKET_LABEL).filter(|_| nature == Nature::ClassicHistogram);
     let (mut choices, whole) = (Vec::new(), Rc::new(columns.partition([])));
+    let chances = Measure::all().filter_map(|measure| match measure.prospect(nature) {
+        Prospect::Usual => Some((measure, 1.0)),
+        Prospect::Unusual => Some((measure, UNUSUAL)),
+        Prospect::OnRequest | Prospect::Never => None,
+    });
+    let (of_series, of_groups): (Vec<_>, Vec<_>) = chances.partition(|(own, _)| own.is_of_series());
     for set in label_sets(columns, bucket, is_ample) {
         let with_bucket =
             bucket.map_or_else(|| set.clone(), |label| Rc::new(columns.split(&set, label)));
-        // Nearly every dashboard tells jobs apart.
-        let has_job = columns.index("job").is_some_and(|job| set.labels.contains(&job));
-        for measure in Measure::ALL.into_iter().filter(|measure| measure.family() != Family::Series)
-        {
-            let partition = if measure == Measure::BucketShares { &set } else { &with_bucket };
-            let appeal = nature.appeal(measure) * if has_job { 4.0 } else { 1.0 };
-            choices.extend(levels(columns, partition, measure, appeal, Origin::Default));
+        for &(measure, chance) in &of_groups {
+            let partition =
+                if measure.order() == SeriesOrder::ByHistogram { &set } else { &with_bucket };
+            choices.extend(levels(columns, partition, measure, chance, Origin::Default));
         }
     }
-    for measure in Measure::ALL.into_iter().filter(|measure| measure.family() == Family::Series) {
-        choices.extend(levels(columns, &whole, measure, nature.appeal(measure), Origin::Default));
+    for (measure, chance) in of_series {
+        // They serve any labels.
+        choices.extend(levels(columns, &whole, measure, 2.0 * chance, Origin::Default));
     }
     choices
 }
@@ -140,18 +114,17 @@ fn levels(
     columns: &LabelColumns,
     partition: &Rc<Partition>,
     measure: Measure,
-    appeal: f64,
+    chance: f64,
     origin: Origin,
 ) -> impl Iterator<Item = Choice> {
-    let (labels, partition) = match measure.family() {
-        Family::Series => (Vec::new(), Rc::new(columns.partition([]))),
-        _ => (columns.names_in(partition), partition.clone()),
+    let (labels, partition) = match measure.is_of_series() {
+        true => (Vec::new(), Rc::new(columns.partition([]))),
+        false => (columns.names_in(partition), partition.clone()),
     };
-    let coarse = if measure.family() == Family::Series { appeal } else { appeal / 4.0 };
-    let levels = measure.levels().into_iter().zip([appeal, coarse]);
-    levels.filter(|&(_, appeal)| appeal > 0.0).map(move |(pane, appeal)| {
+    let coarse = if measure.is_of_series() { chance } else { chance / 4.0 };
+    measure.levels().into_iter().zip([chance, coarse]).map(move |(pane, chance)| {
         let shape = Shape { labels: labels.clone(), measure, pane };
-        Choice { shape, partition: partition.clone(), appeal, origin }
+        Choice { shape, partition: partition.clone(), chance, origin }
     })
 }
 
@@ -161,8 +134,17 @@ fn label_sets(columns: &LabelColumns, bucket: Option<usize>, is_ample: bool) -> 
     let series = columns.rows / bucket.map_or(1, values).max(1);
     let mut labels =
         Vec::from_iter((0..columns.names.len()).filter(|&label| Some(label) != bucket));
+    labels.sort_by_key(|&label| values(label));
+    // The label with the most values tells targets apart, and so determines the others that they
+    // have. Of those, the finest that still groups targets is mostly their service.
+    let targets = columns.partition(labels.last().copied());
     labels.retain(|&label| values(label) * FEWEST_SERIES_PER_CELL <= series);
-    labels.sort_by_key(|&label| (columns.names[label] != "job", values(label)));
+    let groups_targets = |&label: &usize| {
+        targets.labels.contains(&label)
+            && values(label) * FEWEST_TARGETS_PER_VALUE <= targets.cells()
+    };
+    let service = labels.iter().copied().rfind(groups_targets);
+    labels.sort_by_key(|&label| Some(label) != service);
 
     let whole = columns.partition([]);
     let mut sets = Vec::from_iter(labels.iter().map(|&label| columns.split(&whole, label)));
@@ -173,24 +155,24 @@ fn label_sets(columns: &LabelColumns, bucket: Option<usize>, is_ample: bool) -> 
         })
     };
     // The labels that the exporter sets, such as a route and a status, have few cells together.
-    let targets =
-        columns.partition(["job", "instance"].iter().filter_map(|name| columns.index(name)));
+
     let own =
         Vec::from_iter(labels.iter().copied().filter(|label| !targets.labels.contains(label)));
-    let with_job = Vec::from_iter(columns.index("job").into_iter().chain(own.iter().copied()));
-    let but_job = Vec::from_iter(labels.iter().copied().filter(|&own| columns.names[own] != "job"));
-    let commons =
-        [&own, &with_job, &labels, &but_job].map(|labels| common(labels, SERIES_PER_COMMON_CELL));
+    let with_service = Vec::from_iter(service.into_iter().chain(own.iter().copied()));
+    let but_service = Vec::from_iter(labels.iter().copied().filter(|&own| Some(own) != service));
+    let commons = [&own, &with_service, &labels, &but_service]
+        .map(|labels| common(labels, SERIES_PER_COMMON_CELL));
     let ample = is_ample.then(|| common(&labels, FEWEST_SERIES_PER_CELL));
-    let after_job = sets.len().min(1);
-    sets.splice(after_job..after_job, commons.into_iter().chain(ample));
+    let second = sets.len().min(1);
+    sets.splice(second..second, commons.into_iter().chain(ample));
     sets.retain(|set| set.cells() * FEWEST_SERIES_PER_CELL <= series);
 
     let mut kept: Vec<Partition> = Vec::new();
-    // Most queries are by job alone, and would pay for every needless cell.
-    let jobs = columns.partition(columns.index("job")).labels;
+    // Many queries are by service alone, and would pay for every needless cell.
+    let services = columns.partition(service).labels;
     let serves = |finer: &Partition, set: &Partition| {
-        finer.refines(set) && finer.cells() <= set.cells() * if set.labels == jobs { 1 } else { 2 }
+        finer.refines(set)
+            && finer.cells() <= set.cells() * if set.labels == services { 1 } else { 2 }
     };
     for set in sets {
         if !kept.iter().any(|other| serves(other, &set)) {

@@ -11,12 +11,12 @@ use crate::grid::advisor::Origin;
 use crate::grid::cell::CellBuilder;
 use crate::grid::cell::increments::{Contribution, Counter, Layout, Timing, Tracks};
 use crate::grid::segment::{Draft, SheetEntry};
-use crate::grid::shape::{Family, Panes};
+use crate::grid::shape::Panes;
 use crate::grid::sheet::{Cell, Sheet};
 use crate::model::{Millis, TimeRange};
 
 /// One grid while it is filled. A cell is open from its first row to its last.
-pub(super) struct Filling<B: ?Sized> {
+pub(in crate::grid) struct Filling<B: ?Sized> {
     pub choice: Choice,
     pub panes: Panes,
     open: Vec<Option<Box<B>>>,
@@ -49,7 +49,7 @@ impl<B: ?Sized> Filling<B> {
     }
 
     pub fn close(self, columns: &LabelColumns, order: &Order<'_>, draft: &mut Draft) {
-        let is_labelled = self.choice.shape.measure.family() != Family::Series;
+        let is_labelled = !self.choice.shape.measure.is_of_series();
         let labels =
             if is_labelled { columns.values_in(&self.choice.partition) } else { Vec::new() };
         self.choice.store(Sheet { cells: self.cells, labels }, order, draft);
@@ -82,7 +82,7 @@ impl Choice {
 }
 
 /// Grids of tracks, and the last series' timing on each level of panes.
-pub(super) struct TrackFillings {
+pub(in crate::grid) struct TrackFillings {
     pub fillings: Vec<Filling<Tracks>>,
     levels: Vec<(Panes, Option<Timing>)>,
     times_version: u64,

@@ -2,9 +2,9 @@
 
 mod admit;
 mod choose;
+mod fill;
 mod filling;
 mod partition;
-mod passes;
 
 use super::advisor::Origin;
 use super::chunk::FIRST_START;
@@ -14,6 +14,9 @@ use crate::model::{Cancel, Interrupted, METRIC_NAME, Matcher, Millis, TimeRange}
 use crate::store::{DiskError, ReadError, Store};
 
 pub(super) use admit::{FEWEST_SAMPLES, Room, faded};
+pub(super) use choose::Choice;
+pub(super) use fill::{Builder, Built, Input, OfLatest, Scraped};
+pub(super) use filling::{Filling, TrackFillings};
 use partition::LabelColumns;
 
 #[derive(Debug, thiserror::Error)]
@@ -78,7 +81,7 @@ pub(super) fn build(
     let mut draft = Draft::new(Directory { names, universal, ..directory });
     let (choices, values) = choose::choose(&selection, &columns, order)?;
     let chosen = admit::admit(choices, &columns, samples as f64 * values as f64, order);
-    passes::fill(&selection, &columns, chosen, order, cancel, &mut draft)?;
+    Input { selection: &selection, columns: &columns, order, cancel }.fill(chosen, &mut draft)?;
     reads.check()?;
     Ok(draft)
 }

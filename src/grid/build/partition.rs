@@ -7,7 +7,7 @@ use crate::model::{ABSENT, LabelColumn, METRIC_NAME};
 use crate::store::Selection;
 
 /// Every label of the selected series but the metric's name.
-pub(super) struct LabelColumns {
+pub(in crate::grid) struct LabelColumns {
     /// Sorted.
     pub names: Vec<String>,
     pub columns: Vec<LabelColumn>,
@@ -16,7 +16,7 @@ pub(super) struct LabelColumns {
 
 /// Which cell each row is in.
 #[derive(Clone)]
-pub(super) struct Partition {
+pub(in crate::grid) struct Partition {
     /// The indices of all the labels on which each cell's rows agree, in rising order.
     pub labels: Vec<usize>,
     pub cell_of: Vec<u32>,

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::grid::shape::{Measure, Panes};
+use crate::grid::shape::Panes;
 use crate::grid::sheet::{Cell, Unusable};
 use crate::kernel::Series;
 use crate::model::{Cancel, Interrupted, Millis, Samples, TimeRange};
@@ -25,6 +25,14 @@ pub(in crate::grid) const LOOK_BEHIND: Millis = Millis::minutes(5);
 const ROWS_PER_CHECK: usize = 1024;
 
 pub type Item = Vec<Box<str>>;
+
+/// What counts of an item.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::grid) enum Weighing {
+    Presence,
+    /// How much its counters rose.
+    Increase,
+}
 
 pub(in crate::grid) enum Items {
     Distinct(Hll),
@@ -50,7 +58,7 @@ struct Totals {
 pub(in crate::grid) fn summarise<E: From<ReadError> + From<Interrupted>>(
     selection: &Selection,
     names: &[String],
-    measure: Measure,
+    weighing: Weighing,
     panes: Panes,
     cancel: &Cancel,
 ) -> Result<Vec<Pane>, E> {
@@ -74,13 +82,13 @@ pub(in crate::grid) fn summarise<E: From<ReadError> + From<Interrupted>>(
     }
     let item = |row| columns.iter().map(|column| column.value(row).into()).collect();
     let pane = |Totals { items, samples, is_weightless }| {
-        let items = match measure {
-            Measure::DistinctItems => Hll::new(*HLL_SIZE).ok().map(|mut distinct| {
+        let items = match weighing {
+            Weighing::Presence => Hll::new(*HLL_SIZE).ok().map(|mut distinct| {
                 items.keys().for_each(|&hash| distinct.add(hash as u64));
                 Items::Distinct(distinct)
             }),
-            _ if is_weightless => None,
-            _ => Some(Items::Heavy(SpaceSaving::of_totals(
+            Weighing::Increase if is_weightless => None,
+            Weighing::Increase => Some(Items::Heavy(SpaceSaving::of_totals(
                 HEAVY_ITEMS,
                 items.into_values().collect(),
                 item,
@@ -140,11 +148,11 @@ impl Pane {
         Cell { samples: self.samples, body: body.into() }
     }
 
-    pub fn of_cell(cell: &Cell, measure: Measure) -> Result<Self, Unusable> {
-        let items = match (&mut &cell.body[..], measure) {
+    pub fn of_cell(cell: &Cell, weighing: Weighing) -> Result<Self, Unusable> {
+        let items = match (&mut &cell.body[..], weighing) {
             ([], _) => None,
-            (body, Measure::DistinctItems) => Some(Items::Distinct(Hll::read(body)?)),
-            (body, _) => Some(Items::Heavy(SpaceSaving::read(body)?)),
+            (body, Weighing::Presence) => Some(Items::Distinct(Hll::read(body)?)),
+            (body, Weighing::Increase) => Some(Items::Heavy(SpaceSaving::read(body)?)),
         };
         Ok(Self { items, samples: cell.samples })
     }

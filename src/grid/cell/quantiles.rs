@@ -13,7 +13,15 @@ pub(in crate::grid) fn kll_size() -> KllSize {
     KllSize::within(0.01, KLL_FAILURE)
 }
 
-pub(super) trait QuantileSketch: Sketch {
+/// From raw samples, a quantile takes so many times as long as a sum.
+pub(in crate::grid) const RANKING_EFFORT: f64 = 4.0;
+
+/// About what a DDSketch of so many values takes.
+pub(in crate::grid) fn binned_bytes(values: f64) -> f64 {
+    if values <= 8.0 { 8.0 * values } else { (10.0 + 3.0 * values.sqrt()).min(150.0) }
+}
+
+pub(in crate::grid) trait QuantileSketch: Sketch {
     fn empty() -> Self;
     fn take_in(&mut self, values: &[f64]);
     fn store(&mut self, out: &mut Vec<u8>);

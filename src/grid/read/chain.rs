@@ -80,9 +80,3 @@ fn first_pane(sheet: &SheetRef, from: Millis, to: Millis) -> Option<Millis> {
     let start = from.max(sheet.start()).ceil(sheet.shape().pane);
     (start + sheet.shape().pane <= to.min(sheet.end())).then_some(start)
 }
-
-/// The widths of their panes, rising.
-pub(super) fn widths(sheets: &[(usize, &SheetRef)]) -> Vec<Millis> {
-    let widths = sheets.iter().map(|(_, sheet)| sheet.shape().pane);
-    std::collections::BTreeSet::from_iter(widths).into_iter().collect()
-}

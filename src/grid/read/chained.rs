@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 
 use super::groups::{Fault, Group};
 use super::map;
+use crate::grid::cell::UNKNOWN;
 use crate::grid::cell::increments::{Bounds, Piece};
-use crate::grid::cell::{UNKNOWN, instant};
-use crate::grid::question::{Fold, Question, Statistic};
+use crate::grid::question::{Question, Statistic};
 use crate::grid::segment::SheetRef;
-use crate::grid::shape::Measure;
+
 use crate::kernel::{Accumulator, Change, Extreme, Series, Slider, WindowFunction, is_missing};
 use crate::model::{Labels, Millis, OverBudget, Reservation, Samples, Steps};
 use crate::sketch::Estimate;
@@ -127,14 +127,11 @@ impl Question<'_> {
         ends: Steps,
         is_parallel: bool,
     ) -> Result<Vec<Group>, Fault<'a>> {
-        let fold = if is_greatest { Fold::Max } else { Fold::Min };
         let closed = |sheet: &SheetRef| {
             sheet.panes().ends().slice(0..sheet.panes().ended_by(sheet.end().max(sheet.start())))
         };
         let read = map(&Vec::from_iter(sheets), is_parallel, |&sheet| {
-            self.each_group(sheet, false, |cells| {
-                instant::read(Measure::PaneExtremes, fold, cells, sheet.panes(), closed(sheet))
-            })
+            self.each_group(sheet, false, |cells| self.estimate(sheet, cells, closed(sheet)))
         });
         // Each group as a series that has its extreme of each pane at that pane's end.
         let mut groups = BTreeMap::<_, (u64, Samples)>::new();

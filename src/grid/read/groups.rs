@@ -3,7 +3,7 @@
 use super::legs::{GroupRoute, Leg};
 use super::{GridReadError, PARALLEL_COST, map};
 use crate::grid::Grids;
-use crate::grid::cell::{UNKNOWN, buckets, increments, instant};
+use crate::grid::kind::Keying;
 use crate::grid::question::{Question, Statistic};
 use crate::grid::segment::SheetRef;
 use crate::grid::sheet::{Cell, CellLabel, Sheet, Unusable};
@@ -95,25 +95,16 @@ impl Question<'_> {
         cells.chunk_by(|&a, &b| codes(a).eq(codes(b))).map(group).collect()
     }
 
-    fn estimate(
+    pub(super) fn estimate(
         &self,
         sheet: &SheetRef,
         cells: &[&Cell],
         ends: Steps,
     ) -> Result<Vec<Option<Estimate>>, Unusable> {
-        let (panes, width) = (sheet.panes(), self.window.width);
-        match self.statistic {
-            Statistic::AcrossSeries(fold) | Statistic::OverTime(fold) => {
-                instant::read(sheet.shape().measure, fold, cells, panes, ends)
-            }
-            Statistic::SummedChange(change) | Statistic::SeriesChange(change) => {
-                increments::read(cells, panes, ends, width, change.divisor(width))
-            }
-            Statistic::BucketQuantile { quantile, .. } => {
-                buckets::read(cells, panes, ends, width, quantile)
-            }
-            _ => Ok(vec![Some(UNKNOWN); ends.count]),
-        }
+        let Keying::Groups(kind) = sheet.shape().measure.keying() else {
+            return Err(Unusable::OTHER_KIND);
+        };
+        kind.estimate(self, cells, sheet.panes(), ends)
     }
 }
 
@@ -124,8 +115,7 @@ impl Grids {
         &GroupRoute { ref legs, ends, cost, .. }: &GroupRoute,
         (budget, cancel): (&Budget, &Cancel),
     ) -> Result<GroupEstimates, GridReadError> {
-        let sheets = || legs.iter().flat_map(|leg| &leg.sheets);
-        SheetRef::fetch_all(sheets());
+        SheetRef::fetch_all(legs.iter().flat_map(|leg| &leg.sheets));
         let is_parallel = cost > PARALLEL_COST;
         let answers = map(&Vec::from_iter(legs), is_parallel, |&leg| {
             cancel.check()?;
@@ -144,7 +134,7 @@ impl Grids {
         });
 
         let metric = self.metric(question.metric);
-        metric.iter().for_each(|metric| self.served(metric, sheets().map(SheetRef::shape)));
+
         let legs = answers.into_iter().map(|answer| {
             let (groups, held) = answer?;
             if let (Err((sheet, cause)), Some(metric)) = (&groups, &metric) {

@@ -1,12 +1,13 @@
 //! Reading the grids of items. A window is a chain of panes, with raw samples at its edges.
 
-use super::chain::{Levels, Link, widths};
-use super::{GridReadError, Offer, opening_cost, promise};
+use super::chain::{Levels, Link};
+use super::{Found, GridReadError, Offer, opening_cost};
 use crate::grid::Grids;
-use crate::grid::cell::items::{Item, Items, LOOK_BEHIND, Pane, summarise};
+use crate::grid::cell::items::{Item, Items, LOOK_BEHIND, Pane, Weighing, summarise};
+use crate::grid::kind::Keying;
 use crate::grid::question::Question;
 use crate::grid::segment::SheetRef;
-use crate::grid::shape::{Measure, Panes};
+use crate::grid::shape::Panes;
 use crate::grid::sheet::Unusable;
 use crate::model::{Budget, Cancel, Millis, Steps, TimeRange};
 use crate::sketch::SpaceSaving;
@@ -56,17 +57,16 @@ impl ItemReading {
     }
 }
 
-impl Grids {
+impl Found {
     pub(super) fn item_offer(
-        &self,
+        self,
         store: &Store,
         question: &Question<'_>,
-        measure: Measure,
         steps: Steps,
     ) -> Option<Offer> {
         let (end, width) = (question.window.ends(steps).last(), question.window.width);
-        let sheets = self.sheets(question, measure, TimeRange::window(end, width));
-        let levels = Levels::new(sheets.filter(|_| steps.count <= MOST_STEPS)?.1);
+        let sheets = Some(self.within(TimeRange::window(end, width)));
+        let levels = Levels::new(sheets.filter(|_| steps.count <= MOST_STEPS)?);
         let chain = levels.chain(&[end - width, end]);
         let cost = |&Link { range, sheet }: &Link| match sheet.map(|sheet| &levels.sheets[sheet]) {
             Some(sheet) => opening_cost(sheet) + COST_PER_PANE * within(sheet, range).len() as f64,
@@ -77,36 +77,26 @@ impl Grids {
                     + edge.samples as f64 * COST_PER_SAMPLE
             }
         };
-        let used = levels.used_by(&chain);
-        Some(Offer {
-            grid: format!("{}{}", question.metric, used.first()?.1.shape()),
-            kind: measure.kind(),
-            promise: promise(measure),
-            covered: 1.0,
-            cost: chain.iter().map(cost).sum::<f64>() * steps.count as f64,
-            panes: widths(&used),
-            is_by_series: false,
-            source: super::Source::Panes,
-        })
+        let cost = chain.iter().map(cost).sum::<f64>() * steps.count as f64;
+        let offer = self.offer(levels.used_by(&chain).into_iter().map(|(_, sheet)| sheet))?;
+        Some(Offer { cost, ..offer })
     }
+}
 
+impl Grids {
     /// For the window of the step at `time`. Nothing if raw samples must answer it.
     pub fn read_items(
         &self,
         store: &Store,
         question: &Question<'_>,
+        found: &Found,
         time: Millis,
         (budget, cancel): (&Budget, &Cancel),
     ) -> Result<Option<ItemReading>, GridReadError> {
         let (end, width) =
             (question.window.ends(Steps::instant(time)).start, question.window.width);
-        let measure = question.measures()[0];
-        let Some((metric, segments)) =
-            self.sheets(question, measure, TimeRange::window(end, width))
-        else {
-            return Ok(None);
-        };
-        let levels = Levels::new(segments);
+        let Keying::Items(weighing) = found.measure.keying() else { return Ok(None) };
+        let levels = Levels::new(found.within(TimeRange::window(end, width)));
         let chain = levels.chain(&[end - width, end]);
         let used = Vec::from_iter(levels.used_by(&chain).into_iter().map(|(_, sheet)| sheet));
         let Some(names) = used.first().map(|sheet| &sheet.shape().labels) else { return Ok(None) };
@@ -115,10 +105,10 @@ impl Grids {
         for &Link { range, sheet } in &chain {
             cancel.check()?;
             let panes = match sheet.map(|sheet| &levels.sheets[sheet]) {
-                Some(sheet) => match stored_panes(sheet, range) {
+                Some(sheet) => match stored_panes(sheet, range, weighing) {
                     Ok(panes) => panes,
                     Err(cause) => {
-                        self.discard(&metric, &sheet.segment, &cause);
+                        self.discard(&found.metric, &sheet.segment, &cause);
                         return Ok(None);
                     }
                 },
@@ -128,7 +118,7 @@ impl Grids {
                     let _held = budget.reserve(selection.len() * BYTES_PER_SERIES)?;
                     let origin = range.first - Millis(1);
                     let edge = Panes::even(origin, range.last - origin, 1);
-                    summarise::<GridReadError>(&selection, names, measure, edge, cancel)?
+                    summarise::<GridReadError>(&selection, names, weighing, edge, cancel)?
                 }
             };
             for pane in panes {
@@ -141,7 +131,7 @@ impl Grids {
                 }
             }
         }
-        self.served(&metric, used.iter().map(|sheet| sheet.shape()));
+
         let [summarised_samples, raw_samples] = samples;
         Ok(all.map(|items| ItemReading { items, summarised_samples, raw_samples }))
     }
@@ -152,8 +142,12 @@ fn within(sheet: &SheetRef, range: TimeRange) -> std::ops::Range<usize> {
     sheet.panes().index(range.first)..sheet.panes().ended_by(range.last)
 }
 
-fn stored_panes(sheet: &SheetRef, range: TimeRange) -> Result<Vec<Pane>, Unusable> {
+fn stored_panes(
+    sheet: &SheetRef,
+    range: TimeRange,
+    weighing: Weighing,
+) -> Result<Vec<Pane>, Unusable> {
     let cells = sheet.read()?.cells;
     let cells = cells.get(within(sheet, range)).ok_or(Unusable::Damaged("a sheet lacks panes"))?;
-    cells.iter().map(|cell| Pane::of_cell(cell, sheet.shape().measure)).collect()
+    cells.iter().map(|cell| Pane::of_cell(cell, weighing)).collect()
 }

@@ -2,18 +2,17 @@
 
 use std::ops::Range;
 
-use super::{Offer, Promise, opening_cost, promise};
+use super::{Found, Offer, Promise, opening_cost};
 use crate::grid::Grids;
 use crate::grid::cell::increments::OPEN_LOOKBACK;
 use crate::grid::chunk::SHORT_CHUNK;
+use crate::grid::kind::{Keying, Measure, Work};
 use crate::grid::question::{Question, Statistic};
 use crate::grid::segment::SheetRef;
-use crate::grid::shape::{FINEST_PANE, Family, Measure, Panes, Shape, is_aligned};
-use crate::model::{Millis, Steps, SummaryKind, TimeRange};
+use crate::grid::shape::{FINEST_PANE, HORIZON, Panes, is_aligned};
+use crate::model::{Millis, Steps, TimeRange};
 use crate::store::Store;
 
-/// What jitter and churn usually make of a summed increase in a window of whole panes.
-const TYPICAL_INCREASE_ERROR: f64 = 0.002;
 /// A window that cuts through panes is not offered if that alone costs more than this.
 const WORST_EDGE_ERROR: f64 = 0.02;
 /// A chain takes wider panes for as long as cutting them costs less than this.
@@ -71,15 +70,17 @@ impl Question<'_> {
         (measure, pane): (Measure, Millis),
         lookback: Millis,
     ) -> bool {
-        let panes = Shape { labels: Vec::new(), measure, pane }.panes(Millis::ZERO, Millis::ZERO);
-        match measure.family() {
-            Family::Series => {
+        match measure.keying() {
+            Keying::Series(_) => {
                 let reach = ends.reach(self.window.width);
                 reach.last - reach.first >= WORTH_DIGESTS && self.suits_digests(ends, pane)
             }
-            // These are pinned, never learned.
-            Family::Items => false,
-            _ => self.edge_error(ends, panes, lookback).is_some(),
+            // Fine panes keep the edges short, which are read from raw samples.
+            Keying::Items(_) => self.window.width > HORIZON && pane == measure.levels()[0],
+            Keying::Groups(_) => {
+                let panes = measure.panes(pane, Millis::ZERO, Millis::ZERO);
+                self.edge_error(ends, panes, lookback).is_some()
+            }
         }
     }
 
@@ -119,19 +120,9 @@ impl Question<'_> {
         let steps = self.seeing(sheet, ends).len() as f64;
         let (entry, panes) = (sheet.entry(), sheet.panes().count.max(1) as f64);
         let (bytes, cells) = (f64::from(entry.length), entry.cells as f64);
-        let chained = panes.min((self.window.width.0 / entry.shape.pane.0) as f64);
-        // Cells are merged into groups first, which the index is not asked about.
-        let groups = cells.sqrt();
-        let merging = match entry.shape.measure {
-            Measure::Sums | Measure::Extremes | Measure::Moments => {
-                steps * (2.0 * cells + 10.0 * groups)
-            }
-            Measure::PaneExtremes => panes * 20.0 * cells,
-            Measure::Increments | Measure::BucketShares => {
-                steps * bytes / panes / cells.max(1.0) * groups * (20.0 + chained / 4.0)
-            }
-            _ => steps * (bytes / panes + 100.0 * cells),
-        };
+        let panes_per_window = panes.min((self.window.width.0 / entry.shape.pane.0) as f64);
+        let Keying::Groups(kind) = entry.shape.measure.keying() else { return f64::INFINITY };
+        let merging = kind.cost(Work { steps, cells, panes, bytes, panes_per_window });
         opening_cost(sheet) + 300.0 * cells + 0.8 * bytes + merging
     }
 }
@@ -141,16 +132,13 @@ impl Grids {
         &self,
         store: &Store,
         question: &Question<'_>,
-        kind: SummaryKind,
+        found: &Found,
         steps: Steps,
     ) -> GroupRoute {
-        let (ends, measure) = (question.window.ends(steps), question.measure(|own| own == kind));
-        let (legs, open_end) = match measure {
-            Some(measure) if question.is_chained() => {
-                self.chained_legs(question, measure, ends, store.time_range().first)
-            }
-            Some(measure) => (self.legs(question, measure, ends), None),
-            None => (Vec::new(), None),
+        let ends = question.window.ends(steps);
+        let (legs, open_end) = match question.is_chained() {
+            true => self.chained_legs(question, found, ends, store.time_range().first),
+            false => (self.legs(question, found, ends), None),
         };
         let costs = legs.iter().flat_map(|leg| {
             leg.sheets.iter().map(|sheet| question.cost(sheet, ends.slice(leg.steps.clone())))
@@ -159,9 +147,9 @@ impl Grids {
     }
 
     /// For each segment, the sheet that answers the most steps best and with the fewest bytes.
-    fn legs(&self, question: &Question<'_>, measure: Measure, ends: Steps) -> Vec<Leg> {
-        let segments = self.sheets(question, measure, TimeRange::new(ends.start, ends.last()));
-        let legs = segments.into_iter().flat_map(|(_, segments)| segments).filter_map(|sheets| {
+    fn legs(&self, question: &Question<'_>, found: &Found, ends: Steps) -> Vec<Leg> {
+        let segments = found.within(TimeRange::new(ends.start, ends.last()));
+        let legs = segments.into_iter().filter_map(|sheets| {
             let legs = sheets.into_iter().filter_map(|sheet| {
                 let error = question.edge_error(ends, sheet.panes(), self.options.lookback)?;
                 let steps = ends.within(TimeRange::new(sheet.start() + Millis(1), sheet.end()));
@@ -178,17 +166,18 @@ impl Grids {
     fn chained_legs(
         &self,
         question: &Question<'_>,
-        measure: Measure,
+        found: &Found,
         ends: Steps,
         oldest: Millis,
     ) -> (Vec<Leg>, Option<OpenEnd>) {
-        let (width, is_sum) = (question.window.width, measure == Measure::Increments);
+        let (width, is_sum) =
+            (question.window.width, matches!(question.statistic, Statistic::SummedChange(_)));
         let edge_error = |sheet: &SheetRef| match question.cuts(sheet, ends) {
             true => question.edge_error(ends, sheet.panes(), self.options.lookback),
             false => Some(0.0),
         };
-        let segments = self.sheets(question, measure, ends.reach(width));
-        let sheets = segments.into_iter().flat_map(|(_, segments)| segments).filter_map(|sheets| {
+        let segments = found.within(ends.reach(width));
+        let sheets = segments.into_iter().filter_map(|sheets| {
             let rated = sheets
                 .into_iter()
                 .filter_map(|sheet| Some((edge_error(&sheet)? > SLIGHT_EDGE_ERROR, sheet)));
@@ -222,32 +211,29 @@ impl Grids {
         &self,
         store: &Store,
         question: &Question<'_>,
-        measure: Measure,
+        found: Found,
         steps: Steps,
     ) -> Option<Offer> {
         let GroupRoute { legs, ends, cost, open_end } =
-            self.route_groups(store, question, measure.kind(), steps);
-        let (shape, width) = (legs.last()?.last().shape(), question.window.width);
+            self.route_groups(store, question, &found, steps);
+        let (mut offer, width) =
+            (found.offer(legs.iter().flat_map(|leg| &leg.sheets))?, question.window.width);
         // Steps that see no data cost nothing to answer from raw samples.
         let stored = store.time_range();
         let with_data = ends.within(TimeRange::new(stored.first, stored.last + width)).len();
         let open = open_end
             .map_or(0.0, |open| open.steps.len() as f64 * open.width.0 as f64 / width.0 as f64);
         let covered = legs.iter().map(|leg| leg.steps.len()).sum::<usize>() as f64 - open;
-        let typical = legs.iter().map(|leg| leg.error).fold(TYPICAL_INCREASE_ERROR, f64::max);
-        Some(Offer {
-            grid: format!("{}{shape}", question.metric),
-            kind: measure.kind(),
-            promise: match measure.family() {
-                Family::Instant => promise(measure),
-                Family::Pane => Promise::Relative { typical: 0.0 },
-                _ => Promise::Relative { typical },
-            },
-            covered: (covered / with_data as f64).min(1.0),
-            cost,
-            panes: Vec::from_iter((measure.family() != Family::Instant).then_some(shape.pane)),
-            is_by_series: false,
-            source: super::Source::Panes,
-        })
+        match (question.statistic, &mut offer.promise) {
+            (Statistic::AcrossSeries(_), _) => offer.panes.clear(),
+            (
+                Statistic::SummedChange(_) | Statistic::BucketQuantile { .. },
+                Promise::Relative { typical },
+            ) => {
+                *typical = legs.iter().map(|leg| leg.error).fold(*typical, f64::max);
+            }
+            _ => {}
+        }
+        Some(Offer { covered: (covered / with_data as f64).min(1.0), cost, ..offer })
     }
 }

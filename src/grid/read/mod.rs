@@ -9,17 +9,17 @@ mod reading;
 mod route;
 mod series;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::cell::items::{HLL_FAILURE, HLL_SIZE};
-use super::cell::quantiles::{KLL_FAILURE, MAPPING, kll_size};
+use super::kind::{Keying, Measure};
 use super::metric::Metric;
 use super::question::{Question, Statistic};
 use super::segment::{Segment, SheetRef};
-use super::shape::{Family, Measure};
+use super::shape::Shape;
 use super::sheet::require;
 use super::{Form, Grids, RecordedCover};
 use crate::ir::{Dag, NodeId};
@@ -62,8 +62,49 @@ pub struct Offer {
 #[derive(Clone, Default)]
 pub enum Source {
     #[default]
-    Panes,
+    Unknown,
+    Panes(Arc<Found>),
     Recorded(Arc<RecordedCover>),
+}
+
+/// The sheets of one kind that can answer a question, as the planner found them.
+pub struct Found {
+    pub(super) metric: Arc<Metric>,
+    pub(super) measure: Measure,
+    /// For each segment in order of time, those that have the question's labels.
+    segments: Vec<Vec<SheetRef>>,
+    /// The grids that answer the planned steps.
+    pub(super) used: BTreeSet<Shape>,
+}
+
+impl Found {
+    fn within(&self, range: TimeRange) -> Vec<Vec<SheetRef>> {
+        let overlaps =
+            |sheet: &SheetRef| sheet.segment.start < range.last && range.first <= sheet.segment.end;
+        self.segments
+            .iter()
+            .filter(|sheets| sheets.first().is_some_and(overlaps))
+            .cloned()
+            .collect()
+    }
+
+    /// An offer to read these sheets, whose last names it, at no cost yet.
+    fn offer<'a>(mut self, used: impl Iterator<Item = &'a SheetRef>) -> Option<Offer> {
+        let shapes = Vec::from_iter(used.map(|sheet| sheet.shape().clone()));
+        let grid = format!("{}{}", self.metric.name, shapes.last()?);
+        let panes = BTreeSet::from_iter(shapes.iter().map(|shape| shape.pane));
+        self.used.extend(shapes);
+        Some(Offer {
+            grid,
+            kind: self.measure.kind(),
+            promise: self.measure.promise(),
+            covered: 1.0,
+            cost: 0.0,
+            panes: panes.into_iter().collect(),
+            is_by_series: self.measure.is_of_series(),
+            source: Source::Panes(Arc::new(self)),
+        })
+    }
 }
 
 impl std::fmt::Debug for Source {
@@ -129,24 +170,19 @@ impl Grids {
             form.and_then(|own| self.recordings.offer(own, steps, store.time_range())),
         );
         if let Ok(question) = Question::of(dag, node) {
-            offers.extend(question.measures().iter().filter_map(
-                |&measure| match measure.family() {
-                    Family::Series => self.series_offer(store, &question, measure, steps),
-                    Family::Items => self.item_offer(store, &question, measure, steps),
-                    _ => self.group_offer(store, &question, measure, steps),
-                },
-            ));
+            offers.extend(question.measures().filter_map(|measure| {
+                let found = self.find(&question, measure, question.window.reach(steps))?;
+                match measure.keying() {
+                    Keying::Groups(_) => self.group_offer(store, &question, found, steps),
+                    Keying::Series(_) => found.series_offer(store, &question, steps),
+                    Keying::Items(_) => found.item_offer(store, &question, steps),
+                }
+            }));
         }
         offers
     }
 
-    /// For each segment in `range`, its sheets of this measure that have the question's labels.
-    fn sheets(
-        &self,
-        question: &Question<'_>,
-        measure: Measure,
-        range: TimeRange,
-    ) -> Option<(Arc<Metric>, Vec<Vec<SheetRef>>)> {
+    fn find(&self, question: &Question<'_>, measure: Measure, range: TimeRange) -> Option<Found> {
         // Cells know nothing of start timestamps, or of which label marks a counter.
         let features = self.options.features;
         if question.is_of_counters() && (features.start_timestamps || features.type_and_unit_labels)
@@ -186,8 +222,8 @@ impl Grids {
             };
             Some(suitable.map(found).collect())
         });
-        let sheets = sheets.collect();
-        Some((metric, sheets))
+        let segments = Vec::from_iter(sheets.filter(|sheets: &Vec<_>| !sheets.is_empty()));
+        (!segments.is_empty()).then(|| Found { metric, measure, segments, used: BTreeSet::new() })
     }
 }
 
@@ -205,22 +241,6 @@ fn map<T: Sync, U: Send>(
 
 fn opening_cost(sheet: &SheetRef) -> f64 {
     COST_PER_SHEET + f64::from(sheet.entry().length) * COST_PER_BYTE
-}
-
-fn promise(measure: Measure) -> Promise {
-    match measure {
-        Measure::DdSketch | Measure::SeriesQuantiles => {
-            Promise::Relative { typical: MAPPING.error() }
-        }
-        Measure::Kll => {
-            Promise::Rank { error: kll_size().rank_error(KLL_FAILURE), failure: KLL_FAILURE }
-        }
-        Measure::DistinctItems => {
-            Promise::Likely { error: HLL_SIZE.error(HLL_FAILURE), failure: HLL_FAILURE }
-        }
-        Measure::TDigest => Promise::Unproven,
-        _ => Promise::Exact,
-    }
 }
 
 /// A value within the `allowed` relative error, if the estimate has one, and that value's bound.

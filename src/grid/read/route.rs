@@ -2,8 +2,9 @@
 
 use super::chain::{Levels, Link};
 use super::opening_cost;
+use crate::grid::kind::Measure;
 use crate::grid::question::{Fold, Question, Statistic};
-use crate::grid::shape::{FINEST_PANE, Measure, is_aligned};
+use crate::grid::shape::{FINEST_PANE, is_aligned};
 use crate::model::{Millis, Steps, TimeRange};
 
 /// Scrapes are seldom slower, and Grafana's rate window overhangs its step by one.

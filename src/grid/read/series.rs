@@ -2,64 +2,64 @@
 
 use std::sync::Arc;
 
-use super::chain::{Levels, Link, widths};
+use super::chain::{Levels, Link};
 use super::route::Route;
-use super::{GridReadError, Offer, PARALLEL_COST, fit, map, promise};
+use super::{Found, GridReadError, Offer, PARALLEL_COST, fit, map};
 use crate::grid::Grids;
-use crate::grid::cell::series::{Piece, SeriesCell, Spliced, digestible};
-use crate::grid::metric::Metric;
+use crate::grid::cell::series::{Keeps, Piece, SeriesCell, Spliced, digestible};
+use crate::grid::kind::Keying;
 use crate::grid::question::{Question, Statistic};
 use crate::grid::segment::SheetRef;
-use crate::grid::shape::{Measure, Panes};
+use crate::grid::shape::Panes;
 use crate::model::{Budget, Millis, Reservation, Samples, Steps, SummaryKind, TimeRange};
 use crate::store::{ReadError, Reader, Selection, Store};
 
-impl Grids {
-    fn route(&self, question: &Question<'_>, ends: Steps) -> Option<(Arc<Metric>, Route)> {
-        let (measure, reach) = (question.measures()[0], ends.reach(question.window.width));
-        let is_suited = ends.count > 0 && question.suits_digests(ends, measure.levels()[0]);
-        let (metric, segments) = is_suited.then(|| self.sheets(question, measure, reach))??;
-        let levels = Some(Levels::new(segments)).filter(|levels| !levels.sheets.is_empty())?;
-        let route = Route::new(question, measure, ends, levels);
-        route.links.iter().any(|link| link.sheet.is_some()).then_some((metric, route))
+impl Found {
+    fn route(&self, question: &Question<'_>, ends: Steps) -> Option<Route> {
+        let is_suited = ends.count > 0 && question.suits_digests(ends, self.measure.levels()[0]);
+        let levels = is_suited.then(|| Levels::new(self.within(ends.reach(question.window.width))));
+        let route =
+            Route::new(question, self.measure, ends, levels.filter(|own| !own.sheets.is_empty())?);
+        route.links.iter().any(|link| link.sheet.is_some()).then_some(route)
     }
 
     pub(super) fn series_offer(
-        &self,
+        self,
         store: &Store,
         question: &Question<'_>,
-        measure: Measure,
         steps: Steps,
     ) -> Option<Offer> {
         let ends = question.window.ends(steps);
-        let (_, route) = self.route(question, ends)?;
-        let (price, used) =
-            (route.price(question, ends, store.time_range()), route.levels.used_by(&route.links));
+        let route = self.route(question, ends)?;
+        let price = route.price(question, ends, store.time_range());
         let series = store.estimate(question.matchers, question.window.reach(steps)).series as f64;
+        let offer =
+            self.offer(route.levels.used_by(&route.links).into_iter().map(|(_, sheet)| sheet))?;
         Some(Offer {
-            grid: format!("{}{}", question.metric, used.last()?.1.shape()),
-            kind: measure.kind(),
-            promise: promise(measure),
             covered: price.covered,
             cost: price.opening + series * price.per_series,
-            panes: widths(&used),
-            is_by_series: true,
-            source: super::Source::Panes,
+            ..offer
         })
     }
+}
 
+impl Grids {
     /// The digests of the selected series. Nothing if they cannot be read, or if they `must_pay`
     /// and would take as long as raw samples.
     pub fn read_series(
         &self,
         (store, selection): (&Store, &Arc<Selection>),
-        question: &Question<'_>,
+        (question, found): (&Question<'_>, &Found),
         steps: Steps,
         must_pay: bool,
         budget: &Budget,
     ) -> Result<Option<SeriesReading>, GridReadError> {
         let ends = question.window.ends(steps);
-        let Some((metric, route)) = self.route(question, ends) else { return Ok(None) };
+        let (Some(route), Keying::Series(keeps)) =
+            (found.route(question, ends), found.measure.keying())
+        else {
+            return Ok(None);
+        };
         let price = route.price(question, ends, store.time_range());
         let saving = selection.len() as f64 * (price.per_raw_series - price.per_series);
         if must_pay && saving <= price.opening {
@@ -70,14 +70,15 @@ impl Grids {
         SheetRef::fetch_all(used.iter().map(|(_, sheet)| *sheet));
         let cells = map(&used, price.opening > PARALLEL_COST, |&(index, sheet)| {
             let cell = sheet.read().and_then(|read| SeriesCell::of(&read));
-            let cell = cell.inspect_err(|cause| self.discard(&metric, &sheet.segment, cause));
+            let cell = cell.inspect_err(|cause| self.discard(&found.metric, &sheet.segment, cause));
             Some((index, (cell.ok()?, sheet.panes())))
         });
         let Some(cells) = cells.into_iter().collect() else { return Ok(None) };
-        self.served(&metric, used.iter().map(|(_, sheet)| sheet.shape()));
+
         Ok(Some(SeriesReading {
             selection: selection.clone(),
-            measure: question.measures()[0],
+            keeps,
+            kind: found.measure.kind(),
             statistic: question.statistic,
             ends,
             width: question.window.width,
@@ -93,7 +94,8 @@ impl Grids {
 /// All that is needed to answer for any of the selected series.
 pub struct SeriesReading {
     selection: Arc<Selection>,
-    measure: Measure,
+    keeps: Keeps,
+    pub kind: SummaryKind,
     statistic: Statistic,
     ends: Steps,
     width: Millis,
@@ -107,10 +109,6 @@ pub struct SeriesReading {
 }
 
 impl SeriesReading {
-    pub fn kind(&self) -> SummaryKind {
-        self.measure.kind()
-    }
-
     pub fn reader(&self) -> SeriesReader<'_> {
         let source = |&Link { range, sheet }| match sheet.map(|sheet| &self.cells[&sheet]) {
             Some((cell, panes)) => Source::Digests(Piece::new(cell, *panes, range)),
@@ -177,7 +175,9 @@ impl SeriesReader<'_> {
                 },
                 Source::Raw(range, reader) => {
                     let samples = reader.read(row, *range)?;
-                    let Some(floats) = digestible(self.reading.measure, samples, &mut self.buffer)
+                    let floats = Some(samples.into()).filter(|_| samples.histograms.is_empty());
+                    let Some(floats) = floats
+                        .and_then(|own| digestible(self.reading.keeps, own, &mut self.buffer))
                     else {
                         return Ok(None);
                     };

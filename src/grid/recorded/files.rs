@@ -26,6 +26,7 @@ use crate::grid::advisor::SavedWish;
 use crate::grid::sheet::{Unusable, require};
 use crate::grid::shelf::{Shelf, entries};
 use crate::ir::steps_seeing;
+use crate::model::clock;
 use crate::model::{Features, Millis, TimeRange};
 use crate::store::{Holder, Voucher};
 
@@ -165,7 +166,7 @@ impl Grids {
         let period = if files.has_news { PERIOD_AFTER_NEWS } else { USUAL_PERIOD };
         let waste =
             files.bytes().saturating_sub(live.keys().flatten().map(|&id| bytes(Some(id))).sum());
-        let is_due = files.last_checkpoint.is_none_or(|last| last.elapsed() >= period)
+        let is_due = files.last_checkpoint.is_none_or(|last| clock::since(last) >= period)
             && (files.has_news || files.is_dirty || !worn.is_empty());
         let is_pressing = must_purge
             || unsaved > MOST_UNSAVED_BYTES
@@ -190,7 +191,7 @@ impl Grids {
                 let unsaved = spans.iter_mut().filter(|span| !span.pane().is_none_or(is_saved));
                 unsaved.for_each(|span| span.content = Content::Refused);
             }
-            files.last_checkpoint = Some(Instant::now());
+            files.last_checkpoint = Some(clock::instant());
         }
         self.recordings.bytes.store(files.bytes() + unsaved, Relaxed);
     }
@@ -237,7 +238,8 @@ impl Files {
 
     /// Notes a checkpoint, and says how many bytes there are now.
     fn saved(&mut self) -> u64 {
-        (self.last_checkpoint, self.is_dirty, self.has_news) = (Some(Instant::now()), false, false);
+        (self.last_checkpoint, self.is_dirty, self.has_news) =
+            (Some(clock::instant()), false, false);
         self.bytes()
     }
 }

@@ -89,6 +89,13 @@ struct Entry {
 /// A label's name, its values, and each cell's index among those.
 type Column<'a> = (&'a str, Vec<&'a str>, Vec<usize>);
 
+/// The first part of a pane.
+struct Index<'a> {
+    remarks: Vec<&'a str>,
+    columns: Vec<Column<'a>>,
+    entries: Vec<Entry>,
+}
+
 impl Pane {
     /// Cells that agree on the labels `together` lie side by side, so that one read gets them.
     pub fn new(cells: &Cells, steps: Steps, together: &[String]) -> Self {
@@ -132,12 +139,8 @@ impl Pane {
         Self { header, place: Mutex::new(Place::Memory([index, body].concat().into())) }
     }
 
-    /// The index's remarks and labels, and the entries of the cells that `picks` accept.
-    fn parse<'a>(
-        &self,
-        index: &'a [u8],
-        picks: &[Matcher],
-    ) -> Result<(Vec<&'a str>, Vec<Column<'a>>, Vec<Entry>), Malformed> {
+    /// With the entries of only the cells that `picks` accept.
+    fn parse<'a>(&self, index: &'a [u8], picks: &[Matcher]) -> Result<Index<'a>, Malformed> {
         let (input, cells) = (&mut Input(index), self.header.cells.min(index.len()));
         let (remarks, mut columns) = (texts(input)?, Vec::<Column<'_>>::new());
         for _ in 0..input.count()? {
@@ -168,7 +171,7 @@ impl Pane {
             offset = bytes.end;
             entries.extend(is_picked.then_some(Entry { cell, steps, bytes, checksum }));
         }
-        Ok((remarks, columns, entries))
+        Ok(Index { remarks, columns, entries })
     }
 }
 
@@ -195,7 +198,7 @@ impl<'a> Collector<'a> {
         let index = place.read(0..header.index_length)?;
         let is_sound = crc_fast::crc32_iso_hdlc(&index) == header.index_checksum;
         require(is_sound, "a pane fails its checksum")?;
-        let (remarks, columns, entries) = pane.parse(&index, self.picks)?;
+        let Index { remarks, columns, entries } = pane.parse(&index, self.picks)?;
         let Some((first, last)) = entries.first().zip(entries.last()) else { return Ok(()) };
         let (base, body) = (first.bytes.start, place.read(first.bytes.start..last.bytes.end)?);
 

@@ -14,6 +14,7 @@ use crate::grid::Grids;
 use crate::grid::advisor::WATCHED_FOR;
 use crate::grid::schedule::STRAGGLING;
 use crate::ir::Dag;
+use crate::model::clock;
 use crate::model::{Cancel, Millis, Steps, TimeRange};
 use crate::store::Store;
 
@@ -131,7 +132,8 @@ impl Grids {
     }
 
     fn clocks_of(&self, store: &Store, is_settling: bool) -> Clocks {
-        let (stored, wall, idle) = (store.time_range(), Millis::now(), self.last_write().elapsed());
+        let (stored, wall, idle) =
+            (store.time_range(), Millis::now(), clock::since(self.last_write()));
         let is_behind = is_settling || stored.last < wall - STRAGGLING * 2 || idle >= SILENT;
         let is_quiet = is_settling || idle >= QUIET;
         let closed = match is_behind && is_quiet {
@@ -150,7 +152,8 @@ impl Grids {
         is_settling: bool,
     ) -> bool {
         let (recordings, events) = (&self.recordings, self.events.load(Relaxed));
-        let (mut upkeep, began) = (recordings.upkeep.lock(), Instant::now());
+        let (mut upkeep, began) = (recordings.upkeep.lock(), clock::instant());
+        let timer = Instant::now();
         let is_fresh = upkeep.last_round.is_some_and(|last| began < last + ROUND * 5);
         if !is_settling && is_fresh && events == upkeep.events_handled && recordings.pending() == 0
         {
@@ -182,7 +185,7 @@ impl Grids {
         }
         let mut unfinished = 0;
         for (recording, granted) in &admitted {
-            let goes_on = || began.elapsed() < ROUND && cancel.check().is_ok();
+            let goes_on = || timer.elapsed() < ROUND && cancel.check().is_ok();
             while recording.state.lock().schedule.reached.is_some() && goes_on() {
                 store.wait_for_flush();
                 upkeep.files.is_dirty |= self.extend(recording, clocks, evaluate, cancel);
@@ -199,8 +202,8 @@ impl Grids {
             unfinished += u64::from(recording.state.lock().schedule.reached.is_some());
         }
         if is_catching_up {
-            let rest = (began.elapsed() * REST_PER_WORK).min(LONGEST_REST);
-            upkeep.rested = Some(Instant::now() + rest);
+            let rest = (timer.elapsed() * REST_PER_WORK).min(LONGEST_REST);
+            upkeep.rested = Some(clock::instant() + rest);
         }
         self.checkpoint(&mut upkeep.files, false);
         recordings.pending.store(waiting + unfinished, Relaxed);
@@ -215,7 +218,7 @@ impl Grids {
         evaluate: Evaluate<'_>,
         cancel: &Cancel,
     ) -> bool {
-        let (began, mut state) = (Instant::now(), recording.state.lock());
+        let (began, timer, mut state) = (clock::instant(), Instant::now(), recording.state.lock());
         let (mut wanted, step) = (clocks.wanted(recording, &state), recording.step);
         wanted.last = wanted.last.min(state.schedule.reached.unwrap_or(Millis::MAX));
         let Some(mut times) = state.timeline.last_gap(wanted) else {
@@ -251,7 +254,7 @@ impl Grids {
         let full = TimeRange::new(full_start, full_start + step * (PANE_STEPS - 1));
         Recordings::join_short_panes(recording, full, &together);
         self.gauges.builds.fetch_add(1, Relaxed);
-        self.gauges.build_micros.fetch_add(began.elapsed().as_micros() as u64, Relaxed);
+        self.gauges.build_micros.fetch_add(timer.elapsed().as_micros() as u64, Relaxed);
         true
     }
 }
@@ -296,7 +299,7 @@ impl State {
         let is_watched = self.demand.used.is_some_and(|used| Millis::now() - used < WATCHED_FOR);
         let period = if is_watched { PERIOD_WHILE_WATCHED } else { USUAL_PERIOD };
         let period = period.max(Duration::from_millis((step * STEPS_PER_APPEND).0 as u64));
-        self.schedule.last_pass.is_none_or(|last| last.elapsed() >= period)
+        self.schedule.last_pass.is_none_or(|last| clock::since(last) >= period)
     }
 
     /// Drops the panes that have grown too old, and the verdicts too.
@@ -305,7 +308,7 @@ impl State {
         self.timeline.spans.retain(|span| {
             span.times.last >= oldest.max(clocks.stored.first - recording.sight.last)
         });
-        if self.schedule.verdict.take_if(|given| given.elapsed() > VERDICT_STANDS).is_some() {
+        if self.schedule.verdict.take_if(|given| clock::since(*given) > VERDICT_STANDS).is_some() {
             self.timeline.spans.retain(|span| span.pane().is_some());
             if !self.standing.is_admitted() {
                 (self.size, self.standing) = (None, Standing::TooEarly);

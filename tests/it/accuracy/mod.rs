@@ -28,7 +28,9 @@ fn scale() -> usize {
 }
 
 /// With room for every default grid, however small the store.
-fn roomy(pinned: Vec<PinnedGrid>) -> GridOptions { GridOptions { max_share: 1000.0, pinned } }
+fn roomy(pinned: Vec<PinnedGrid>) -> GridOptions {
+    GridOptions { max_share: 1000.0, pinned }
+}
 
 fn minutes(minutes: i64) -> Millis {
     START + Millis::minutes(minutes)

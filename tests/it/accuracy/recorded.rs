@@ -122,7 +122,7 @@ fn random_queries_equal_those_from_raw_samples() {
         for round in 0..16 * scale() {
             let mut pick = |choices: &[&'static str]| *choices.choose(&mut random).unwrap();
             let text = shape.replace("$by", pick(&["ns", "ns", "app", "container"]));
- let text = text.replace("$a", pick(&filters)).replace("$b", pick(&others));
+            let text = text.replace("$a", pick(&filters)).replace("$b", pick(&others));
             let steps = steps(6 * (round as i64 % 3), 310, if round % 4 == 3 { 360 } else { 180 });
             if !is_recorded(&fixture, &text, steps) && round % 4 == 0 {
                 fixture.engine.settle();
@@ -138,15 +138,13 @@ fn late_samples_and_deletions_are_seen_at_once_and_after_any_restart() {
     let (text, minutely) = (&format!("sum by (app) (cpu {JOIN})"), steps(0, 300, 60));
     let changes: [fn(&Fixture); 3] = [
         |own| own.write(r#"cpu{ns="a", pod="p3", container="late"}"#, [(minutes(100), 1e6)]),
-        |own| {
-            own.write(r#"owner{ns="b", pod="new", app="app1"}"#, [(minutes(200), 9.0)])
-        },
+        |own| own.write(r#"owner{ns="b", pod="new", app="app1"}"#, [(minutes(200), 9.0)]),
         |own| own.engine.store().delete(&[Matcher::equal("app", "app0")], TimeRange::ALL).unwrap(),
     ];
     for stops_cleanly in [false, true] {
         let mut fixture = cluster(Fixture::new());
- fixture.write(r#"cpu{ns="b", pod="new"}"#, [(minutes(199), 1.0)]);
- fixture.engine.store().flush().unwrap();
+        fixture.write(r#"cpu{ns="b", pod="new"}"#, [(minutes(199), 1.0)]);
+        fixture.engine.store().flush().unwrap();
         teach(&fixture, text, minutely);
         for change in changes {
             let before = checked(&fixture, text, minutely, "exact").points;

@@ -7,10 +7,10 @@ use super::{Served, remark_on_name};
 use crate::exec::parallel::side_by_side;
 use crate::exec::steps::{Part, RUN_OVERHEAD, exactly, runs, splice};
 use crate::exec::{Evaluator, ExecError, Frame, LabelTable, Result, Scope};
-use crate::grid::{GroupRow, Question};
+use crate::grid::{Found, GroupRow, Question};
 use crate::ir::NodeId;
 use crate::kernel::{MISSING, is_missing};
-use crate::model::{Matcher, Steps, SummaryKind};
+use crate::model::{Matcher, Steps};
 
 /// A selection for one group costs about this share of evaluating all groups.
 const SELECTION_SHARE: f64 = 0.01;
@@ -22,14 +22,13 @@ const WORTH_A_THREAD: f64 = 100_000.0;
 pub(super) fn run(
     evaluator: &Evaluator<'_>,
     node: NodeId,
-    question: &Question<'_>,
-    kind: SummaryKind,
+    (question, found): (&Question<'_>, &Found),
     allowed: f64,
     scope: &Scope,
 ) -> Result<Served> {
     let (environment, steps) = (evaluator.environment, scope.steps);
     let limits = (environment.budget, environment.cancel);
-    let route = environment.grids.route_groups(environment.store, question, kind, steps);
+    let route = environment.grids.route_groups(environment.store, question, found, steps);
     let mut is_exact = route.uncovered();
     // Finding the series of the open panes takes one core, as does reading most grids.
     let is_shared =

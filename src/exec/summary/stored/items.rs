@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Served;
 use crate::exec::steps::splice;
 use crate::exec::{Evaluator, Frame, LabelTable, Result, Rows, Scope};
-use crate::grid::{Item, ItemReading, Question, Statistic};
+use crate::grid::{Found, Item, ItemReading, Question, Statistic};
 use crate::ir::NodeId;
 use crate::model::Matcher;
 
@@ -15,15 +15,20 @@ const MOST_CONTENDERS: usize = 1024;
 pub(super) fn run(
     evaluator: &Evaluator<'_>,
     node: NodeId,
-    question: &Question<'_>,
+    (question, found): (&Question<'_>, &Found),
     scope: &Scope,
 ) -> Result<Served> {
     let (environment, mut parts, mut samples) = (evaluator.environment, Vec::new(), 0);
     let limits = (environment.budget, environment.cancel);
     for step in 0..scope.steps.count {
         let own = scope.exact().at(scope.steps.slice(step..step + 1));
-        let reading =
-            environment.grids.read_items(environment.store, question, own.steps.start, limits)?;
+        let reading = environment.grids.read_items(
+            environment.store,
+            question,
+            found,
+            own.steps.start,
+            limits,
+        )?;
         let answer = match (&reading, question.statistic) {
             (Some(reading), Statistic::HeavyItems { k, change }) => {
                 let divisor = change.divisor(question.width());

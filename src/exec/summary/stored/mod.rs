@@ -31,9 +31,11 @@ pub(super) fn run(
     if !scope.branch.matchers.is_empty() {
         return exactly(evaluator, node, scope);
     }
-    if let Source::Recorded(cover) = &offer.source {
-        return recorded::run(evaluator, node, cover, scope);
-    }
+    let found = match &offer.source {
+        Source::Recorded(cover) => return recorded::run(evaluator, node, cover, scope),
+        Source::Panes(found) => found,
+        Source::Unknown => return exactly(evaluator, node, scope),
+    };
     let Ok(question) = Question::of(&evaluator.plan.dag, node) else {
         return exactly(evaluator, node, scope);
     };
@@ -42,9 +44,9 @@ pub(super) fn run(
             digested(evaluator, node, offer, scope)?
         }
         Statistic::DistinctItems | Statistic::HeavyItems { .. } => {
-            items::run(evaluator, node, &question, scope)?
+            items::run(evaluator, node, (&question, found), scope)?
         }
-        _ => groups::run(evaluator, node, &question, offer.kind, allowed, scope)?,
+        _ => groups::run(evaluator, node, (&question, found), allowed, scope)?,
     };
     if served.samples > 0 {
         served.bound = match offer.promise {

@@ -1,10 +1,11 @@
-//! What is kept of one series for each measure.
+//! What is kept of one series for each kind of digest.
 
 use std::ops::Range;
 
+use super::Keeps;
 use crate::codec::Output;
 use crate::grid::cell::quantiles::MAPPING;
-use crate::grid::shape::{FINEST_PANE, Measure, Panes};
+use crate::grid::shape::{FINEST_PANE, Panes};
 use crate::kernel::{Max, Min, Moments, Series, Sum, Windows, reduce};
 use crate::model::Millis;
 use crate::sketch::DdSketch;
@@ -30,9 +31,9 @@ pub(super) struct Timing {
 
 /// Refilled for series after series.
 pub(super) struct Digest {
-    pub measure: Measure,
+    pub keeps: Keeps,
     pub timing: Timing,
-    /// A value for each item, in as many of these as the measure has.
+    /// A value for each item, in as many of these as it needs.
     pub columns: [Vec<f64>; 2],
     /// Or each item's sketch, after its length.
     pub sketches: Vec<u8>,
@@ -43,10 +44,10 @@ pub(super) struct Digest {
 }
 
 impl Digest {
-    pub fn new(measure: Measure, panes: Panes) -> Self {
+    pub fn new(keeps: Keeps, panes: Panes) -> Self {
         let (timing, columns, sketches, resets, kept) = Default::default();
         let (panes, sketch) = (Windows::new(panes.ends(), panes.width), DdSketch::new(MAPPING));
-        Self { measure, timing, columns, sketches, panes, resets, kept, sketch }
+        Self { keeps, timing, columns, sketches, panes, resets, kept, sketch }
     }
 
     pub fn fill(&mut self, series: Series<'_>) {
@@ -55,8 +56,8 @@ impl Digest {
         self.sketches.clear();
         self.kept.clear();
         self.timing.clearance = Millis::ZERO;
-        match self.measure {
-            Measure::SeriesIncrease => self.outline(series),
+        match self.keeps {
+            Keeps::Outline => self.outline(series),
             _ => self.summarise(series.values),
         }
         let Timing { times, weights, .. } = &mut self.timing;
@@ -73,23 +74,23 @@ impl Digest {
         for pane in self.panes.iter().filter(|pane| !pane.is_empty()) {
             self.kept.push(pane.end - 1);
             let values = &values[pane];
-            match self.measure {
-                Measure::SeriesExtremes => {
+            match self.keeps {
+                Keeps::Extremes => {
                     first.push(reduce::<Min>(values).0);
                     second.push(reduce::<Max>(values).0);
                 }
-                Measure::SeriesSums => first.push(reduce::<Sum>(values).value()),
-                Measure::SeriesMoments => {
+                Keeps::Sum => first.push(reduce::<Sum>(values).value()),
+                Keeps::Moments => {
                     let moments = reduce::<Moments>(values);
                     first.push(moments.mean());
                     second.push(moments.variance());
                 }
-                Measure::SeriesQuantiles => {
+                Keeps::Quantiles => {
                     self.sketch.clear();
                     self.sketch.add_all(values);
                     self.sketches.put_sized_with(|out| self.sketch.write(out));
                 }
-                _ => first.push(values[values.len() - 1]),
+                Keeps::Latest | Keeps::Outline => first.push(values[values.len() - 1]),
             }
         }
     }
@@ -130,7 +131,7 @@ mod tests {
         let times = Vec::from_iter((0..16).map(|scrape| Millis::seconds(15 * scrape + 5)));
         let values = Vec::from_iter((50..54).chain(0..12).map(f64::from));
         let panes = Panes::even(Millis::ZERO, Millis::minutes(2), 2);
-        let mut digest = Digest::new(Measure::SeriesIncrease, panes);
+        let mut digest = Digest::new(Keeps::Outline, panes);
         digest.fill((&Samples { times, values, ..Samples::default() }).into());
         assert_eq!(digest.columns[0], [50.0, 53.0, 0.0, 3.0, 4.0, 11.0]);
         assert_eq!(digest.timing.weights, [1, 3, 1, 3, 1, 7]);

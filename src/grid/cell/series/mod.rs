@@ -11,18 +11,28 @@ mod stored;
 pub(in crate::grid) use splice::{Piece, Spliced};
 pub(in crate::grid) use stored::{SeriesCell, SeriesCellBuilder};
 
-use crate::grid::shape::Measure;
 use crate::kernel::{Series, all_below};
 use crate::model::Samples;
 
-/// The floats that a measure sees, unless only the exact operators can deal with these samples.
+/// What a digest has of each pane.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::grid) enum Keeps {
+    Latest,
+    Extremes,
+    Sum,
+    Moments,
+    Quantiles,
+    /// A counter's samples at the pane's ends and around its resets.
+    Outline,
+}
+
+/// The floats that a digest sees, unless only the exact operators can deal with them.
 pub(in crate::grid) fn digestible<'a>(
-    measure: Measure,
-    samples: &'a Samples,
+    keeps: Keeps,
+    floats: Series<'a>,
     buffer: &'a mut Samples,
 ) -> Option<Series<'a>> {
-    let floats = Some(Series::from(samples)).filter(|_| samples.histograms.is_empty())?;
-    if measure == Measure::SeriesLatest {
+    if keeps == Keeps::Latest {
         return Some(floats);
     }
     let floats = floats.without_stale_markers(buffer);

@@ -10,9 +10,10 @@ use bytes::Bytes;
 use prost::Message;
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::Keeps;
 use super::digest::{Digest, Timing, most_items};
 use crate::codec::{Input, Malformed, Output, Packing, floats, integers};
-use crate::grid::shape::{Measure, Panes};
+use crate::grid::shape::Panes;
 use crate::grid::sheet::{Sheet, Unusable, require};
 use crate::kernel::Series;
 use crate::model::Millis;
@@ -106,9 +107,9 @@ pub(in crate::grid) struct SeriesCellBuilder {
 }
 
 impl SeriesCellBuilder {
-    pub fn new(measure: Measure, panes: Panes) -> Self {
+    pub fn new(keeps: Keeps, panes: Panes) -> Self {
         let (encoder, series, timings, last_timing) = Default::default();
-        let (digest, most_items) = (Digest::new(measure, panes), most_items(panes));
+        let (digest, most_items) = (Digest::new(keeps, panes), most_items(panes));
         Self {
             digest,
             most_items,
