@@ -305,7 +305,7 @@ mod tests {
         }
         assert!(builds.len() <= 6, "{builds:?}");
         assert!(
-            builds.last().is_some_and(|&(second, built)| second > 1800 && built == end),
+            builds.last().is_some_and(|&(second, built)| second >= 1800 && built == end),
             "{builds:?}"
         );
     }

@@ -1,4 +1,4 @@
-//! One metric's grids for one chunk of time, in one file. `docs/accuracy.md` has the format.
+//! One metric's grids for one chunk of time, in one file. `docs/summaries.md` has the format.
 //!
 //! Once a bucket has the file, whatever fails its checksum is fetched.
 

@@ -213,6 +213,12 @@ impl Workload {
     }
 }
 
+/// Whether an exact plan is worth its cost beside an approximate one. An error of 0.3% in an
+/// availability is three budgets of 99.9%, and nobody notices half a millisecond.
+pub(super) fn is_nearly_as_cheap(exact: f64, approximate: f64) -> bool {
+    exact <= 1.5 * approximate + QUICK
+}
+
 pub(super) fn usually_misses(offer: &Offer, error: f64) -> bool {
     matches!(offer.promise, Promise::Relative { typical } if typical > error)
 }

@@ -171,7 +171,13 @@ fn decide(
     let candidates = certify::certify(&dag, candidates, target, is_quick);
     workloads.credit_digests(&dag, &candidates);
     let choices = share::share(&dag, &candidates, &workloads);
-    let selection = select::cheapest(&choices.graph);
+    let mut selection = select::cheapest(&choices.graph);
+    let is_exact = |index: usize| candidates[index].guarantee.is_exact();
+    if target.summaries == Summaries::Auto && !choices.chosen(&selection).all(is_exact) {
+        let exact = select::cheapest(&choices.restricted_to(is_exact));
+        selection =
+            if cost::is_nearly_as_cheap(exact.cost, selection.cost) { exact } else { selection };
+    }
     let stages = place::place(&dag, choices.chosen(&selection).map(|index| &candidates[index]));
     let plan = Plan::guarded(Draft { dag, steps, target, cost: selection.cost, stages }, workloads);
     Decision { plan, candidates, choices, selection }

@@ -27,6 +27,16 @@ impl Choices {
         picks.filter_map(|(candidates, &pick)| candidates.get(pick?).copied())
     }
 
+    /// The same graph, in which no other candidate can win.
+    pub fn restricted_to(&self, is_allowed: impl Fn(usize) -> bool) -> Graph {
+        let mut graph = self.graph.clone();
+        for (ways, candidates) in graph.iter_mut().zip(&self.candidates) {
+            let barred = ways.iter_mut().zip(candidates).filter(|(_, own)| !is_allowed(**own));
+            barred.for_each(|(way, _)| way.cost = f64::INFINITY);
+        }
+        graph
+    }
+
     fn add_vertex(&mut self, ways: Vec<Way>, candidates: Vec<usize>) -> usize {
         self.graph.push(ways);
         self.candidates.push(candidates);

@@ -1,7 +1,8 @@
 //! Whole dashboards from summaries. Each request is timed once, as a person would meet it, and
 //! checked against promgrid's own answer from raw samples.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -53,8 +54,7 @@ impl Trial<'_> {
         let mut server = self.start(case)?;
         match case {
             Case::Unseen => {
-                let ranges =
-                    std::collections::BTreeSet::from_iter(self.views.iter().map(|own| own.range));
+                let ranges = BTreeSet::from_iter(self.views.iter().map(|own| own.range));
                 for range in ranges {
                     // One zoom would teach the next.
                     server.stop()?;
@@ -157,9 +157,11 @@ impl Trial<'_> {
         let parameters: Pairs<'_> = if error > 0.0 { &[("accuracy", &accuracy)] } else { &[] };
         let (mut responses, mut seconds) = (BTreeMap::new(), Seconds::new());
         for (index, request) in self.requests(is_wanted) {
-            if !responses.contains_key(&key(request)) {
-                let response = client.query_unread(&request.text, request.when, parameters)?;
-                responses.insert(key(request), (request, response));
+            if let Entry::Vacant(place) = responses.entry(key(request)) {
+                place.insert((
+                    request,
+                    client.query_unread(&request.text, request.when, parameters)?,
+                ));
             }
             seconds.insert((index, key(request)), responses[&key(request)].1.elapsed.as_secs_f64());
         }

@@ -171,9 +171,10 @@ impl Grids {
         let is_pressing = must_purge
             || unsaved > MOST_UNSAVED_BYTES
             || !worn.is_empty() && waste > MOST_UNSAVED_BYTES.max(files.bytes() / 4);
-        let is_idle =
-            recordings.is_empty() && files.catalog_bytes == 0 && self.saved_wishes().is_empty();
-        if !is_idle && (is_forced || is_due || is_pressing) {
+        if is_forced || is_due || is_pressing {
+            if recordings.is_empty() && files.catalog_bytes == 0 && self.saved_wishes().is_empty() {
+                return self.recordings.bytes.store(files.saved(), Relaxed);
+            }
             let moving = worn.iter().chain([&None]).filter_map(|pack| live.get(pack)).flatten();
             let saved = write_pack(&shelf, Vec::from_iter(moving)).and_then(|pack| {
                 files.packs.retain(|own| !worn.contains(&Some(own.id)));

@@ -320,7 +320,10 @@ impl Recordings {
     }
 
     pub(super) fn all_changed(&self, range: TimeRange) {
-        self.all().iter().for_each(|recording| recording.outdate(range, false));
+        // Retention moves on all the time, so the repair waits for the next pass.
+        for recording in self.all() {
+            recording.state.lock().timeline.cut(steps_seeing(range, recording.sight));
+        }
     }
 
     /// The builds that are running or due within seconds.

@@ -38,6 +38,10 @@ const REST_PER_WORK: u32 = 20;
 const LONGEST_REST: Duration = Duration::from_secs(15);
 /// Then grids are ranked again, so that a new query need not wait for a long build.
 const ROUND: Duration = Duration::from_secs(1);
+/// While writes are live and nothing new is wanted, rounds are this far apart.
+const BETWEEN_ROUNDS: Duration = Duration::from_secs(15);
+/// A sender that lags outdates a grid with every scrape. After this many repairs, it has to wait.
+const REPAIRS_PER_PERIOD: u8 = 2;
 /// How long a refusal or a poor measure stands. The data may have changed by then.
 const VERDICT_STANDS: Duration = Duration::from_secs(3600);
 
@@ -62,6 +66,7 @@ pub(super) struct Upkeep {
     /// When the last catching up after a pause of writes may be followed by another.
     rested: Option<Instant>,
     events_handled: u64,
+    /// When the last round began, unless it left work undone.
     last_round: Option<Instant>,
 }
 
@@ -73,6 +78,8 @@ pub(super) struct Schedule {
     /// When the last one ended, unless the next is due at once.
     last_pass: Option<Instant>,
     is_outdated: bool,
+    /// The passes that late samples have caused since the last one that was due.
+    repairs: u8,
     verdict: Option<Instant>,
 }
 
@@ -154,16 +161,22 @@ impl Grids {
         let (recordings, events) = (&self.recordings, self.events.load(Relaxed));
         let (mut upkeep, began) = (recordings.upkeep.lock(), clock::instant());
         let timer = Instant::now();
-        let is_fresh = upkeep.last_round.is_some_and(|last| began < last + ROUND * 5);
-        if !is_settling && is_fresh && events == upkeep.events_handled && recordings.pending() == 0
-        {
+        let clocks = self.clocks_of(store, is_settling);
+        let is_due = upkeep.last_round.is_none_or(|last| began >= last + BETWEEN_ROUNDS)
+            || recordings.is_stirred.load(Relaxed)
+            || recordings.must_purge.load(Relaxed);
+        let is_late =
+            clocks.is_behind && (events != upkeep.events_handled || recordings.pending() > 0);
+        if !(is_settling || is_due || is_late && clocks.is_quiet) {
+            recordings
+                .pending
+                .store((is_late && recordings.count.load(Relaxed) > 0).into(), Relaxed);
             return false;
         }
-        (upkeep.events_handled, upkeep.last_round) = (events, Some(began));
+        upkeep.events_handled = events;
         recordings.pending.fetch_max(1, Relaxed);
         upkeep.files.has_news |= recordings.is_stirred.swap(false, Relaxed);
 
-        let clocks = self.clocks_of(store, is_settling);
         recordings.all().iter().for_each(|own| own.state.lock().review(own, clocks));
         let wanted = |recording: &Recording, state: &State| clocks.wanted(recording, state);
         let admitted = recordings.admit(self.recording_limit(store), clocks.stored, wanted);
@@ -172,10 +185,15 @@ impl Grids {
         for (recording, _) in &admitted {
             let state = &mut *recording.state.lock();
             if state.schedule.reached.is_none() {
-                let is_late = (clocks.is_behind || state.schedule.is_outdated)
+                let wants_repair =
+                    state.schedule.is_outdated && state.schedule.repairs < REPAIRS_PER_PERIOD;
+                let is_late = (clocks.is_behind || wants_repair)
                     && state.timeline.last_gap(wanted(recording, state)).is_some();
-                if state.is_due(recording.step) || is_late && may_catch_up {
-                    is_catching_up |= !state.is_due(recording.step);
+                let is_due = state.is_due(recording.step);
+                if is_due || is_late && may_catch_up {
+                    is_catching_up |= !is_due;
+                    state.schedule.repairs =
+                        if is_due { 0 } else { state.schedule.repairs.saturating_add(1) };
                     (state.schedule.reached, state.schedule.is_outdated) =
                         (Some(Millis::MAX), false);
                 } else {
@@ -207,6 +225,7 @@ impl Grids {
         }
         self.checkpoint(&mut upkeep.files, false);
         recordings.pending.store(waiting + unfinished, Relaxed);
+        upkeep.last_round = (unfinished == 0).then_some(began);
         unfinished > 0 && cancel.check().is_ok()
     }
 

@@ -17,6 +17,14 @@ fn a_grid_is_used_only_where_it_beats_the_raw_samples_unless_it_is_preferred() {
 }
 
 #[test]
+fn an_exact_grid_wins_where_it_is_nearly_as_cheap() {
+    let approximate = Offer { cost: 1e7, ..offer(Promise::Relative { typical: 0.001 }) };
+    let [near, far] = [1.4e7, 2e7].map(|cost| Offer { cost, ..offer(Promise::Exact) });
+    assert_eq!(chosen_grid("0.01", &[approximate.clone(), near.clone()]), Some(near));
+    assert_eq!(chosen_grid("0.01", &[approximate.clone(), far]), Some(approximate));
+}
+
+#[test]
 fn no_grid_is_used_under_summaries_off() {
     let exact = [offer(Promise::Exact)];
     assert_eq!(chosen_grid("", &exact).as_ref(), exact.first());

@@ -12,6 +12,8 @@ use crate::support::Fixture;
 
 pub const JOBS: [&str; 4] = ["api", "db", "edge", "odd"];
 pub const ZONES: [&str; 2] = ["east", "west"];
+/// cAdvisor stamps a sample up to so many milliseconds off the scrape.
+const HOUSEKEEPING: i64 = 15_000;
 const BOUNDS: [&str; 6] = ["0.05", "0.1", "0.25", "1", "2.5", "+Inf"];
 const BUCKET_SHARES: [f64; 6] = [0.05, 0.3, 0.45, 0.18, 0.018, 0.002];
 
@@ -100,7 +102,7 @@ impl Pod {
                 .collect(),
             is_odd: job == "odd",
             interval: Millis::seconds(*intervals.choose(random).unwrap()),
-            jitter: *if job == "odd" { &[0, 400, 2000] } else { &[0, 3, 40] }
+            jitter: *if job == "odd" { &[0, 400, 2000, HOUSEKEEPING][..] } else { &[0, 3, 40] }
                 .choose(random)
                 .unwrap(),
             level,
@@ -119,7 +121,7 @@ impl Pod {
     ) -> Millis {
         let mut slot = born + Millis(random.random_range(1..=self.interval.0));
         while slot < START + fleet.length {
-            let time = slot + Millis(random.random_range(0..=self.jitter));
+            let time = slot + Millis(random.random_range(0..=self.jitter.min(self.interval.0 - 1)));
             let [dies, restarts, is_missed, is_down] =
                 [(); 4].map(|()| random.random_bool(fleet.mishaps));
             if restarts {

@@ -31,7 +31,7 @@ const QUERIES: [&str; 14] = [
     "count(count by (pod) (count_over_time(requests[90m])))",
 ];
 
-/// Changes a few bytes of each sheet, as `docs/accuracy.md` lays them out, and signs for them.
+/// Changes a few bytes of each sheet, as `docs/summaries.md` lays them out, and signs for them.
 fn mutate(file: &Path, original: &[u8], random: &mut StdRng) {
     let length = u32::from_le_bytes(original[8..12].try_into().unwrap()) as usize;
     let mut directory: Value = serde_json::from_slice(&original[16..16 + length]).unwrap();
@@ -51,6 +51,7 @@ fn mutate(file: &Path, original: &[u8], random: &mut StdRng) {
     let directory = directory.to_string().into_bytes();
     let header =
         [directory.len() as u32, crc_fast::crc32_iso_hdlc(&directory)].map(u32::to_le_bytes);
+    fs::create_dir_all(file.parent().unwrap()).unwrap();
     fs::write(file, [&original[..8], header.as_flattened(), &directory, &sheets].concat()).unwrap();
 }
 
@@ -72,10 +73,13 @@ fn no_bytes_in_a_sheet_make_a_query_panic_or_fail() {
     fixture.engine.close().unwrap();
     let originals = files(fixture.engine.store().folder()).into_iter();
     let originals = Vec::from_iter(originals.map(|file| (fs::read(&file).unwrap(), file)));
+    let vouchers = fixture.engine.store().folder().join("vouchers");
+    let vouched = fs::read(&vouchers).unwrap();
     let (mut random, mut served) = (StdRng::seed_from_u64(1), 0);
     let rounds = 25 * super::scale();
     for _ in 0..rounds {
         fixture = fixture.restart_after(|_| {
+            fs::write(&vouchers, &vouched).unwrap();
             originals.iter().for_each(|(bytes, file)| mutate(file, bytes, &mut random))
         });
         let kinds =

@@ -14,7 +14,11 @@ const DISTINCT: &str = "count(count by (client) (count_over_time(c_total[4h])))"
 fn clients() -> Fixture {
     let kinds = vec![SummaryKind::SpaceSaving, SummaryKind::Hll];
     let pinned = PinnedGrid { metric: "c_total".into(), labels: vec!["client".into()], kinds };
-    let fixture = Fixture::with(|options| options.grids.pinned = vec![pinned]);
+    clients_with(vec![pinned])
+}
+
+fn clients_with(pinned: Vec<PinnedGrid>) -> Fixture {
+    let fixture = Fixture::with(|options| options.grids.pinned = pinned);
     let (mut random, mut series) = (StdRng::seed_from_u64(1), Vec::new());
     for rank in 1..=6000 {
         for gateway in 0..random.random_range(1..=2) {
@@ -71,6 +75,18 @@ fn a_client_that_only_extrapolation_lifts_into_the_top_is_found() {
     let reply = checked(&fixture, TOP, end, "exact");
     assert!(reply.points[&labels(r#"{client="sparse"}"#)][0].1 > greatest);
     assert!(reply.report.kinds.contains(&SummaryKind::SpaceSaving));
+}
+
+#[test]
+fn sketches_of_items_are_learned_and_remembered_across_a_restart() {
+    let (fixture, end) = (clients_with(Vec::new()), Steps::instant(minutes(301) + Millis(7321)));
+    for _ in 0..2 {
+        checked(&fixture, DISTINCT, end, "0.02");
+    }
+    fixture.engine.close().unwrap();
+    let fixture = fixture.restart();
+    fixture.engine.settle();
+    assert_eq!(checked(&fixture, DISTINCT, end, "0.02").report.kinds, [SummaryKind::Hll]);
 }
 
 #[test]

@@ -7,7 +7,7 @@
 //! A window that holds a birth, a death or a gap, or that starts near zero, is extrapolated
 //! otherwise, but by no less than nothing and no more than 1.1 mean increments at each end. So a
 //! track also lists these *exceptions*, each with how much it can matter. That makes every sum an
-//! interval, with no need to know the series. `docs/accuracy.md` has more.
+//! interval, with no need to know the series. `docs/summaries.md` has more.
 
 mod cadence;
 mod column;
