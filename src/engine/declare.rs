@@ -1,14 +1,14 @@
 //! Opens the configuration's dashboards as Grafana would, to learn their grids before anyone asks.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
 use super::Query;
 use super::query::Querier;
 use crate::dashboard::{Dashboard, Datasource, DatasourceError, View, When};
 use crate::exec::Value;
-use crate::grid::{Question, Recordings};
+use crate::grid::{Ask, Question, Recordings};
 use crate::model::clock;
 use crate::model::{Cancel, Labels, Matcher, Millis, Steps, Summaries, SummaryKind, TimeRange};
 use crate::promql::parse_selector;
@@ -59,7 +59,7 @@ impl Declared {
             values: RefCell::default(),
         };
         let (mut forms, mut wishes) = (Vec::new(), Vec::new());
-        for (text, steps) in self.requests(&recent) {
+        for ((text, steps), ask) in self.requests(&recent) {
             let query = Query {
                 is_range: steps.count > 1,
                 summaries: Summaries::Off,
@@ -71,7 +71,7 @@ impl Declared {
             plan.outermost(|node, steps, _| {
                 let can_record = grids.can_record() && Recordings::suits(steps);
                 if let Some(form) = can_record.then(|| plan.form(node)).flatten() {
-                    forms.push((form, steps));
+                    forms.push((form, steps, ask));
                     return Some(());
                 }
                 let question = Question::of(&plan.dag, node).ok().filter(Question::can_be_exact)?;
@@ -89,31 +89,34 @@ impl Declared {
     }
 
     /// Each query at each range, with its variables as they were saved and with one value each.
-    fn requests(&self, recent: &Recent<'_>) -> HashSet<(String, Steps)> {
-        let (newest, mut requests) = (recent.range.last, HashSet::new());
-        let mut open = |dashboard: &Dashboard, range: Millis, scrape_interval: Option<Millis>| {
-            let view = View::of(TimeRange::new(newest - range, newest));
-            let view =
-                View { scrape_interval: scrape_interval.unwrap_or(view.scrape_interval), ..view };
-            let opened = dashboard.open(&view, recent).requests;
-            for request in &opened {
-                let steps = match request.when {
-                    When::Instant(time) => Steps::instant(time),
-                    When::Range(steps) => steps,
-                };
-                requests.insert((request.text.clone(), steps));
-            }
-            opened
-        };
+    fn requests(&self, recent: &Recent<'_>) -> HashMap<(String, Steps), Ask> {
+        let (newest, mut requests) = (recent.range.last, HashMap::new());
+        let history = newest - recent.querier.store.time_range().first;
+        let view = |range| View::of(TimeRange::new(newest - range, newest));
         for dashboard in
             self.dashboards.iter().flat_map(|own| [own.clone(), own.with_first_values()])
         {
-            // A datasource's scrape interval is Grafana's default, or has been set to the true one.
-            let opened = RANGES.map(|range| open(&dashboard, range, None));
-            let measured =
-                opened[0].iter().find_map(|request| recent.scrape_interval(&request.text));
-            for range in RANGES.into_iter().filter(|_| measured.is_some()) {
-                open(&dashboard, range, measured);
+            // A datasource's scrape interval has been set to the true one, or is Grafana's default.
+            let (usual, opened) =
+                (view(RECENT).scrape_interval, dashboard.open(&view(RECENT), recent));
+            let measured = opened.requests.iter().find_map(|own| recent.scrape_interval(&own.text));
+            let mut settings = vec![measured.unwrap_or(usual), usual];
+            settings.dedup();
+            for (place, scrape_interval) in settings.into_iter().enumerate() {
+                for range in RANGES {
+                    let is_likely =
+                        place == 0 && (range <= Millis::days(1) || history > Millis::days(1));
+                    for request in
+                        dashboard.open(&View { scrape_interval, ..view(range) }, recent).requests
+                    {
+                        let steps = match request.when {
+                            When::Instant(time) => Steps::instant(time),
+                            When::Range(steps) => steps,
+                        };
+                        let ask = requests.entry((request.text, steps)).or_insert(Ask::Guessed);
+                        *ask = if is_likely { Ask::Direct } else { *ask };
+                    }
+                }
             }
         }
         requests

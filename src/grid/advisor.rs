@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::kind::Measure;
 use super::question::Question;
 use super::shape::{LabelSet, Shape, Wish};
-use super::{Form, Found, Grids};
+use super::{Ask, Form, Found, Grids};
 use crate::model::{Millis, Steps, SummaryKind, TimeRange};
 
 /// A grid that has not been asked for in this long is dropped. Longer than a weekend.
@@ -183,7 +183,7 @@ impl Grids {
 
     /// Replaces the grids that the configuration's dashboards want: recorded ones by their queries'
     /// forms and steps, and the others by their metrics.
-    pub fn declare(&self, forms: &[(Form, Steps)], mut wishes: Vec<(String, Wish)>) {
+    pub fn declare(&self, forms: &[(Form, Steps, Ask)], mut wishes: Vec<(String, Wish)>) {
         self.recordings.declare(forms);
         wishes.iter().for_each(|(metric, _)| drop(self.metric_or_new(metric)));
         for metric in self.metrics() {

@@ -16,9 +16,9 @@ use crate::store::Store;
 const LEAST_LIMIT: u64 = 1 << 20;
 /// And the pinned, declared and learned ones this much.
 const LEAST_WANTED_LIMIT: u64 = 16 << 20;
-/// Recorded grids come first, up to this share. Their files hold a fifth more until they are
+/// Recorded grids come first, up to this share. Their files hold a quarter more until they are
 /// rewritten.
-const RECORDED_SHARE: f64 = 0.7;
+const RECORDED_SHARE: f64 = 0.8;
 /// A store of at most so many bytes gets every grid that there is spare room for.
 const SMALL_STORE: u64 = 32 << 20;
 /// Trimming goes this far below the limit, so that it is not needed after every build.

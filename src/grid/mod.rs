@@ -55,7 +55,9 @@ pub use read::{
     Found, GridReadError, GroupEstimates, GroupReading, GroupRoute, GroupRow, ItemReading, Offer,
     OpenEnd, Promise, SeriesReader, SeriesReading, Source, Tally,
 };
-pub use recorded::{Cells, Evaluate, Form, NoForm, RecordedCover, Recordings, Refusal, Standing};
+pub use recorded::{
+    Ask, Cells, Evaluate, Form, NoForm, RecordedCover, Recordings, Refusal, Standing,
+};
 pub use shape::Wish;
 pub use ship::{Segments, ShippedGrids};
 pub use status::{GridBudget, GridInfo};

@@ -36,6 +36,9 @@ fn push_usual(out: &mut Vec<u8>, value: f64) -> bool {
         out.extend_from_slice(itoa::Buffer::new().format(whole).as_bytes());
     } else if (LEAST_WITHOUT_EXPONENT..EXACT_INTEGERS).contains(&size) {
         out.extend_from_slice(zmij::Buffer::new().format_finite(value).as_bytes());
+    } else if value.is_nan() {
+        // Every quantile of an idle histogram is one.
+        out.extend_from_slice(b"NaN");
     } else {
         return false;
     }

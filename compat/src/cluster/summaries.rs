@@ -156,6 +156,12 @@ impl Trial<'_> {
         let accuracy = error.to_string();
         let parameters: Pairs<'_> = if error > 0.0 { &[("accuracy", &accuracy)] } else { &[] };
         let (mut responses, mut seconds) = (BTreeMap::new(), Seconds::new());
+        // The peers' times are of warm servers too. These teach nothing, and nothing of them is kept.
+        for (_, request) in
+            self.requests(|view| is_wanted(view) && view.range == self.views[0].range)
+        {
+            client.query_unread(&request.text, request.when, Contender::Promgrid.raw())?;
+        }
         for (index, request) in self.requests(is_wanted) {
             if let Entry::Vacant(place) = responses.entry(key(request)) {
                 place.insert((

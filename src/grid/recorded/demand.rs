@@ -6,18 +6,29 @@ use crate::grid::Origin;
 use crate::grid::advisor::FORGOTTEN_AFTER;
 use crate::model::Millis;
 
-/// What a zoom that nobody has opened yet counts for, beside a query.
-const GUESS: f64 = 0.25;
 /// A dashboard that refreshes on a wall is not worth thousands that people open.
 const MOST_INTEREST: f64 = 8.0;
 const HALF_LIFE: Millis = Millis::days(2);
 
 /// How a grid has come to be wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) enum Ask {
-    /// Another zoom of a query or of a declared one.
+pub enum Ask {
+    /// Another zoom of a guess.
+    Remote,
+    /// Another zoom of a query, or a declared one under settings that may not be the true ones.
     Guessed,
     Direct,
+}
+
+impl Ask {
+    /// What it counts for, beside a query.
+    fn weight(self) -> f64 {
+        match self {
+            Self::Remote => 0.05,
+            Self::Guessed => 0.25,
+            Self::Direct => 1.0,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -45,7 +56,7 @@ impl Demand {
     pub fn note(&mut self, ask: Ask, now: Millis) {
         let interest = self.interest_at(now);
         self.interest = match ask {
-            Ask::Guessed => interest.max(GUESS),
+            Ask::Remote | Ask::Guessed => interest.max(ask.weight()),
             Ask::Direct => (interest + 1.0).min(MOST_INTEREST),
         };
         self.noted = now;
@@ -58,9 +69,7 @@ impl Demand {
 
     /// How many times as likely it is to be read as one that a query has just wanted.
     pub fn weight(&self, now: Millis) -> f64 {
-        let declared =
-            self.declared.map_or(0.0, |ask| if ask == Ask::Direct { 1.0 } else { GUESS });
-        self.interest_at(now) + declared
+        self.interest_at(now) + self.declared.map_or(0.0, Ask::weight)
     }
 
     pub fn is_guessed(&self) -> bool {

@@ -27,6 +27,7 @@ use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 
+pub use demand::Ask;
 pub use form::{Form, NoForm};
 pub use pane::Cells;
 pub use policy::Standing;
@@ -38,7 +39,7 @@ use crate::model::{
     Budget, Matcher, Millis, OverBudget, Reservation, Steps, SummaryKind, TimeRange,
 };
 use crate::store::Change;
-use demand::{Ask, Demand};
+use demand::Demand;
 use form::Skeleton;
 use pane::{Collector, Pane};
 use timeline::Timeline;
@@ -214,16 +215,16 @@ impl Recordings {
     }
 
     /// Replaces the queries whose grids are built unasked, each with its steps.
-    pub(super) fn declare(&self, queries: &[(Form, Steps)]) {
+    pub(super) fn declare(&self, queries: &[(Form, Steps, Ask)]) {
         // Upkeep would take the grids for forgotten in between.
         let _paused = self.upkeep.lock();
         self.all().iter().for_each(|own| own.state.lock().demand.declared = None);
-        for (query, steps) in queries {
+        for (query, steps, ask) in queries {
             let Some(step) = zoom::recorded_step(*steps) else { continue };
-            let general = query.generalised();
-            let others =
-                zoom::other_zooms(&general, step).into_iter().map(|own| (own, Ask::Guessed));
-            for ((form, step), ask) in others.chain([((general, step), Ask::Direct)]) {
+            let (general, lesser) =
+                (query.generalised(), if *ask == Ask::Direct { Ask::Guessed } else { Ask::Remote });
+            let others = zoom::other_zooms(&general, step).into_iter().map(|own| (own, lesser));
+            for ((form, step), ask) in others.chain([((general, step), *ask)]) {
                 let pinned = query.pinned();
                 let new = || Demand::new(pinned.clone());
                 if let Some(recording) = self.add(form, step, new) {

@@ -20,8 +20,8 @@ const FEWEST_FOR_A_GUESS: f64 = 6.0;
 const FEWEST_GUESSED_STEPS: i64 = 100;
 /// A grid that is there keeps its place against one that is worth a little more.
 const INCUMBENCY: f64 = 1.25;
-/// What a grid takes in the catalog, and so in memory, even if it is empty.
-const LEAST_BYTES: f64 = 256.0;
+/// A new grid must leave this share of the budget free, or those that grow would soon evict it.
+const HEADROOM: f64 = 0.03;
 
 /// What has become of the wish for a grid, from the best to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
@@ -85,14 +85,17 @@ impl State {
     pub(super) fn expected_bytes(&self, step: Millis, wanted: TimeRange) -> f64 {
         let steps = (wanted.last - wanted.first).0.max(0) / step.0 + 1;
         let expected = self.size.map_or(0.0, |size| size.bytes * steps as f64);
-        LEAST_BYTES + expected.max(self.timeline.bytes() as f64)
+        expected.max(self.timeline.bytes() as f64)
     }
 
     /// The samples that its next query would be spared, for each byte. One that has not been
-    /// measured comes first.
+    /// measured, or has no data yet, comes first.
     fn worth(&self, now: Millis) -> f64 {
-        let saving = self.size.map_or(1e30, |size| size.samples * size.share / size.bytes.max(0.1));
-        let is_there = self.standing == Standing::Built;
+        let saving = self
+            .size
+            .filter(|size| size.samples > 0.0)
+            .map_or(1e30, |size| size.samples * size.share / size.bytes.max(0.1));
+        let is_there = self.standing.is_admitted();
         saving * self.demand.weight(now) * if is_there { INCUMBENCY } else { 1.0 }
     }
 
@@ -131,7 +134,8 @@ impl Recordings {
             let mut state = recording.state.lock();
             let bytes = state.expected_bytes(recording.step, wanted(&recording, &state));
             let objection = state.objection(recording.step, stored);
-            match objection.or((bytes > room).then_some(Standing::OverBudget)) {
+            let spare = if state.standing.is_admitted() { 0.0 } else { HEADROOM * limit as f64 };
+            match objection.or((bytes + spare > room).then_some(Standing::OverBudget)) {
                 Some(standing) => {
                     if standing == Standing::OverBudget && state.standing == Standing::Built {
                         let (grid, bytes) = (recording.name(), state.timeline.bytes());

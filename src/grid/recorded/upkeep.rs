@@ -223,7 +223,12 @@ impl Grids {
             let rest = (timer.elapsed() * REST_PER_WORK).min(LONGEST_REST);
             upkeep.rested = Some(clock::instant() + rest);
         }
+        let before = recordings.bytes();
         self.checkpoint(&mut upkeep.files, false);
+        if recordings.bytes() > before {
+            // Grids of panes may have to make room.
+            self.wake();
+        }
         recordings.pending.store(waiting + unfinished, Relaxed);
         upkeep.last_round = (unfinished == 0).then_some(began);
         unfinished > 0 && cancel.check().is_ok()

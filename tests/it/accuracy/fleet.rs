@@ -102,9 +102,13 @@ impl Pod {
                 .collect(),
             is_odd: job == "odd",
             interval: Millis::seconds(*intervals.choose(random).unwrap()),
-            jitter: *if job == "odd" { &[0, 400, 2000, HOUSEKEEPING][..] } else { &[0, 3, 40] }
+            jitter: match *if job == "odd" { &[0, 400, 2000] } else { &[0, 3, 40] }
                 .choose(random)
-                .unwrap(),
+                .unwrap()
+            {
+                2000 if zone == ZONES[0] => HOUSEKEEPING,
+                jitter => jitter,
+            },
             level,
             requests: level * 15.0 * age,
             buckets: BUCKET_SHARES.map(|share| (share * level * 150.0 * age).round()),
