@@ -177,7 +177,7 @@ impl Datasource for Recent<'_> {
 
     fn query_result(&self, query: &str, time: Millis) -> Found<Vec<(Option<Labels>, f64)>> {
         let prepared = self.querier.prepare(&Query::instant(query, time))?;
-        Ok(match self.querier.run(&prepared, &self.querier.clients_budget, self.cancel)?.value {
+        Ok(match self.querier.run(&prepared, &self.querier.clients_budget, self.cancel)?.0.value {
             Value::Scalar(_, value) => vec![(None, value)],
             Value::Text(..) => Vec::new(),
             Value::Vector(table) | Value::Matrix(table) => {

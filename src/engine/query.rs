@@ -201,6 +201,18 @@ impl Engine {
     pub fn explain(&self, query: &Query) -> Result<Explanation, ParseError> {
         let (dag, target) = self.querier.lower(query)?;
         let (texts, catalog) = (promql::unparse(&dag), self.querier.catalog(query));
+        let is_raw_only = query.summaries == Summaries::Off;
+        if !is_raw_only
+            && exec::panes::are_reached(&dag, query.steps, self.store()).unwrap_or(false)
+        {
+            let target =
+                Target { accuracy: Some(Accuracy::Exact), summaries: Summaries::Off, ..target };
+            let why = "The summaries that retention has left will answer the older times, and raw samples the rest.";
+            return Ok(Explanation {
+                why: why.into(),
+                ..plan::explain(dag, &texts, query.steps, target, catalog)
+            });
+        }
         let mut explanation = plan::explain(dag, &texts, query.steps, target, catalog);
         let share = (self.prepare(query)?.known * 100.0).floor();
         if share >= 100.0 {

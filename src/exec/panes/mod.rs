@@ -77,8 +77,10 @@ impl Findings {
 pub fn run(plan: &Plan, environment: Environment<'_>) -> Result<(Outcome, PaneReport)> {
     let run = |leans| {
         let panes = Arc::new(PaneRun { leans, ..PaneRun::default() });
-        let outcome =
-            super::run(plan, Environment { panes: Some(&panes), carried: None, ..environment })?;
+        let outcome = super::run(
+            plan,
+            Environment { panes: Some(&panes), carried: None, cache: None, ..environment },
+        )?;
         Ok((outcome, std::mem::take(&mut *panes.findings.lock())))
     };
     let (outcome, findings) = run(HashMap::default())?;
