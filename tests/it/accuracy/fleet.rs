@@ -126,6 +126,7 @@ impl Pod {
         let mut slot = born + Millis(random.random_range(1..=self.interval.0));
         while slot < START + fleet.length {
             let time = slot + Millis(random.random_range(0..=self.jitter.min(self.interval.0 - 1)));
+            let time = time.min(START + fleet.length);
             let [dies, restarts, is_missed, is_down] =
                 [(); 4].map(|()| random.random_bool(fleet.mishaps));
             if restarts {
