@@ -2,19 +2,21 @@
 //!
 //! Each sample after the first is two fields of fixed widths: how far its distance in time is off
 //! the first such distance, and its step in value. A sample that does not fit has the page packed
-//! anew, wider. A constant series that is scraped on time takes no bits at all. Reading starts at
+//! anew, wider, or starts the next page if that is cheaper. A constant series that is scraped on time takes no bits at all. Reading starts at
 //! the newest sample and goes back, so the last few minutes cost only their own samples.
 
 use multiversion::multiversion;
 
 use crate::codec::decimal::Scale;
 use crate::codec::{add_up, load_word, mask, storable_width, unpack};
-use crate::model::{Millis, Samples, TimeRange};
+use crate::model::{Millis, Samples, TimeRange, is_stale_marker};
 use crate::store::samples::note_starts;
 
 const CAPACITY: usize = u8::MAX as usize;
 /// Fields are read and written as 8-byte words.
 const SLACK: usize = 8;
+/// What another page costs a series. A stale marker or a reset would often add far more to the last.
+const PAGE_BYTES: usize = 160;
 /// Fewer samples are quicker to read one by one than in vectors.
 const WORTH_VECTORS: usize = 48;
 
@@ -119,10 +121,8 @@ impl Page {
         if usize::from(self.count) == CAPACITY || start != self.start {
             return false;
         }
-        if self.scale.exact(value).and_then(|integer| self.append(gap, integer)).is_none() {
-            self.repack(time, value);
-        }
-        true
+        let appended = self.scale.exact(value).and_then(|integer| self.append(gap, integer));
+        appended.is_some() || self.repack(time, value)
     }
 
     fn begin(&mut self, time: Millis, start: Millis, value: f64) {
@@ -165,9 +165,14 @@ impl Page {
         self.bits = bits.into();
     }
 
+    /// Does nothing, and says so, if the sample is better off in a page of its own.
     #[cold]
-    fn repack(&mut self, time: Millis, value: f64) {
+    fn repack(&mut self, time: Millis, value: f64) -> bool {
         let count = usize::from(self.count);
+        // Beside a marker, every later value would take a whole word.
+        if count == 1 && is_stale_marker(self.scale.float(self.value)) {
+            return false;
+        }
         let (mut times, mut values) = ([time; CAPACITY], [value; CAPACITY]);
         self.fill(0, &mut times[..count], bytemuck::cast_slice_mut(&mut values[..count]));
         self.scale.restore(bytemuck::cast_slice_mut(&mut values[..count]));
@@ -184,6 +189,10 @@ impl Page {
             // A whole word must start on a byte.
             jitter.0 = jitter.0.next_multiple_of(8);
         }
+        let wider = (jitter.0 + step.0).saturating_sub(self.jitter.0 + self.step.0);
+        if count * usize::from(wider) / 8 > PAGE_BYTES {
+            return false;
+        }
         (self.last, self.value, self.count) = (self.first, integers[0], 1);
         (self.jitter, self.step, self.scale) = (jitter, step, scale);
         (self.interval, self.bits) = (interval as u32, Box::default());
@@ -191,6 +200,7 @@ impl Page {
             let appended = self.append(gap as u32, integer);
             debug_assert!(appended.is_some(), "the fields were sized for these samples");
         }
+        true
     }
 
     /// The index of a sample before which none is at or after `time`.

@@ -157,6 +157,16 @@ fn exemplars_and_metadata_last_through_every_state() {
 }
 
 #[test]
+fn a_stale_marker_does_not_make_the_samples_around_it_take_a_word_each() {
+    let (rig, start) = (Rig::new(), yesterday());
+    let value = |at| if at == 120 { promgrid::model::STALE_MARKER } else { 1.0 };
+    let samples = Contents::from_iter((0..240).map(|at| float("m", start + Millis(at), value(at))));
+    rig.write(samples.clone());
+    assert!(rig.store.bytes() < 400, "{}", rig.store.bytes());
+    assert_same(&rig.contents(), &samples);
+}
+
+#[test]
 fn concurrent_writers_see_their_own_writes_while_heads_turn_over() {
     let (rig, start) = (Rig::with(StoreOptions { head_bytes: 2_000, ..hasty() }), yesterday());
     std::thread::scope(|scope| {
