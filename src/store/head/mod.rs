@@ -14,7 +14,7 @@ pub use run::{Run, Value};
 pub use segments::{Merged, SMALL_SEGMENT, Segment};
 
 use super::index::{Index, SeriesKey};
-use super::prefetch::{prefetch, prefetch_whole};
+use super::prefetch::prefetch_whole;
 use crate::model::{Labels, Millis, TimeRange};
 
 /// Slots are added in chunks, so that those in use never move.
@@ -88,29 +88,11 @@ impl Head {
         prefetch_whole(self.run(slot));
     }
 
-    /// Starts loading the newest samples of a run that is in the cache.
-    #[inline]
-    pub fn prefetch_tail(&self, slot: u32) {
-        if let Some(run) = self.run(slot).try_lock() {
-            prefetch(run.tail());
-        }
-    }
-
     /// Starts loading the samples from `time` on of a run that is in the cache.
     #[inline]
     pub fn prefetch_samples(&self, slot: u32, time: Millis) {
         if let Some(run) = self.run(slot).try_lock() {
             run.prefetch_from(time);
-        }
-    }
-
-    /// Starts loading a run, or at a `depth` above zero [more of it](Run::prefetch_histograms).
-    #[inline]
-    pub fn prefetch_histograms(&self, slot: u32, depth: usize) {
-        if depth == 0 {
-            self.prefetch_run(slot);
-        } else if let Some(run) = self.run(slot).try_lock() {
-            run.prefetch_histograms(depth);
         }
     }
 

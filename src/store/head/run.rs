@@ -53,6 +53,8 @@ impl Run {
     /// The metric of a slot that holds no series.
     pub const NO_SERIES: u32 = u32::MAX;
     pub const UNKNOWN_HORIZON: Millis = Millis::MAX;
+    /// How many pointers lead from a run to its newest histogram.
+    pub const HISTOGRAM_DEPTHS: usize = 3;
 
     pub fn new(metric: u32, horizon: Millis) -> Self {
         Self { open: Page::default(), rest: None, horizon, metric, tenant: u16::MAX }
@@ -78,13 +80,13 @@ impl Run {
         self.histograms().is_some()
     }
 
-    /// Starts loading what lies `depth` pointers down the way to its newest histogram. What lies
-    /// above that should be in the cache.
+    /// Starts loading what lies at `depth` on the way to its newest histogram. What lies above that
+    /// should be in the cache.
     #[inline]
     pub fn prefetch_histograms(&self, depth: usize) {
         match depth {
-            1 => self.rest.iter().for_each(|rest| prefetch_whole(&**rest)),
-            2 => self.histograms().into_iter().for_each(prefetch_whole),
+            0 => self.rest.iter().for_each(|rest| prefetch_whole(&**rest)),
+            1 => self.histograms().into_iter().for_each(prefetch_whole),
             _ => self.histograms().into_iter().for_each(Histograms::prefetch_tail),
         }
     }
@@ -93,9 +95,12 @@ impl Run {
         self.open.is_empty() && self.rest.is_none()
     }
 
+    /// Starts loading where the next float goes.
     #[inline]
-    pub fn tail(&self) -> *const u8 {
-        self.open.tail()
+    pub fn prefetch_tail(&self) {
+        if self.open.heap_bytes() > 0 {
+            prefetch(self.open.tail());
+        }
     }
 
     /// Starts loading what a read from `time` on needs first.

@@ -49,7 +49,9 @@ impl Aliases {
 
     #[inline]
     pub fn prefetch(&self, alias: Alias) {
-        prefetch(self.entries[self.home(alias)].as_ptr().cast());
+        // A search often goes on into the next cache line.
+        let home = self.entries.as_ptr().wrapping_add(self.home(alias));
+        [home, home.wrapping_add(3)].into_iter().for_each(|entry| prefetch(entry.cast()));
     }
 
     /// The slot of an alias, or else the free entry where it belongs.

@@ -1,6 +1,6 @@
 //! Puts logged records into the head. A commit and a replay do the same, so they end alike.
 
-use parking_lot::RwLock;
+use parking_lot::{MutexGuard, RwLock};
 
 use super::batch::Verdicts;
 use super::changes::Changes;
@@ -14,8 +14,9 @@ use crate::store::metadata::MetadataTable;
 use crate::store::read::View;
 use crate::store::{Change, ChangeListener, Refusal};
 
-/// How many samples ahead a run's newest bits are fetched, and half as far as the run itself.
-const LOOKAHEAD: usize = 8;
+/// So many series are locked and fetched at a time. Each lock is a barrier to the processor, so
+/// one after another they would wait for each other's cache misses.
+const SERIES_AT_A_TIME: usize = 16;
 
 pub struct Applier<'a> {
     directory: &'a Directory,
@@ -64,61 +65,79 @@ impl<'a> Applier<'a> {
         }
     }
 
-    /// Returns the bytes that they took.
-    fn add_histograms(&mut self, records: &Records, verdicts: &mut Verdicts) -> usize {
-        let (head, mut bytes, mut buckets) = (&*self.directory.head, 0, 0);
-        for (at, &Record { slot, time, start, ref value }) in records.histograms.iter().enumerate()
-        {
-            // Each pointer on the way to a series' newest histogram is followed a step earlier.
-            for (depth, ahead) in [4, 3, 2, 1].into_iter().enumerate() {
-                if let Some(later) = records.histograms.get(at + ahead) {
-                    head.prefetch_histograms(later.slot, depth);
-                }
+    /// Calls `add` with each record and its locked run. `prefetch` is given each run a little
+    /// earlier, once for each of `depths`.
+    #[inline]
+    fn for_each_run<V>(
+        &mut self,
+        mut records: &[Record<V>],
+        depths: usize,
+        prefetch: impl Fn(&Run, usize),
+        mut add: impl FnMut(&mut Self, &mut Run, &Record<V>),
+    ) {
+        let head = &*self.directory.head;
+        let mut locked = Vec::<(MutexGuard<'_, Run>, _)>::with_capacity(SERIES_AT_A_TIME);
+        while !records.is_empty() {
+            for own in records.chunk_by(|a, b| a.slot == b.slot).take(SERIES_AT_A_TIME) {
+                // It waits only while it holds nothing, as a series may come twice.
+                let run = head.run(own[0].slot);
+                let run = if locked.is_empty() { Some(run.lock()) } else { run.try_lock() };
+                let Some(run) = run else { break };
+                locked.push((run, own));
+                records = &records[own.len()..];
             }
-            let (mut run, alone) = (head.run(slot).lock(), &records.packed[value.clone()]);
-            let is_first = !run.has_histograms();
-            if time > run.horizon {
-                run.horizon = time;
-                bytes += run.add_histogram(time, start, alone);
-                self.changes.note(run.metric, time);
-            } else {
-                let record = Record { slot, time, start, value: Value::Histogram(alone.into()) };
-                bytes += self.add_checked(&mut run, record, verdicts);
+            (0..depths).for_each(|depth| locked.iter().for_each(|(run, _)| prefetch(run, depth)));
+            records.iter().take(SERIES_AT_A_TIME).for_each(|next| head.prefetch_run(next.slot));
+            for (run, own) in &mut locked {
+                own.iter().for_each(|record| add(self, run, record));
             }
-            if is_first && run.has_histograms() {
-                buckets += histograms::buckets_of(alone);
-            }
+            locked.clear();
         }
-        if buckets > 0 {
-            head.extent.lock().buckets += buckets;
-        }
-        bytes
     }
 
     /// Returns the bytes that they took.
     fn add_floats(&mut self, floats: &[Record<f64>], verdicts: &mut Verdicts) -> usize {
-        let (head, mut bytes, mut next) = (&*self.directory.head, 0, 0);
-        while let Some(&Record { slot, .. }) = floats.get(next) {
-            if let [near, .., far] =
-                floats.get(next + LOOKAHEAD..=next + 2 * LOOKAHEAD).unwrap_or(&[])
-            {
-                head.prefetch_run(far.slot);
-                head.prefetch_tail(near.slot);
+        let mut bytes = 0;
+        let prefetch = |run: &Run, _| run.prefetch_tail();
+        self.for_each_run(floats, 1, prefetch, |own, run, &Record { slot, time, start, value }| {
+            if time > run.horizon {
+                run.horizon = time;
+                bytes += run.add_float(time, start, value);
+                own.changes.note(run.metric, time);
+            } else {
+                let record = Record { slot, time, start, value: Value::Float(value.to_bits()) };
+                bytes += own.add_checked(run, record, verdicts);
             }
-            let mut run = head.run(slot).lock();
-            while let Some(&Record { time, start, value, .. }) =
-                floats.get(next).filter(|r| r.slot == slot)
-            {
-                next += 1;
+        });
+        bytes
+    }
+
+    /// Returns the bytes that they took.
+    fn add_histograms(&mut self, records: &Records, verdicts: &mut Verdicts) -> usize {
+        let (mut bytes, mut buckets, depths) = (0, 0, Run::HISTOGRAM_DEPTHS);
+        self.for_each_run(
+            &records.histograms,
+            depths,
+            Run::prefetch_histograms,
+            |own, run, record| {
+                let &Record { slot, time, start, ref value } = record;
+                let (alone, is_first) = (&records.packed[value.clone()], !run.has_histograms());
                 if time > run.horizon {
                     run.horizon = time;
-                    bytes += run.add_float(time, start, value);
-                    self.changes.note(run.metric, time);
+                    bytes += run.add_histogram(time, start, alone);
+                    own.changes.note(run.metric, time);
                 } else {
-                    let record = Record { slot, time, start, value: Value::Float(value.to_bits()) };
-                    bytes += self.add_checked(&mut run, record, verdicts);
+                    let record =
+                        Record { slot, time, start, value: Value::Histogram(alone.into()) };
+                    bytes += own.add_checked(run, record, verdicts);
                 }
-            }
+                if is_first && run.has_histograms() {
+                    buckets += histograms::buckets_of(alone);
+                }
+            },
+        );
+        if buckets > 0 {
+            self.directory.head.extent.lock().buckets += buckets;
         }
         bytes
     }

@@ -1,9 +1,10 @@
 //! What a batch adds, in memory and as an entry of a WAL frame.
 
 use std::borrow::Cow;
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use crate::codec::{Input, Malformed, Output, exemplars, histograms};
+use crate::codec::{Input, Malformed, Output, exemplars, histograms, load_word};
 use crate::model::{Exemplar, Metadata, MetricKind, Millis};
 
 #[derive(Clone, Copy, Debug)]
@@ -62,6 +63,10 @@ impl<'a> Logged<'a> {
 const NEW_SLOT: u8 = 1;
 const NEW_INTERVAL: u8 = 2;
 const NEW_START: u8 = 4;
+/// In place of the slot, its change follows in one byte.
+const NEAR_SLOT: u8 = 8;
+/// The high flags say how many of a float's low bytes are zero and left out. For most, most are.
+const ZERO_BYTES_SHIFT: u8 = 4;
 
 /// What the record before had.
 #[derive(Default)]
@@ -74,16 +79,20 @@ struct Previous {
 
 impl Previous {
     #[inline]
-    fn encode<V>(&mut self, record: &Record<V>, out: &mut Vec<u8>) {
+    fn encode<V>(&mut self, record: &Record<V>, zero_bytes: u8, out: &mut Vec<u8>) {
         let &Record { slot, time: Millis(time), start: Millis(start), .. } = record;
         let interval = time.wrapping_sub(self.time);
-        let flags = u8::from(slot != self.slot) * NEW_SLOT
+        let change = slot.wrapping_sub(self.slot);
+        let is_far = i8::try_from(change as i32).is_err();
+        let is_near = !is_far & (change != 0);
+        let flags = u8::from(is_far) * NEW_SLOT
+            + u8::from(is_near) * NEAR_SLOT
             + u8::from(interval != self.interval) * NEW_INTERVAL
-            + u8::from(start != self.start) * NEW_START;
-        out.push(flags);
-        if flags & NEW_SLOT != 0 {
-            out.extend_from_slice(&slot.to_le_bytes());
-        }
+            + u8::from(start != self.start) * NEW_START
+            + (zero_bytes << ZERO_BYTES_SHIFT);
+        let field = select_unpredictable(is_far, slot, change);
+        let length = 1 + 4 * usize::from(is_far) + usize::from(is_near);
+        put_low_bytes(u64::from(field) << u8::BITS | u64::from(flags), length, out);
         if flags & NEW_INTERVAL != 0 {
             out.put_signed(interval.wrapping_sub(self.interval));
         }
@@ -97,11 +106,13 @@ impl Previous {
     fn decode<'a, V>(
         &mut self,
         input: &mut Input<'a>,
-        value: impl FnOnce(&mut Input<'a>) -> Result<V, Malformed>,
+        value: impl FnOnce(&mut Input<'a>, u8) -> Result<V, Malformed>,
     ) -> Result<Record<V>, Malformed> {
         let flags = input.byte()?;
         if flags & NEW_SLOT != 0 {
             self.slot = u32::from_le_bytes(input.array()?);
+        } else if flags & NEAR_SLOT != 0 {
+            self.slot = self.slot.wrapping_add_signed((input.byte()? as i8).into());
         }
         if flags & NEW_INTERVAL != 0 {
             self.interval = self.interval.wrapping_add(input.signed()?);
@@ -111,8 +122,23 @@ impl Previous {
         }
         self.time = self.time.wrapping_add(self.interval);
         let (time, start) = (Millis(self.time), Millis(self.start));
-        Ok(Record { slot: self.slot, time, start, value: value(input)? })
+        Ok(Record { slot: self.slot, time, start, value: value(input, flags >> ZERO_BYTES_SHIFT)? })
     }
+}
+
+/// With no branch on the length.
+#[inline]
+fn put_low_bytes(word: u64, length: usize, out: &mut Vec<u8>) {
+    let end = out.len() + length;
+    out.extend_from_slice(&word.to_le_bytes());
+    out.truncate(end);
+}
+
+#[inline]
+fn take_float(input: &mut Input<'_>, zero_bytes: u8) -> Result<f64, Malformed> {
+    let bits = load_word(input.0, 0).unbounded_shl(u8::BITS * u32::from(zero_bytes));
+    input.take(size_of::<f64>().checked_sub(zero_bytes.into()).ok_or(Malformed)?)?;
+    Ok(f64::from_bits(bits))
 }
 
 impl Records {
@@ -144,12 +170,15 @@ impl Records {
         out.push(RECORDS);
         out.put_unsigned(self.floats.len() as u64);
         for record in &self.floats {
-            previous.encode(record, out);
-            out.put_float(record.value);
+            let bits = record.value.to_bits();
+            let zero_bytes = bits.trailing_zeros() / u8::BITS;
+            previous.encode(record, zero_bytes as u8, out);
+            let length = size_of::<f64>() - zero_bytes as usize;
+            put_low_bytes(bits.unbounded_shr(u8::BITS * zero_bytes), length, out);
         }
         out.put_unsigned(self.histograms.len() as u64);
         for record in &self.histograms {
-            previous.encode(record, out);
+            previous.encode(record, 0, out);
             out.put_sized(&self.packed[record.value.clone()]);
         }
         out.put_unsigned(self.exemplars.len() as u64);
@@ -166,15 +195,16 @@ impl Records {
 
     fn decode(input: &mut Input<'_>, stripes: usize) -> Result<Vec<Self>, Malformed> {
         let (floats, mut previous) = (input.count()?, Previous::default());
-        let room = floats.min(input.0.len() / size_of::<f64>()) / stripes;
+        let room = floats / stripes;
         let empty = |_| Self { floats: Vec::with_capacity(room + room / 4), ..Self::default() };
         let mut all = Vec::from_iter((0..stripes).map(empty));
         for _ in 0..floats {
-            let record = previous.decode(input, Input::float)?;
+            let record = previous.decode(input, take_float)?;
             all[stripe_of(record.slot, stripes)].floats.push(record);
         }
         for _ in 0..input.count()? {
-            let Record { slot, time, start, value } = previous.decode(input, Input::sized)?;
+            let Record { slot, time, start, value } =
+                previous.decode(input, |input, _| input.sized())?;
             let Self { histograms, packed, .. } = &mut all[stripe_of(slot, stripes)];
             let known = packed.len();
             histograms::normalise(value, packed)?;

@@ -9,7 +9,7 @@ use crate::store::{CommitError, StoreOptions};
 const HEAD_BYTES_PER_SERIES: usize = 80;
 /// A sample takes about this many times more in the WAL than in the head. Constant series take
 /// nothing in the head, so the WAL has its own bound, which also bounds the time of a replay.
-const WAL_GROWTH: usize = 12;
+const WAL_GROWTH: usize = 6;
 /// The next head fills while the last is flushed, so two of this size bound the memory.
 const OVERFULL: f64 = 1.25;
 
