@@ -38,20 +38,34 @@ pub fn packed_length(count: usize, width: u32) -> usize {
 
 /// Appends `values`, each of which must fit `width`.
 pub fn pack(values: &[i64], width: u32, out: &mut Vec<u8>) {
-    if width == 0 {
-        return;
+    match width {
+        0 => {}
+        1..=7 => pack_in_groups::<8>(values, width, out),
+        8..=14 => pack_in_groups::<4>(values, width, out),
+        15..=28 => pack_in_groups::<2>(values, width, out),
+        _ => pack_in_groups::<1>(values, width, out),
     }
+}
+
+/// `N` fields together must have a storable width. Each store waits for the last, so few are quick.
+#[inline]
+fn pack_in_groups<const N: usize>(values: &[i64], width: u32, out: &mut Vec<u8>) {
     let (mut at, end) = (out.len(), out.len() + packed_length(values.len(), width));
     out.resize(end + 8, 0);
-    let (mut word, mut filled) = (0u64, 0);
-    for &value in values {
-        word |= (value as u64) << filled;
-        out[at..at + 8].copy_from_slice(&word.to_le_bytes());
-        filled += width;
+    let (bytes, mut word, mut filled) = (&mut out[..], 0u64, 0);
+    let mut put = |group: &[i64]| {
+        let joined =
+            group.iter().rev().fold(0u64, |all, &own| all.wrapping_shl(width) | own as u64);
+        word |= joined << filled;
+        bytes[at..at + 8].copy_from_slice(&word.to_le_bytes());
+        filled += width * group.len() as u32;
         at += filled as usize / 8;
         word = word.unbounded_shr(filled & !7);
         filled %= 8;
-    }
+    };
+    let (groups, rest) = values.as_chunks::<N>();
+    groups.iter().for_each(|group| put(group));
+    put(rest);
     out.truncate(end);
 }
 

@@ -39,8 +39,8 @@ impl<'a> Input<'a> {
     }
 
     #[inline]
-    fn varint<T: VarInt>(&mut self) -> Result<T, Malformed> {
-        let (value, length) = T::decode_var(self.0).ok_or(Malformed)?;
+    fn varint(&mut self) -> Result<u64, Malformed> {
+        let (value, length) = u64::decode_var(self.0).ok_or(Malformed)?;
         self.take(length)?;
         Ok(value)
     }
@@ -61,7 +61,7 @@ impl<'a> Input<'a> {
 
     #[inline]
     pub fn signed(&mut self) -> Result<i64, Malformed> {
-        self.varint()
+        self.unsigned().map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
     }
 
     /// An unsigned number that must fit `T`.
@@ -102,7 +102,7 @@ pub trait Output {
 const LONGEST_VARINT: usize = 10;
 
 #[inline]
-fn put_varint(out: &mut Vec<u8>, value: impl VarInt) {
+fn put_varint(out: &mut Vec<u8>, value: u64) {
     let mut bytes = [0; LONGEST_VARINT];
     let end = out.len() + value.encode_var(&mut bytes);
     // A copy of constant length needs no call.
@@ -113,12 +113,12 @@ fn put_varint(out: &mut Vec<u8>, value: impl VarInt) {
 impl Output for Vec<u8> {
     #[inline]
     fn put_unsigned(&mut self, value: u64) {
-        put_varint(self, value);
+        if value < 0x80 { self.push(value as u8) } else { put_varint(self, value) }
     }
 
     #[inline]
     fn put_signed(&mut self, value: i64) {
-        put_varint(self, value);
+        self.put_unsigned((value << 1 ^ value >> 63) as u64);
     }
 
     #[inline]

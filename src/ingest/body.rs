@@ -2,6 +2,8 @@
 
 use std::io::Read;
 
+use parking_lot::Mutex;
+
 use super::{Malformed, WriteError};
 
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
@@ -57,20 +59,59 @@ pub fn media_type(header: &str) -> (String, impl Iterator<Item = (&str, &str)>) 
     (name, parameters.map(|(name, value)| (name.trim(), value.trim().trim_matches('"'))))
 }
 
+/// How many buffers wait for the next request, and how large one may be. Prometheus's requests
+/// are some 300 KiB, and vmagent's up to 8 MiB.
+const SPARE_INFLATERS: usize = 8;
+const SPARE_INFLATER_BYTES: usize = 8 << 20;
+
+#[derive(Default)]
+pub struct Inflaters(Mutex<Vec<Inflater>>);
+
+/// An inflater that goes back when this is dropped.
+pub struct Lent<'a>(Inflater, &'a Inflaters);
+
+impl Inflaters {
+    /// The one that was used last, whose buffer is most likely in the cache.
+    pub fn lend(&self) -> Lent<'_> {
+        Lent(self.0.lock().pop().unwrap_or_default(), self)
+    }
+}
+
+impl Lent<'_> {
+    pub fn inflate<'a>(
+        &'a mut self,
+        compression: Compression,
+        body: &'a [u8],
+        limit: usize,
+    ) -> Result<&'a [u8], Malformed> {
+        self.0.inflate(compression, body, limit)
+    }
+}
+
+impl Drop for Lent<'_> {
+    fn drop(&mut self) {
+        let Self(inflater, Inflaters(spare)) = self;
+        let mut spare = spare.lock();
+        if spare.len() < SPARE_INFLATERS && inflater.footprint() <= SPARE_INFLATER_BYTES {
+            spare.push(std::mem::take(inflater));
+        }
+    }
+}
+
 /// Decompresses request after request into one buffer.
 #[derive(Default)]
-pub struct Inflater {
+struct Inflater {
     buffer: Vec<u8>,
     zstd: Option<zstd::zstd_safe::DCtx<'static>>,
 }
 
 impl Inflater {
     /// The memory that it keeps between requests.
-    pub fn footprint(&self) -> usize {
+    fn footprint(&self) -> usize {
         self.buffer.capacity() + self.zstd.as_ref().map_or(0, |context| context.sizeof())
     }
 
-    pub fn inflate<'a>(
+    fn inflate<'a>(
         &'a mut self,
         compression: Compression,
         body: &'a [u8],

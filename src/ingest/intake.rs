@@ -212,6 +212,11 @@ impl<'a> Intake<'a> {
         self.batch.hash_salted(key, self.salt)
     }
 
+    /// For a key with samples in it, which [`lone_float`](Self::lone_float) must never find.
+    pub fn hash_apart<'k>(&self, key: &'k [u8]) -> HashedKey<'k> {
+        self.batch.hash_salted(key, !self.salt)
+    }
+
     /// As [`hash`](Self::hash). Done a few series ahead, it hides the cache misses of finding one.
     #[inline]
     pub fn hash_ahead<'k>(&mut self, key: &'k [u8]) -> HashedKey<'k> {
@@ -244,6 +249,26 @@ impl<'a> Intake<'a> {
             return Ok(());
         }
         self.end_series_with_labels(key, pairs())
+    }
+
+    /// Whether a series of a replica has come, so that the next ones most likely are such too.
+    #[inline]
+    pub fn has_replicas(&self) -> bool {
+        self.turn.is_some()
+    }
+
+    /// Takes a whole series of one sample if the store knows `key`, and says whether it does.
+    #[inline]
+    pub fn lone_float(
+        &mut self,
+        key: HashedKey<'_>,
+        time: Millis,
+        value: f64,
+    ) -> Result<bool, Malformed> {
+        let Some(series) = self.batch.find_hashed(key) else { return Ok(false) };
+        self.spend(size_of::<FloatSample>())?;
+        self.batch.push_float(series, time, Millis::ZERO, value);
+        Ok(true)
     }
 
     /// Whether relabelling is known to drop what `key` stands for.

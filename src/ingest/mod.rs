@@ -37,7 +37,7 @@ pub use outcome::*;
 pub use points::{FloatSample, Points};
 pub use remote::{Encoded, Encoder, Version, messages, spans};
 
-use self::body::{Compression, Inflater};
+use self::body::{Compression, Inflaters};
 use self::clock::Uptime;
 use self::intake::Intake;
 use self::labelling::Labelling;
@@ -50,11 +50,6 @@ use crate::model::{Labels, Metadata, Restriction};
 use crate::store::{Committed, OpenError, Refusal, Store};
 
 const PROTOBUF: &str = "application/x-protobuf";
-
-/// How many buffers wait for the next request, and how large one may be. Prometheus's requests
-/// are some 300 KiB, and vmagent's up to 8 MiB.
-const SPARE_INFLATERS: usize = 8;
-const SPARE_INFLATER_BYTES: usize = 8 << 20;
 
 /// A request's body, with its headers as they were sent.
 #[derive(Clone, Copy, Debug)]
@@ -106,7 +101,7 @@ pub struct Ingester {
     streams: Streams,
     clock: Clock,
     swept: Mutex<Uptime>,
-    inflaters: Mutex<Vec<Inflater>>,
+    inflaters: Inflaters,
     metrics: Metrics,
 }
 
@@ -120,7 +115,7 @@ impl Ingester {
             replicas: Replicas::open(store.clone(), clock.clone())?,
             streams: Streams::open(store.clone(), clock.clone())?,
             swept: Mutex::new(clock.now()),
-            inflaters: Mutex::default(),
+            inflaters: Inflaters::default(),
             metrics: Metrics::new(),
             clock,
             store,
@@ -145,21 +140,27 @@ impl Ingester {
         Payload { content_type, content_encoding, body }: Payload<'_>,
         restriction: &Restriction,
     ) -> Result<Written, WriteError> {
-        self.with_inflater(|inflater| {
+        let write = || {
             let declared = Version::declared(content_type)?;
             let compression = Compression::of_remote_write(content_encoding, body)?;
+            let mut inflater = self.inflaters.lend();
             let message = inflater.inflate(compression, body, self.limits.request_bytes)?;
-            match declared.unwrap_or_else(|| Version::of_message(message)) {
-                Version::V1 => self.write(Protocol::RemoteWrite1, restriction, |mut intake| {
-                    remote::v1::decode(message, &mut intake)?;
-                    intake.commit()
-                }),
-                Version::V2 => self.write(Protocol::RemoteWrite2, restriction, |mut intake| {
-                    remote::v2::decode(message, &mut intake)?;
-                    intake.commit()
-                }),
+            let version = declared.unwrap_or_else(|| Version::of_message(message));
+            let protocol = match version {
+                Version::V1 => Protocol::RemoteWrite1,
+                Version::V2 => Protocol::RemoteWrite2,
+            };
+            let configured = self.configured.load_full();
+            let mut intake = self.intake(protocol, &configured, restriction);
+            match version {
+                Version::V1 => remote::v1::decode(message, &mut intake)?,
+                Version::V2 => remote::v2::decode(message, &mut intake)?,
             }
-        })
+            // The next request uses the buffer while this one waits for the disk.
+            drop(inflater);
+            self.conclude(protocol, restriction, intake.commit()?)
+        };
+        write().inspect_err(|error| self.metrics.failed(error))
     }
 
     pub fn otlp(&self, payload: Payload<'_>) -> OtlpReply {
@@ -171,7 +172,8 @@ impl Ingester {
         Payload { content_type, content_encoding, body }: Payload<'_>,
         restriction: &Restriction,
     ) -> OtlpReply {
-        let outcome = self.with_inflater(|inflater| {
+        let write = || {
+            let mut inflater = self.inflaters.lend();
             let protocol = otlp::protocol(content_type)?;
             let compression = Compression::of_otlp(content_encoding)?;
             let message = inflater.inflate(compression, body, self.limits.request_bytes)?;
@@ -179,8 +181,8 @@ impl Ingester {
             let converted = converted.transpose().map_err(Malformed::from)?;
             let message = converted.as_deref().unwrap_or(message);
             self.write(protocol, restriction, |intake| otlp::write(message, intake, &self.streams))
-        });
-        OtlpReply::of(outcome, content_type)
+        };
+        OtlpReply::of(write().inspect_err(|error| self.metrics.failed(error)), content_type)
     }
 
     /// Writes from inside the process, in one commit, with the checks and relabelling of any write.
@@ -207,20 +209,6 @@ impl Ingester {
         self.streams.register_metrics(registry);
     }
 
-    /// Lends a buffer to one request, and counts the request if it fails.
-    fn with_inflater(
-        &self,
-        work: impl FnOnce(&mut Inflater) -> Result<Written, WriteError>,
-    ) -> Result<Written, WriteError> {
-        let mut inflater = self.inflaters.lock().pop().unwrap_or_default();
-        let outcome = work(&mut inflater).inspect_err(|error| self.metrics.failed(error));
-        let mut spare = self.inflaters.lock();
-        if spare.len() < SPARE_INFLATERS && inflater.footprint() <= SPARE_INFLATER_BYTES {
-            spare.push(inflater);
-        }
-        outcome
-    }
-
     fn write(
         &self,
         protocol: Protocol,
@@ -228,26 +216,34 @@ impl Ingester {
         fill: impl FnOnce(Intake<'_>) -> Result<(Committed, Tally), WriteError>,
     ) -> Result<Written, WriteError> {
         let configured = self.configured.load_full();
+        self.conclude(protocol, restriction, fill(self.intake(protocol, &configured, restriction))?)
+    }
+
+    fn intake<'a>(
+        &'a self,
+        protocol: Protocol,
+        configured: &'a Configured,
+        restriction: &'a Restriction,
+    ) -> Intake<'a> {
         let labelling =
             Labelling { limits: &self.limits, settings: &configured.settings, restriction };
         // The same bytes stand for other labels in another protocol, or under other rules.
         let context = format!("{protocol:?} {:x} {restriction:?}", configured.digest);
-        let (mut committed, tally) = fill(Intake::new(self, labelling, context.as_bytes()))?;
-        if let Some(offender) = committed.first_offender.as_mut().filter(|_| !restriction.is_none())
-        {
-            // That metric may be another tenant's.
-            offender.growing = None;
-        }
-        self.conclude(protocol, committed, tally)
+        Intake::new(self, labelling, context.as_bytes())
     }
 
     /// Counts a committed request, and words its answer.
     fn conclude(
         &self,
         protocol: Protocol,
-        committed: Committed,
-        tally: Tally,
+        restriction: &Restriction,
+        (mut committed, tally): (Committed, Tally),
     ) -> Result<Written, WriteError> {
+        if let Some(offender) = committed.first_offender.as_mut().filter(|_| !restriction.is_none())
+        {
+            // That metric may be another tenant's.
+            offender.growing = None;
+        }
         self.metrics.accepted(protocol, committed.floats + committed.histograms);
         self.metrics.dropped_samples.inc_by(tally.dropped);
         let floats = committed.floats.saturating_add_signed(tally.withheld.floats);

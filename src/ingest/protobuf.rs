@@ -2,6 +2,8 @@
 
 use bytemuck::{Pod, cast};
 
+use crate::codec::{load_word, mask};
+
 const VARINT: u64 = 0;
 const FIXED64: u64 = 1;
 const BYTES: u64 = 2;
@@ -84,7 +86,17 @@ impl<'a> Value<'a> {
             return self.varint().map(|single| out.push(signed(single)));
         };
         while !packed.is_empty() {
-            out.push(signed(take_unpredictable_varint(&mut packed)?));
+            // Their lengths are anybody's guess, so all ends are found first, with no branch.
+            let (mut ends, mut start) = (varint_ends(packed), 0);
+            while ends != 0 {
+                let end = ends.trailing_zeros() as usize + 1;
+                out.push(signed(varint_of(&packed[start..], end - start)?));
+                (ends, start) = (ends & (ends - 1), end);
+            }
+            packed = &packed[start..];
+            if start == 0 {
+                out.push(signed(take_varint(&mut packed)?));
+            }
         }
         Ok(())
     }
@@ -210,20 +222,29 @@ fn take_varint(bytes: &mut &[u8]) -> Result<u64, BadProtobuf> {
     Err(BadProtobuf::Truncated)
 }
 
-/// Does not branch on the length of a varint of up to four bytes, as that of a bucket's count is
-/// anybody's guess.
+/// A bit for each of the first 64 bytes, which is set if a varint ends with it.
 #[inline(always)]
-fn take_unpredictable_varint(bytes: &mut &[u8]) -> Result<u64, BadProtobuf> {
-    let Some(word) = bytes.first_chunk().copied().map(u32::from_le_bytes) else {
-        return take_varint(bytes);
-    };
-    let ends = !word & 0x8080_8080;
-    if ends == 0 {
-        return take_varint(bytes);
+fn varint_ends(bytes: &[u8]) -> u64 {
+    const HIGH_BITS: u64 = 0x8080_8080_8080_8080;
+    /// Moves those into the top byte.
+    const GATHER: u64 = 0x0002_0408_1020_4081;
+    let length = bytes.len().min(64);
+    let ends = (0..length).step_by(8).fold(0, |ends, at| {
+        ends | (!load_word(bytes, 8 * at) & HIGH_BITS).wrapping_mul(GATHER) >> 56 << at
+    });
+    ends & mask(length as u32)
+}
+
+/// The varint that `bytes` start with, which has this length.
+#[inline(always)]
+fn varint_of(mut bytes: &[u8], length: usize) -> Result<u64, BadProtobuf> {
+    match bytes.first_chunk() {
+        Some(&word) if length <= 4 => {
+            let own = u64::from(u32::from_le_bytes(word)) & mask(8 * length as u32);
+            Ok(own & 0x7f | own >> 1 & 0x7f << 7 | own >> 2 & 0x7f << 14 | own >> 3 & 0x7f << 21)
+        }
+        _ => take_varint(&mut bytes),
     }
-    *bytes = &bytes[ends.trailing_zeros() as usize / 8 + 1..];
-    let own = word & (ends ^ (ends - 1));
-    Ok((own & 0x7f | own >> 1 & 0x7f << 7 | own >> 2 & 0x7f << 14 | own >> 3 & 0x7f << 21).into())
 }
 
 /// Appends fields to a message.
@@ -297,6 +318,21 @@ mod tests {
             written.put_varint(1, value);
             assert_eq!(written, value.encode_to_vec());
             assert_eq!(take_varint(&mut &written[1..]), Ok(value));
+        }
+    }
+
+    #[test]
+    fn packed_signed_numbers_of_every_length_are_prosts() {
+        let values =
+            Vec::from_iter((0..500).map(|at| (i64::MIN + at) >> (at * at % 64) ^ -(at % 2)));
+        for count in [1, 2, 17, 500] {
+            let (mut written, mut read) = (Vec::new(), Vec::new());
+            prost::encoding::sint64::encode_packed(1, &values[..count], &mut written);
+            let packed = Fields::new(&written).last_of(1).unwrap();
+            Value::Bytes(packed).collect_sint64(&mut read).unwrap();
+            assert_eq!(read, values[..count]);
+            let cut = Value::Bytes(&[packed, &[0x80]].concat()).collect_sint64(&mut read);
+            assert_eq!(cut, Err(BadProtobuf::Truncated));
         }
     }
 

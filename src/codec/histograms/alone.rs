@@ -1,7 +1,5 @@
 //! One histogram, with its counts bit-packed at one width.
 
-use smallvec::SmallVec;
-
 use super::{HINT, HINTS, INTEGER, WHOLE, flag, format_1, layout};
 use crate::codec::bits::{pack, packed_length};
 use crate::codec::{Input, Malformed, Output, storable_width, unpack};
@@ -10,8 +8,15 @@ use crate::model::Histogram;
 /// Tells this form from that of format 1.
 const PACKED: u8 = 64;
 
-/// The zero bucket's count and then the others', as integers. Most histograms' fit the stack.
-pub(super) type Numbers = SmallVec<[i64; 128]>;
+/// Lends room for so many numbers. Those of most histograms fit the stack.
+#[inline]
+pub(super) fn with_numbers<T>(count: usize, work: impl FnOnce(&mut [i64]) -> T) -> T {
+    let (mut few, mut many) = ([0; 128], Vec::new());
+    work(few.get_mut(..count).unwrap_or_else(|| {
+        many.resize(count, 0);
+        &mut many
+    }))
+}
 
 /// What a histogram has besides its layout and its numbers.
 #[derive(Clone, Copy, Default)]
@@ -25,8 +30,8 @@ pub(super) struct Totals {
 pub(super) struct Alone<'a> {
     pub totals: Totals,
     pub layout: &'a [u8],
-    /// How many numbers there are.
-    count: usize,
+    /// How many numbers there are: the zero bucket's count and then the others', as integers.
+    pub count: usize,
     width: u32,
     fields: &'a [u8],
 }
@@ -47,8 +52,7 @@ impl<'a> Alone<'a> {
     }
 
     #[inline]
-    pub fn unpack(&self, out: &mut Numbers) {
-        out.resize(self.count, 0);
+    pub fn unpack(&self, out: &mut [i64]) {
         unpack(self.fields, self.width, out);
     }
 }
@@ -64,14 +68,27 @@ pub(super) fn width_of(fields: &[i64]) -> u32 {
     storable_width(i64::BITS - fields.iter().fold(0, |any, field| any | field).leading_zeros())
 }
 
-/// Fills `numbers` with the count, that of the zero bucket, and the others'. Returns whether each
-/// equals its float.
+/// The count as an integer, and whether it is one from 0 up to 2^52. A cast takes several times as long.
 #[inline]
-fn convert(histogram: &Histogram, numbers: &mut [i64], to_number: impl Fn(f64) -> i64) -> bool {
+fn small_whole(count: f64) -> (i64, bool) {
+    const LIMIT: f64 = (1u64 << 52) as f64;
+    let shifted = count + LIMIT;
+    let number = shifted.to_bits().wrapping_sub(LIMIT.to_bits());
+    (number as i64, number >> 52 | (shifted - LIMIT).to_bits() ^ count.to_bits() == 0)
+}
+
+/// Fills `numbers` with the count, that of the zero bucket, and the others'. Returns whether
+/// `to_number` has succeeded for each.
+#[inline]
+fn convert(
+    histogram: &Histogram,
+    numbers: &mut [i64],
+    to_number: impl Fn(f64) -> (i64, bool),
+) -> bool {
     let mut is_whole = true;
     let mut set = |number: &mut i64, count: f64| {
-        *number = to_number(count);
-        is_whole &= (*number as f64).to_bits() == count.to_bits();
+        let converted = to_number(count);
+        (*number, is_whole) = (converted.0, is_whole & converted.1);
     };
     set(&mut numbers[0], histogram.count);
     set(&mut numbers[1], histogram.zero_count);
@@ -84,11 +101,15 @@ fn convert(histogram: &Histogram, numbers: &mut [i64], to_number: impl Fn(f64) -
 
 /// Appends bytes that are equal exactly when the histograms are, bit for bit.
 pub fn put_alone(histogram: &Histogram, out: &mut Vec<u8>) {
-    let mut numbers = Numbers::new();
-    numbers.resize(2 + histogram.positive.len() + histogram.negative.len(), 0);
-    let is_whole = convert(histogram, &mut numbers, |count| count as i64);
+    let count = 2 + histogram.positive.len() + histogram.negative.len();
+    with_numbers(count, |numbers| put_with(histogram, numbers, out));
+}
+
+#[inline]
+fn put_with(histogram: &Histogram, numbers: &mut [i64], out: &mut Vec<u8>) {
+    let is_whole = convert(histogram, numbers, small_whole);
     if !is_whole {
-        convert(histogram, &mut numbers, |count| count.to_bits() as i64);
+        convert(histogram, numbers, |count| (count.to_bits() as i64, true));
     }
     let (count, numbers) = (numbers[0], &numbers[1..]);
     let kind = flag(INTEGER, histogram.integer) | flag(WHOLE, is_whole);
@@ -143,10 +164,13 @@ pub fn decode_alone(bytes: &[u8]) -> Result<Histogram, Malformed> {
         let mut histogram = Histogram::default();
         return format_1::decode(&mut Input(bytes), &mut histogram).map(|()| histogram);
     }
-    let (alone, mut numbers) = (Alone::parse(bytes)?, Numbers::new());
+    let alone = Alone::parse(bytes)?;
     let mut histogram = layout::decode(Input(alone.layout), alone.count)?;
-    alone.unpack(&mut numbers);
-    fill(&mut histogram, alone.totals, &numbers).map(|()| histogram)
+    with_numbers(alone.count, |numbers| {
+        alone.unpack(numbers);
+        fill(&mut histogram, alone.totals, numbers)
+    })?;
+    Ok(histogram)
 }
 
 /// Checks bytes from a file, and appends them as [`put_alone`] would have written them.

@@ -3,7 +3,7 @@
 //! A row is made from the two packed forms, so appending one builds no histogram. Rows are only
 //! ever in memory.
 
-use super::alone::{self, Alone, Numbers, Totals, width_of};
+use super::alone::{self, Alone, Totals, width_of, with_numbers};
 use super::layout;
 use crate::codec::bits::{pack, packed_length};
 use crate::codec::{Input, Malformed, Output, unpack};
@@ -22,8 +22,10 @@ pub fn put(before: &[u8], next: &[u8], out: &mut Vec<u8>) {
         return out.push(SAME);
     }
     match (Alone::parse(before), Alone::parse(next)) {
-        (Ok(a), Ok(b)) if (a.totals.flags, a.layout) == (b.totals.flags, b.layout) => {
-            put_steps(&a, &b, out);
+        (Ok(a), Ok(b))
+            if (a.totals.flags, a.count, a.layout) == (b.totals.flags, b.count, b.layout) =>
+        {
+            with_numbers(2 * a.count, |room| put_steps(&a, &b, room, out));
         }
         _ => {
             out.push(ALONE);
@@ -33,12 +35,11 @@ pub fn put(before: &[u8], next: &[u8], out: &mut Vec<u8>) {
 }
 
 #[inline]
-fn put_steps(before: &Alone<'_>, next: &Alone<'_>, out: &mut Vec<u8>) {
-    let (mut earlier, mut steps) = (Numbers::new(), Numbers::new());
-    before.unpack(&mut earlier);
-    next.unpack(&mut steps);
-    let steps = &mut steps[..];
-    steps.iter_mut().zip(&earlier[..]).for_each(|(step, own)| *step = step.wrapping_sub(*own));
+fn put_steps(before: &Alone<'_>, next: &Alone<'_>, room: &mut [i64], out: &mut Vec<u8>) {
+    let (earlier, steps) = room.split_at_mut(next.count);
+    before.unpack(earlier);
+    next.unpack(steps);
+    steps.iter_mut().zip(earlier).for_each(|(step, own)| *step = step.wrapping_sub(*own));
     // Counters only rise, so the search for the least step is seldom needed.
     let falls = steps.iter().fold(0, |any, step| any | step) < 0;
     let least = if falls { steps.iter().copied().min().unwrap_or(0) } else { 0 };
@@ -55,8 +56,8 @@ fn put_steps(before: &Alone<'_>, next: &Alone<'_>, out: &mut Vec<u8>) {
 #[derive(Default)]
 pub struct Reader<'a> {
     totals: Totals,
-    numbers: Numbers,
-    steps: Numbers,
+    numbers: Vec<i64>,
+    steps: Vec<i64>,
     layout: &'a [u8],
     /// The layout, once it has been decoded.
     empty: Option<Histogram>,
@@ -69,8 +70,9 @@ impl<'a> Reader<'a> {
             SAME => {}
             ALONE => {
                 let alone = Alone::parse(input.sized()?)?;
+                self.numbers.resize(alone.count, 0);
+                self.steps.resize(alone.count, 0);
                 alone.unpack(&mut self.numbers);
-                self.steps.resize(self.numbers.len(), 0);
                 self.empty.take_if(|_| self.layout != alone.layout);
                 (self.totals, self.layout) = (alone.totals, alone.layout);
             }
@@ -80,7 +82,7 @@ impl<'a> Reader<'a> {
                 let least = input.signed()?;
                 unpack(input.0, width.into(), &mut self.steps);
                 input.take(packed_length(self.steps.len(), width.into()))?;
-                for (number, step) in self.numbers[..].iter_mut().zip(&self.steps[..]) {
+                for (number, step) in self.numbers.iter_mut().zip(&self.steps) {
                     *number = number.wrapping_add(step.wrapping_add(least));
                 }
             }

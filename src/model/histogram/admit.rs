@@ -65,18 +65,33 @@ impl Histogram {
     }
 
     fn check_counts(&self) -> Result<(), BadHistogram> {
-        let buckets = self.positive.iter().chain(&self.negative).map(|bucket| bucket.count);
-        let counts = buckets.chain([self.zero_count]);
         if self.count < 0.0 {
             return Err(BadHistogram::NegativeCount);
         }
-        require(!counts.clone().any(|count| count < 0.0), BadHistogram::NegativeBucket)?;
-        let (in_buckets, count) = (counts.sum::<f64>(), self.count);
+        let [above, below] = [&self.positive, &self.negative].map(|side| add_up(side));
+        require(!(above.1 || below.1 || self.zero_count < 0.0), BadHistogram::NegativeBucket)?;
+        let (in_buckets, count) = (above.0 + below.0 + self.zero_count, self.count);
         // An observed NaN is counted, falls in no bucket, and makes the sum NaN.
         let adds_up = in_buckets == count || self.sum.is_nan() && in_buckets < count;
         let is_checkable = self.integer && in_buckets.min(count) < EXACT_INTEGERS;
         require(adds_up || !is_checkable, BadHistogram::CountMismatch { in_buckets, count })
     }
+}
+
+/// The sum of the counts, and whether any is negative. Only exact sums are checked, so the order of
+/// the additions is free, and four run side by side.
+fn add_up(buckets: &[Bucket]) -> (f64, bool) {
+    let (mut sums, mut is_negative) = ([0.0; 4], false);
+    let mut add = |few: &[Bucket]| {
+        for (sum, bucket) in sums.iter_mut().zip(few) {
+            *sum += bucket.count;
+            is_negative |= bucket.count < 0.0;
+        }
+    };
+    let (fours, rest) = buckets.as_chunks::<4>();
+    fours.iter().for_each(|four| add(four));
+    add(rest);
+    (sums.iter().sum(), is_negative)
 }
 
 fn require(condition: bool, fault: BadHistogram) -> Result<(), BadHistogram> {

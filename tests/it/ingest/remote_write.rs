@@ -33,6 +33,49 @@ fn referring_to(labels_refs: &[u32]) -> v2::TimeSeries {
     }
 }
 
+/// The usual series is read from its end, where other bytes can look like its sample.
+#[test]
+fn a_known_series_gets_just_its_samples_however_its_message_ends() {
+    const TIME: i64 = 1_700_000_000_000;
+    let sample = |value: f64, timestamp| {
+        let samples = vec![Sample { value, timestamp, start_timestamp: 0 }];
+        v1::TimeSeries { samples, ..Default::default() }.encode_to_vec()
+    };
+    let label = |name, value| {
+        v1::TimeSeries { samples: vec![], ..series(&[(name, value)]) }.encode_to_vec()
+    };
+    let db = Fixture::new();
+    let written = |fields: &[&[u8]]| {
+        let mut message = Vec::new();
+        prost::encoding::bytes::encode(1, &fields.concat(), &mut message);
+        send(&db, &Encoded::new(Version::V1, &message)).unwrap().samples
+    };
+    let (name, long) = (label("__name__", "m"), "x".repeat(200));
+    let (job, mut expected) = (label("job", &long), Vec::new());
+    // Its last bytes are those that start a sample of zero.
+    let odd = f64::from_le_bytes([1, 2, 3, 4, 5, 6, 0x12, 7]);
+    for (time, value) in [(TIME, 1.5), (TIME + 1, 0.0), (TIME + 2, odd), (1 << 34, -0.0), (-1, 2.0)]
+    {
+        assert_eq!(written(&[&name, &job, &sample(value, time)]), 1);
+        expected.push((time, value.to_bits()));
+    }
+    let zero_left_out = [&[0x12, 7][..], &sample(1.0, TIME + 3)[11..]].concat();
+    assert_eq!(written(&[&name, &job, &zero_left_out]), 1);
+    // A field that nobody knows, with a sample for its text.
+    assert_eq!(written(&[&name, &job, &[0x7a, 18], &sample(9.0, TIME + 9)]), 0);
+    for time in [TIME + 5, TIME + 6] {
+        assert_eq!(written(&[&name, &sample(4.0, TIME + 4), &job, &sample(5.0, time)]), 2);
+    }
+    let later = [(3, 0.0), (4, 4.0), (5, 5.0), (6, 5.0)];
+    expected.extend(later.map(|(after, value)| (TIME + after, f64::to_bits(value))));
+    expected.sort_unstable();
+    let stored =
+        db.engine.store().read_series(&labels(&format!("m{{job={long}}}")), TimeRange::ALL);
+    let stored = stored.unwrap();
+    let stored = stored.times.iter().zip(&stored.values).map(|(time, own)| (time.0, own.to_bits()));
+    assert_eq!(Vec::from_iter(stored), expected);
+}
+
 #[test]
 fn either_version_is_stored_in_either_compression_with_or_without_headers() {
     let (db, mut time) = (Fixture::new(), 0);
