@@ -2,6 +2,7 @@
 //! scrape, and compares their CPU, memory, disk and answers.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use promgrid::cli::client::{Client, Reply, When};
@@ -15,6 +16,7 @@ use rand_distr::{Poisson, StandardNormal};
 use rayon::prelude::*;
 
 use crate::bench::Contender;
+use crate::paced::Inside;
 use crate::peers::{Server, folder_bytes};
 
 const SCRAPE_INTERVAL: Millis = Millis::seconds(30);
@@ -126,6 +128,7 @@ struct Costs {
     disk_bytes: f64,
     peak_memory: u64,
     replies: Vec<Reply>,
+    inside: Option<(Inside, Duration)>,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -146,6 +149,8 @@ pub fn run(args: Args) -> Result<()> {
     row("Ingest CPU, ns a sample", |own| own.cpu_seconds * 1e9);
     row("Anonymous memory, MiB", |own| own.peak_memory as f64 / f64::from(1 << 20));
     row("Bytes a sample in blocks", |own| own.disk_bytes);
+    println!();
+    ours.inside.iter().for_each(|(inside, cpu)| inside.print(cpu.as_secs_f64()));
     let references = theirs.iter().flat_map(|theirs| &theirs.replies);
     for ((reference, reply), query) in references.zip(&ours.replies).zip(QUERIES) {
         let agreement = compare(reference, reply, &Tolerance::of(query, 0.0));
@@ -171,6 +176,7 @@ fn measure(contender: Contender, args: &Args, scrapes: Steps) -> Result<Costs> {
     }
     contender.settle(&server)?;
     let mut cpu = server.cpu_time()? - idle;
+    let inside = is_ours.then(|| Inside::of(&server)).transpose()?;
     let steps = Steps::between(scrapes.start, scrapes.start + args.history, Millis::minutes(20));
     let ask = |query| server.client().query(query, When::Range(steps), contender.raw());
     let replies = QUERIES.into_iter().map(ask).collect::<Result<_>>()?;
@@ -189,6 +195,7 @@ fn measure(contender: Contender, args: &Args, scrapes: Steps) -> Result<Costs> {
         disk_bytes: disk as f64 / samples,
         peak_memory,
         replies,
+        inside: inside.map(|inside| (inside, cpu)),
     })
 }
 

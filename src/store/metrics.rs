@@ -26,6 +26,7 @@ pub struct Metrics {
     pub expired_blocks: Counter,
     /// The parts of a commit that take a lock which all commits share.
     pub log_cpu: CpuMeter,
+    pub sync_cpu: CpuMeter,
     pub notice_cpu: CpuMeter,
     pub summarised_spans: Counter,
     failed_commits: Counter,
@@ -45,6 +46,7 @@ impl Default for Metrics {
             upkeep_failures: Counter::default(),
             expired_blocks: Counter::default(),
             log_cpu: CpuMeter::default(),
+            sync_cpu: CpuMeter::default(),
             notice_cpu: CpuMeter::default(),
             summarised_spans: Counter::default(),
             within_panes: Counter::default(),
@@ -144,9 +146,8 @@ impl Collector for Gauges {
         let help = "CPU time of the parts of a write that take a lock which all writes share.";
         let name = "promgrid_store_serial_cpu_seconds";
         let mut family = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;
-        for (part, meter) in
-            [("log", &state.metrics.log_cpu), ("notice", &state.metrics.notice_cpu)]
-        {
+        let Metrics { log_cpu, sync_cpu, notice_cpu, .. } = &state.metrics;
+        for (part, meter) in [("log", log_cpu), ("sync", sync_cpu), ("notice", notice_cpu)] {
             let seconds = ConstCounter::new(meter.total().as_secs_f64());
             seconds.encode(family.encode_family(&[("part", part)])?)?;
         }

@@ -20,7 +20,7 @@ use tempfile::TempDir;
 use crate::bench::{Contender, Feeder, MOST_SENDERS};
 use crate::peers::Server;
 use clock::Clock;
-use inside::Inside;
+pub use inside::Inside;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -207,7 +207,8 @@ impl Writer {
         let started = Instant::now();
         // Each file stands alone, so that a flush can simply remove it.
         let known = self.roster.head.segments.iter().flat_map(|own| records::encode_series(own));
-        let appended = self.wal.append(&mut self.frame, || known.collect());
+        let appended =
+            state.metrics.sync_cpu.measure(|| self.wal.append(&mut self.frame, || known.collect()));
         state.metrics.sync_seconds.observe(started.elapsed().as_secs_f64());
         appended
     }
