@@ -89,7 +89,6 @@ impl Figure {
     fn predicted(self, totals: &Totals, (before, after): (f64, f64)) -> f64 {
         let count = totals.count as f64;
         match self {
-            Self::Sum if totals.changes == 0 => after * count,
             Self::Sum => (before * (count - 1.0) + after * (count + 1.0)) / 2.0,
             Self::Min => before.min(after),
             Self::Max => before.max(after),
@@ -157,102 +156,136 @@ fn encode_bins<'a>(
 /// Buffers that are reused from series to series.
 #[derive(Default)]
 pub struct Decoder {
-    frame: Vec<i64>,
-    /// The floats on both sides of each omission of floats.
-    sides: Vec<(f64, f64)>,
+    /// The four frames of a timing.
+    timing: [Vec<i64>; 4],
+    steady: Vec<i64>,
+    falls: Vec<i64>,
+    /// What is stored of each figure.
+    rests: [Vec<i64>; 4],
 }
 
 impl Decoder {
     /// Sets `out` to the omissions among `samples`, which are all that the series keeps.
     pub fn decode(
         &mut self,
-        (mut timing, totals): (Input<'_>, Input<'_>),
+        (mut timing, mut totals): (Input<'_>, Input<'_>),
         resolution: Millis,
         samples: &Samples,
         out: &mut Vec<Omission>,
     ) -> Result<(), Malformed> {
+        let Samples { times, values, histograms, .. } = samples;
         out.clear();
-        self.sides.clear();
-        self.read_timing(&mut timing, resolution, samples, false, out)?;
-        self.read_totals(totals, out)?;
+        self.read_timing(&mut timing, times.len())?;
+        let scale = self.read_totals(&mut totals)?;
+        let (mut falls, mut rests) =
+            (self.falls.iter(), self.rests.each_ref().map(|own| own.iter()));
+        self.push(
+            resolution,
+            |at| times[at],
+            out,
+            |index, at, count| {
+                let sides = (values[at - 1], values[at]);
+                let changes =
+                    self.steady.get(index).map_or(0, |&own| count.wrapping_sub(own as usize));
+                if is_stale_marker(sides.0) || is_stale_marker(sides.1) {
+                    return None;
+                } else if changes == 0 {
+                    return Some(Totals::flat(sides.0, count));
+                }
+                let mut totals =
+                    Totals { count, changes, falls: *falls.next()? as usize, ..Totals::default() };
+                for (figure, rests) in Figure::ALL.into_iter().zip(&mut rests) {
+                    let mut value = figure.predicted(&totals, sides);
+                    if figure.is_stored(&totals) {
+                        value = scale.float(whole(scale, value).wrapping_add(*rests.next()?));
+                    }
+                    *figure.of(&mut totals) = value;
+                }
+                Some(totals)
+            },
+        )?;
+        if !totals.is_empty() {
+            read_bins(totals, self.falls.len(), out)?;
+        }
+
         let floats = out.len();
-        self.read_timing(&mut timing, resolution, samples, true, out)?;
+        self.read_timing(&mut timing, histograms.len())?;
+        self.push(
+            resolution,
+            |at| histograms[at].time,
+            out,
+            |_, _, count| Some(Totals::flat(0.0, count)),
+        )?;
         if out.len() > floats {
+            out[floats..].iter_mut().for_each(|own| own.is_of_histograms = true);
             out.sort_by_key(|own| own.from);
         }
-        let is_sound = out.iter().all(Omission::is_possible)
-            && samples.times.is_sorted()
-            && !self
-                .sides
-                .iter()
-                .any(|&(before, after)| is_stale_marker(before) || is_stale_marker(after))
-            && out.is_sorted_by(|before, after| before.to <= after.from);
-        if is_sound { Ok(()) } else { Err(Malformed) }
+        let mut reached = Millis::MIN;
+        let is_sound = |own: &Omission| {
+            own.is_possible() && std::mem::replace(&mut reached, own.to) <= own.from
+        };
+        if times.is_sorted() && out.iter().all(is_sound) { Ok(()) } else { Err(Malformed) }
     }
 
-    fn read_timing(
-        &mut self,
-        input: &mut Input<'_>,
-        resolution: Millis,
-        Samples { times, values, histograms, .. }: &Samples,
-        is_of_histograms: bool,
-        out: &mut Vec<Omission>,
-    ) -> Result<(), Malformed> {
-        let kept = if is_of_histograms { histograms.len() } else { times.len() };
+    /// Of the floats or the histograms, of which so many are kept.
+    fn read_timing(&mut self, input: &mut Input<'_>, kept: usize) -> Result<(), Malformed> {
         let count =
             Some(input.number()?).filter(|&count: &usize| count <= kept).ok_or(Malformed)?;
-        let known = out.len();
-        for &place in read_frame(input, count, &mut self.frame)? {
-            let at = Some(place as usize).filter(|at| (1..kept).contains(at)).ok_or(Malformed)?;
-            let time = |at: usize| if is_of_histograms { histograms[at].time } else { times[at] };
-            let (from, to) = (time(at - 1), time(at));
-            out.push(Omission { from, to, is_of_histograms, ..Omission::default() });
-            self.sides.extend((!is_of_histograms).then(|| (values[at - 1], values[at])));
-        }
-        let out = &mut out[known..];
-        for (own, &count) in out.iter_mut().zip(read_frame(input, count, &mut self.frame)?) {
-            own.totals = Totals::flat(0.0, count as usize);
-        }
-        for (own, &lead) in out.iter_mut().zip(read_frame(input, count, &mut self.frame)?) {
-            own.until = own.to.ceil(resolution) - Millis(lead);
-        }
-        for (own, &spacing) in out.iter_mut().zip(read_frame(input, count, &mut self.frame)?) {
-            own.spacing = Millis(spacing);
-        }
-        Ok(())
+        self.timing.iter_mut().try_for_each(|frame| read_frame(input, count, frame).map(drop))?;
+        let is_within = |&place: &i64| (1..kept).contains(&(place as usize));
+        if self.timing[0].iter().all(is_within) { Ok(()) } else { Err(Malformed) }
     }
 
-    fn read_totals(&mut self, mut input: Input<'_>, out: &mut [Omission]) -> Result<(), Malformed> {
-        let Self { frame, sides } = self;
+    /// Reads the frames that go with the timing of floats, and gives their scale.
+    fn read_totals(&mut self, input: &mut Input<'_>) -> Result<Scale, Malformed> {
+        let Self { timing: [_, counts, ..], steady, falls, rests } = self;
         if input.is_empty() {
-            for (own, &(before, _)) in out.iter_mut().zip(&*sides) {
-                own.totals = Totals::flat(before, own.totals.count);
-            }
-            return Ok(());
+            steady.clear();
+            return Ok(Scale::default());
         }
         let scale = Scale::from_byte(input.byte()?).ok_or(Malformed)?;
-        let steady = read_frame(&mut input, out.len(), frame)?;
-        for (Omission { totals, .. }, &steady) in out.iter_mut().zip(steady) {
-            totals.changes = totals.count.wrapping_sub(steady as usize);
+        let steady = read_frame(input, counts.len(), steady)?;
+        let changing =
+            steady.iter().zip(&*counts).filter(|(steady, count)| steady != count).count();
+        let falling = read_frame(input, changing, falls)?.iter().filter(|&&own| own != 0).count();
+        for (figure, rests) in Figure::ALL.into_iter().zip(rests) {
+            read_frame(input, if figure == Figure::Sum { changing } else { falling }, rests)?;
         }
-        let changing = out.iter().filter(|own| !own.is_flat()).count();
-        let falls = read_frame(&mut input, changing, frame)?;
-        for (own, &falls) in out.iter_mut().filter(|own| !own.is_flat()).zip(falls) {
-            own.totals.falls = falls as usize;
+        Ok(scale)
+    }
+
+    /// Adds the omissions of the timing. `totals` gets each one's index, place and count.
+    #[inline]
+    fn push(
+        &self,
+        resolution: Millis,
+        time: impl Fn(usize) -> Millis,
+        out: &mut Vec<Omission>,
+        mut totals: impl FnMut(usize, usize, usize) -> Option<Totals>,
+    ) -> Result<(), Malformed> {
+        let ([places, counts, leads, spacings], mut end) = (&self.timing, Millis::MIN);
+        out.reserve(places.len());
+        for (index, at) in places.iter().map(|&place| place as usize).enumerate() {
+            let (from, to) = (time(at - 1), time(at));
+            // Most lie in the next pane, which saves a division.
+            end = if end < to && to <= end + resolution && index > 0 {
+                end + resolution
+            } else {
+                to.ceil(resolution)
+            };
+            let (until, spacing) = (end - Millis(leads[index]), Millis(spacings[index]));
+            let totals = totals(index, at, counts[index] as usize).ok_or(Malformed)?;
+            out.push(Omission {
+                from,
+                to,
+                until,
+                spacing,
+                totals,
+                bins: Vec::new(),
+                is_of_histograms: false,
+            });
         }
-        let falling = out.iter().filter(|own| own.totals.falls > 0).count();
-        for figure in Figure::ALL {
-            let count = if figure == Figure::Sum { changing } else { falling };
-            let mut rests = read_frame(&mut input, count, frame)?.iter();
-            for (Omission { totals, .. }, &sides) in out.iter_mut().zip(&*sides) {
-                let mut value = figure.predicted(totals, sides);
-                if let Some(rest) = figure.is_stored(totals).then(|| rests.next()).flatten() {
-                    value = scale.float(whole(scale, value).wrapping_add(*rest));
-                }
-                *figure.of(totals) = value;
-            }
-        }
-        if input.is_empty() { Ok(()) } else { read_bins(input, changing, out) }
+        Ok(())
     }
 }
 

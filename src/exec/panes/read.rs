@@ -4,7 +4,7 @@ use super::{Findings, Lean, PaneRun};
 use crate::exec::{Result, Row};
 use crate::ir::NodeId;
 use crate::kernel::outline::{OutlineSlider, Shape, Skipped, WindowEdges, restore};
-use crate::kernel::{MISSING, Series, WindowFunction as F, map_row};
+use crate::kernel::{MISSING, Series, Slider, WindowFunction as F, map_row};
 use crate::model::histogram::ResetHint;
 use crate::model::{
     Bin, HistogramSample, Millis, Omission, Outline, Reservation, Samples, TimeRange,
@@ -107,6 +107,24 @@ impl<'a> PaneReader<'a> {
         };
         self.findings.is_inexact |= !is_exact;
         self.findings.is_unbounded |= !is_exact && !self.is_rounded;
+    }
+
+    /// Sets the row from the last series' samples, which are `floats`, if it needs no correction then.
+    pub fn run_plainly(
+        &mut self,
+        floats: Series<'_>,
+        slider: &mut Slider,
+        out: &mut [f64],
+    ) -> bool {
+        let Some((own, (function, _))) = self.slider.as_mut().zip(self.purpose) else {
+            return false;
+        };
+        let is_done = !self.omissions.is_empty()
+            && own.run_plainly(function, (floats, &self.omissions), slider, out);
+        if is_done {
+            self.omissions.clear();
+        }
+        is_done
     }
 
     /// Corrects the row that was computed from the last series' samples, which are `floats`.

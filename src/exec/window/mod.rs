@@ -232,7 +232,11 @@ impl Source for Windowed {
                 floats = floats.without_stale_markers(&mut stale_free);
             }
             row.histograms.clear();
+            let is_done = panes
+                .as_mut()
+                .is_some_and(|own| own.run_plainly(floats, &mut slider, &mut row.floats));
             match step_by_step {
+                _ if is_done => {}
                 true => self.run_step_by_step(floats, &mut row.floats)?,
                 false => slider.run_as_is(function, floats, &mut row.floats),
             }

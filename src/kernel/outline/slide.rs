@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::guess::Guess;
 use super::seen::{Cut, Estimate, Seen};
-use crate::kernel::{Series, WindowFunction as F};
+use crate::kernel::{Series, Slider, WindowFunction as F};
 use crate::model::{Millis, Omission, Steps, TimeRange, Totals};
 
 /// The windows `(end - width, end]`.
@@ -32,9 +32,35 @@ impl WindowEdges {
 
     /// Whether a window may hold some of an omission, but not it and both its sides.
     pub fn cut(self, omission: &Omission) -> bool {
-        self.end_within(TimeRange::new(omission.span().first, omission.to - Millis(1)))
-            || self.start_within(TimeRange::new(omission.from, omission.span().last - Millis(1)))
+        self.end_within(cutting_ends(omission)) || self.start_within(cutting_starts(omission))
     }
+
+    /// Whether they [`cut`](Self::cut) any of these, or if `only_ends` count, end within one.
+    fn cut_any(self, omissions: &[Omission], only_ends: bool) -> bool {
+        let Some(first) = omissions.first() else { return false };
+        let within = |edges: Steps, times: fn(&Omission) -> TimeRange| {
+            let mut step = edges.within(TimeRange::new(first.from, Millis::MAX)).start;
+            omissions.iter().map(times).any(|times| {
+                while step < edges.count && edges.time(step) < times.first {
+                    step += 1;
+                }
+                step < edges.count && edges.time(step) <= times.last
+            })
+        };
+        within(self.ends, cutting_ends)
+            || !only_ends && within(self.ends.earlier(self.width), cutting_starts)
+    }
+}
+
+/// The times at which a window's end cuts an omission.
+#[inline]
+fn cutting_ends(omission: &Omission) -> TimeRange {
+    TimeRange::new(omission.span().first, omission.to - Millis(1))
+}
+
+#[inline]
+fn cutting_starts(omission: &Omission) -> TimeRange {
+    TimeRange::new(omission.from, omission.span().last - Millis(1))
 }
 
 /// Its buffers are reused from series to series.
@@ -45,6 +71,7 @@ pub struct OutlineSlider {
     /// For each sample up to the last of those, the steps that lead to it from the one before.
     steps: Vec<Totals>,
     queue: Queue,
+    ranks: Vec<f64>,
 }
 
 impl OutlineSlider {
@@ -52,11 +79,52 @@ impl OutlineSlider {
     pub const BYTES_PER_SAMPLE: usize = 2 * size_of::<Totals>() + size_of::<usize>();
 
     pub fn new(edges: WindowEdges) -> Self {
-        Self { edges, places: Vec::new(), steps: Vec::new(), queue: Queue::default() }
+        Self {
+            edges,
+            places: Vec::new(),
+            steps: Vec::new(),
+            queue: Queue::default(),
+            ranks: Vec::new(),
+        }
     }
 
     pub fn knows(function: F<'_>) -> bool {
         picks_samples(function) || adds_steps(function)
+    }
+
+    /// Computes the exact row with the plain kernels, if those can. That is much quicker, and holds
+    /// for selectors and the rates of most counters, where windows are of whole panes.
+    pub fn run_plainly(
+        &mut self,
+        function: F<'_>,
+        (series, omissions): (Series<'_>, &[Omission]),
+        slider: &mut Slider,
+        out: &mut [f64],
+    ) -> bool {
+        match function {
+            _ if picks_samples(function)
+                && !self.edges.cut_any(omissions, is_of_the_end(function)) =>
+            {
+                slider.run_as_is(function, series, out)
+            }
+            F::Extrapolated(change)
+                if series.starts.is_empty()
+                    && omissions.iter().all(|own| own.totals.falls == 0)
+                    && !self.edges.cut_any(omissions, false) =>
+            {
+                let (mut omissions, mut rank) = (omissions.iter().peekable(), 0);
+                self.ranks.clear();
+                self.ranks.extend(series.times.iter().map(|&time| {
+                    rank += omissions
+                        .next_if(|own| own.to == time)
+                        .map_or(1, |own| own.totals.count as i64);
+                    rank as f64
+                }));
+                slider.run_outline(change, series, &self.ranks, out)
+            }
+            _ => return false,
+        }
+        true
     }
 
     /// Visits the steps at which omissions matter, for a function that it [`knows`](Self::knows). At
@@ -71,7 +139,7 @@ impl OutlineSlider {
         let (Some(first), Some(last)) = (omissions.first(), omissions.last()) else { return };
         let (Series { times, values, .. }, needs_totals) = (series, adds_steps(function));
         self.place(series, omissions, needs_totals);
-        let Self { edges, places, steps, queue } = self;
+        let Self { edges, places, steps, queue, .. } = self;
         let guess = |at: usize| {
             let (omission, place) = (omissions.get(at)?, places[at]);
             Some(Guess {
@@ -141,6 +209,11 @@ impl OutlineSlider {
             }
         }
     }
+}
+
+/// Whether only a window's last sample counts.
+fn is_of_the_end(function: F<'_>) -> bool {
+    matches!(function, F::Latest | F::LatestTime | F::Last | F::TimeOfLast)
 }
 
 fn picks_samples(function: F<'_>) -> bool {

@@ -75,7 +75,12 @@ fn exact(function: F<'_>, samples: &Samples, edges: WindowEdges) -> Vec<f64> {
     row
 }
 
-fn estimates(function: F<'_>, outline: &Outline, edges: WindowEdges) -> Vec<Estimate> {
+fn estimates(
+    function: F<'_>,
+    outline: &Outline,
+    edges: WindowEdges,
+    may_be_plain: bool,
+) -> Vec<Estimate> {
     let row = exact(function, &outline.samples, edges);
     let (mut row, mut buffer) =
         (Vec::from_iter(row.into_iter().map(Estimate::exact)), Samples::default());
@@ -83,8 +88,14 @@ fn estimates(function: F<'_>, outline: &Outline, edges: WindowEdges) -> Vec<Esti
         true => Series::from(&outline.samples),
         false => Series::from(&outline.samples).without_stale_markers(&mut buffer),
     };
-    OutlineSlider::new(edges)
-        .run(function, series, &outline.omissions, |step, own| row[step] = own);
+    let (mut slider, mut plain) = (OutlineSlider::new(edges), vec![MISSING; row.len()]);
+    let kernels = &mut Slider::new(edges.ends, edges.width);
+    if may_be_plain
+        && slider.run_plainly(function, (series, &outline.omissions), kernels, &mut plain)
+    {
+        return plain.into_iter().map(Estimate::exact).collect();
+    }
+    slider.run(function, series, &outline.omissions, |step, own| row[step] = own);
     row
 }
 
@@ -121,7 +132,9 @@ fn the_exact_value_lies_in_the_interval_of_any_window() {
         for function in FUNCTIONS.into_iter().filter(|own| !(has_huge && is_a_change(own))) {
             let edges = WindowEdges { ends, width };
             let expected = exact(function, &series.samples, edges);
-            for (step, estimate) in estimates(function, &outline, edges).iter().enumerate() {
+            for (step, estimate) in
+                estimates(function, &outline, edges, round % 3 == 0).iter().enumerate()
+            {
                 let exact = expected[step];
                 assert!(
                     holds(estimate, exact),
@@ -146,7 +159,9 @@ fn whole_panes_and_grafanas_rate_windows_are_exact() {
             for function in FUNCTIONS[..17].iter().copied().filter(|_| !has_huge) {
                 let edges = WindowEdges { ends, width };
                 let expected = exact(function, &series.samples, edges);
-                for (estimate, exact) in estimates(function, &outline, edges).iter().zip(expected) {
+                for (estimate, exact) in
+                    estimates(function, &outline, edges, round % 2 == 0).iter().zip(expected)
+                {
                     assert!(estimate.is_exact() && holds(estimate, exact), "{round} {function:?}");
                 }
             }

@@ -55,9 +55,11 @@ impl Block {
         let survives = |times: TimeRange| parts.iter().any(|part| part.covers(times));
         to.histograms
             .extend(from.histograms.drain(..).filter(|own| survives(TimeRange::at(own.time))));
-        out.omissions.extend(
-            whole.omissions.drain(..).filter(|own| survives(TimeRange::new(own.from, own.to))),
-        );
+        let is_one_part = matches!(parts[..], [part] if part.covers(self.entry.contents.range));
+        if !is_one_part {
+            whole.omissions.retain(|own| survives(TimeRange::new(own.from, own.to)));
+        }
+        out.omissions.append(&mut whole.omissions);
         Ok(())
     }
 }

@@ -35,7 +35,8 @@ fn a_policy_is_previewed_reloaded_and_applied_and_each_reader_hears_of_it() {
     assert_eq!(server.data("label/env/values", &[]), json!(["prod"]));
     assert_eq!(server.data("status/retention", &[]), json!([]));
     assert_eq!(server.ask("admin/tsdb/clean_tombstones", "").status, 204);
-    let span = json!([{"start": (start / 1000 + 30) as f64, "end": ((start + 2 * hour) / 1000) as f64, "resolution": "1h"}]);
+    let span =
+        json!([{"start": start / 1000 + 30, "end": (start + 2 * hour) / 1000, "resolution": "1h"}]);
     assert_eq!(server.data("status/retention", &[]), span);
     assert_eq!(server.data("status/retention", &[("extra_label", "env=dev")]), json!([]));
 
