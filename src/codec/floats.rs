@@ -114,6 +114,24 @@ fn split(values: &[f64], scale: Scale, integers: &mut [i64], corrections: &mut [
     misfits
 }
 
+/// What a page's header tells of its values.
+pub enum Sameness {
+    Same,
+    /// As where a stale marker ends them.
+    SameButForCorrections,
+    Differing,
+}
+
+#[inline]
+pub fn sameness(mut page: Input<'_>) -> Result<Sameness, Malformed> {
+    let is_corrected = page.byte()? & CORRECTED != 0;
+    Ok(match (integers::is_constant(page)?, is_corrected) {
+        (true, false) => Sameness::Same,
+        (true, true) => Sameness::SameButForCorrections,
+        (false, _) => Sameness::Differing,
+    })
+}
+
 /// Appends the values at `wanted` of a page of `count` to `out`.
 pub fn decode(
     mut input: Input<'_>,

@@ -210,6 +210,37 @@ fn entropy_code(values: &[i64]) -> Option<Vec<u8>> {
     pco::standalone::simple_compress(values, &config).ok()
 }
 
+#[inline]
+pub fn is_constant(mut frame: Input<'_>) -> Result<bool, Malformed> {
+    Ok(frame.byte()? & KIND == CONSTANT)
+}
+
+/// For a frame of rising values, a bound on how far one lies above the one before, if the header
+/// gives one.
+pub fn greatest_rise(mut frame: Input<'_>) -> Result<Option<i64>, Malformed> {
+    let header = frame.byte()?;
+    let factor = match header & FACTORED {
+        0 => 1,
+        _ => frame.signed().and_then(|_| frame.signed())?,
+    };
+    match header & KIND {
+        CONSTANT => return Ok(Some(0)),
+        ENTROPY => return Ok(None),
+        _ => {}
+    }
+    let (width, _, step) = (u32::from(frame.byte()?), frame.signed()?, frame.signed()?);
+    // Numbers this small cannot have wrapped.
+    let small = |number: i64| i32::try_from(number).ok().map(i64::from);
+    let mut field = (width < i32::BITS).then(|| mask(width) as i64);
+    let mut patches = Input(if header & PATCHED != 0 { frame.sized()? } else { &[] });
+    while !patches.is_empty() {
+        let patch = patches.unsigned().and_then(|_| patches.signed())?;
+        field = field.zip(small(patch)).map(|(field, patch)| field.max(patch));
+    }
+    let rise = small(step).zip(field).map(|(step, field)| step + field);
+    Ok(rise.zip(small(factor)).and_then(|(rise, factor)| rise.checked_mul(factor)))
+}
+
 /// Passes over a frame of `count` values, and puts the first `out.len()` of them in `out`.
 pub fn decode(input: &mut Input<'_>, count: usize, out: &mut [i64]) -> Result<(), Malformed> {
     let header = input.byte()?;

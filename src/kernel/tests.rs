@@ -4,7 +4,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::{WindowFunction as F, *};
-use crate::model::{Budget, Millis, STALE_MARKER, Samples, Steps, TimeRange};
+use crate::model::{Budget, ConstantRun, Millis, STALE_MARKER, Samples, Steps, TimeRange};
 
 type Sample = (Millis, f64);
 
@@ -71,6 +71,46 @@ fn check(function: F<'_>, least: usize, define: impl Fn(&[Sample], Millis, Milli
         Slider::new(case.ends, case.width).run(function, (&case.samples).into(), &mut row);
         case.assert_row(&row, least, |window, end| define(window, end, case.width));
     }
+}
+
+#[test]
+fn a_run_gives_what_its_samples_give() {
+    let functions = [
+        F::Latest,
+        F::Max,
+        F::Present,
+        F::Changes(None),
+        F::Extrapolated(Change::Rate),
+        F::LastRate,
+    ];
+    let (mut filled, mut random) = (0, StdRng::seed_from_u64(0));
+    for _ in 0..20_000 {
+        // So few milliseconds that steps often fall right on an edge.
+        let mut draw = |most: i64| Millis(random.random_range(1..=most));
+        let (mut samples, mut time, jitter) = (Samples::default(), draw(30), draw(4).0);
+        for _ in 0..draw(12).0 {
+            time = time + draw(jitter);
+            samples.times.push(time);
+            samples.values.push(7.0);
+        }
+        let (ends, width) = (Steps { start: draw(40), interval: draw(12), count: 8 }, draw(12));
+        if draw(2) == Millis(1) {
+            samples.values.pop();
+            samples.values.push(STALE_MARKER);
+        }
+        let Some(mut run) = ConstantRun::of(&samples.times, &samples.values) else { continue };
+        run.widest_gap = run.widest_gap + draw(2) - Millis(1);
+        for function in functions {
+            let (mut found, mut expected) = ([1.5; 8], [0.0; 8]);
+            if RunFunction::new(function, ends, width).unwrap().fill(run, &mut found) {
+                Slider::new(ends, width).run(function, (&samples).into(), &mut expected);
+                let [found, expected] = [found, expected].map(|row| row.map(f64::to_bits));
+                assert_eq!(found, expected, "{function:?} {ends:?} {width:?} {samples:?}");
+                filled += 1;
+            }
+        }
+    }
+    assert!(filled > 40_000, "{filled}");
 }
 
 fn check_values(function: F<'_>, define: impl Fn(Vec<f64>) -> f64) {

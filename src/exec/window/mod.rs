@@ -19,7 +19,7 @@ use super::notes::Remark;
 use super::{Evaluator, ExecError, Place, Reader, Result, Row, Rows, Scalar, Scope, Source};
 use crate::ir::{Edges, Intent, NodeId, Window};
 use crate::kernel::outline::WindowEdges;
-use crate::kernel::{Change, Margins, Series, Slider, WindowFunction, is_missing};
+use crate::kernel::{Change, Margins, RunFunction, Series, Slider, WindowFunction, is_missing};
 use crate::model::{METRIC_NAME, Millis, Samples, Steps, TYPE_LABEL};
 
 /// Nanoseconds that a typical function takes for each step.
@@ -224,7 +224,14 @@ impl Source for Windowed {
             .series
             .pane_reader()
             .map(|panes| panes.for_function(function, WindowEdges { ends, width }, !step_by_step));
+        // A run knows nothing of start timestamps.
+        let takes_runs =
+            !step_by_step && panes.is_none() && !self.scope.features().start_timestamps;
+        let on_runs = RunFunction::new(function, ends, width).filter(|_| takes_runs);
         let mut from_samples = move |index, row: &mut Row| {
+            if on_runs.map_or(Ok(false), |function| reader.fill_from_run(index, function, row))? {
+                return Ok(());
+            }
             let samples = reader.read_with(index, panes.as_mut())?;
             held.grow_to(fixed_bytes + samples.values.len() * function.bytes_per_sample())?;
             let mut floats = self.series.floats(samples);

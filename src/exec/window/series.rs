@@ -6,7 +6,7 @@ use crate::exec::panes::{PaneReader, PaneRun};
 use crate::exec::scope::Detail;
 use crate::exec::{self, Evaluator, ExecError, LabelTable, Pace, Result, Row, Rows, Scope};
 use crate::ir::{Node, NodeId, Window};
-use crate::kernel::{Series, count_missing, is_missing};
+use crate::kernel::{RunFunction, Series, count_missing, is_missing};
 use crate::model::histogram::ResetHint;
 use crate::model::{HistogramSample, Matcher, Millis, Reservation, Samples, Steps, TimeRange};
 use crate::store::{self, Selection};
@@ -217,6 +217,23 @@ impl SeriesReader<'_> {
         let is_short = ends.last() - ends.start <= USUAL_SCRAPE_INTERVAL * 40;
         self.latest =
             is_short.then_some(Latest { first_end: ends.start, within: USUAL_SCRAPE_INTERVAL });
+    }
+
+    /// Sets the row without decoding the series, if that is a constant run. Says whether it did.
+    pub(super) fn fill_from_run(
+        &mut self,
+        index: usize,
+        function: RunFunction,
+        row: &mut Row,
+    ) -> Result<bool> {
+        let Input::Stored(readers, _, range) = &mut self.input else { return Ok(false) };
+        let run = readers[0].read_run(index, *range, function.widest_gap())?;
+        let Some(run) = run.filter(|&run| function.fill(run, &mut row.floats)) else {
+            return Ok(false);
+        };
+        row.histograms.clear();
+        self.samples_read += run.samples as u64;
+        Ok(true)
     }
 
     /// Where panes have left samples out, guessed ones take their place.

@@ -7,6 +7,7 @@ mod mapping;
 mod pack;
 mod panes;
 mod record;
+mod run;
 mod write;
 
 use std::sync::{Arc, OnceLock};
@@ -19,6 +20,7 @@ pub use mapping::read_failures;
 pub use pack::{Packed, Packer};
 pub use panes::PaneBuffers;
 pub use record::Clock;
+pub use run::RunFinder;
 pub use write::BlockWriter;
 
 use self::record::Record;

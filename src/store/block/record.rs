@@ -133,7 +133,7 @@ pub fn sized_range(file: &BlockFile, offset: u64) -> Result<Range<u64>, ReadErro
 }
 
 #[inline]
-fn sized_at(file: &BlockFile, offset: u64) -> Result<Input<'_>, ReadError> {
+pub fn sized_at(file: &BlockFile, offset: u64) -> Result<Input<'_>, ReadError> {
     file.read(sized_range(file, offset)?).map(Input)
 }
 
@@ -171,6 +171,12 @@ impl<'a> Record<'a> {
             pages.try_for_each(|_| input.signed().and_then(|_| input.sized().map(drop)))
         });
         passed.map(|()| (input, self.totals)).map_err(|_| self.file.malformed(column))
+    }
+
+    /// Its column's offset and its pages, if it has floats alone and stands by itself.
+    pub fn plain_floats(&self) -> Option<Input<'a>> {
+        let is_plain = self.chain.is_none() && self.histograms.is_empty();
+        Some(self.floats).filter(|floats| is_plain && !floats.is_empty())
     }
 
     /// The offset of its floats' timestamps.

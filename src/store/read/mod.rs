@@ -7,6 +7,7 @@ mod hits;
 mod labels;
 mod outline;
 mod part;
+mod run;
 mod selection;
 mod single;
 mod usage;

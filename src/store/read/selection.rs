@@ -8,9 +8,10 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::hits::{Hits, Precision, TableRef};
+use super::run::RunCursor;
 use super::{Cursor, OutlineCursor, Part, Piece, View};
-use crate::model::Outline;
 use crate::model::{ABSENT, Dictionary, LabelColumn, Labels, Matcher, Millis, Samples, TimeRange};
+use crate::model::{ConstantRun, Outline};
 use crate::store::block::Wanted;
 use crate::store::index::{self, Index, Table, join};
 use crate::store::{Panes, ReadError};
@@ -243,7 +244,12 @@ impl Selection {
 
     /// One thread's means of reading rows.
     pub fn reader(&self) -> Reader<'_> {
-        Reader { selection: self, cursor: Cursor::default(), outlines: None }
+        Reader {
+            selection: self,
+            cursor: Cursor::default(),
+            outlines: None,
+            runs: RunCursor::default(),
+        }
     }
 }
 
@@ -279,6 +285,7 @@ pub struct Reader<'a> {
     selection: &'a Selection,
     cursor: Cursor,
     outlines: Option<Box<OutlineCursor>>,
+    runs: RunCursor,
 }
 
 /// How many rows ahead the head's samples are fetched. They lie all over the heap.
@@ -304,6 +311,21 @@ impl Reader<'_> {
         selection.fetch(ranges.1)?;
         let cursor = self.outlines.get_or_insert_default();
         Ok(cursor.read(&selection.parts, selection.pieces(row), ranges)?.0)
+    }
+
+    /// The row in `range` as one run with no gap over `tolerated`, if that is plain to see.
+    pub fn read_run(
+        &mut self,
+        row: usize,
+        range: TimeRange,
+        tolerated: Millis,
+    ) -> Result<Option<ConstantRun>, ReadError> {
+        let selection = self.selection;
+        if range.first < selection.floor {
+            return Ok(None);
+        }
+        selection.fetch(range)?;
+        self.runs.read((&selection.parts, selection.pieces(row)), range, tolerated)
     }
 
     /// What the last read gave.

@@ -4,6 +4,7 @@ mod frequency;
 mod joins;
 mod labels;
 mod limits;
+mod runs;
 mod scale;
 
 use promgrid::engine::Query;
