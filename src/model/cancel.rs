@@ -14,6 +14,7 @@ pub struct Cancel {
 #[derive(Debug, Default)]
 struct Signal {
     requested: AtomicBool,
+    gives_way: AtomicBool,
     parent: Option<Arc<Signal>>,
 }
 
@@ -48,8 +49,17 @@ impl Cancel {
         self.signal.requested.store(true, Relaxed);
     }
 
+    /// From now on, each check offers its core to other threads. A low priority is not enough for
+    /// that: the kernel lets a thread run on for milliseconds after a more urgent one has woken.
+    pub fn give_way(&self) {
+        self.signal.gives_way.store(true, Relaxed);
+    }
+
     /// Reads the clock, so call it once for a batch of work, not for each sample.
     pub fn check(&self) -> Result<(), Interrupted> {
+        if self.signal.gives_way.load(Relaxed) {
+            std::thread::yield_now();
+        }
         if self.signal.is_requested() {
             Err(Interrupted::Cancelled)
         } else if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {

@@ -185,7 +185,7 @@ impl Lanes {
         job: impl FnOnce(&Cancel) -> Result<T, ApiError> + Send + 'static,
     ) -> Result<T, ApiError> {
         let cancel = Cancel::default().within(patience);
-        let _cancel_on_drop = CancelOnDrop(cancel.clone());
+        let control = CancelOnDrop(cancel.clone());
         let place = self.enter(lane, party, patience).await?;
         if lane == Lane::Lookup {
             // Most take less time than waking another thread does.
@@ -209,6 +209,7 @@ impl Lanes {
                 Ok(outcome) => return outcome.map_err(ApiError::internal)?,
                 Err(_) => pool.give_way_further(),
             }
+            control.0.give_way();
         }
         done.await.map_err(ApiError::internal)?
     }
