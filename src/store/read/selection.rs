@@ -244,12 +244,7 @@ impl Selection {
 
     /// One thread's means of reading rows.
     pub fn reader(&self) -> Reader<'_> {
-        Reader {
-            selection: self,
-            cursor: Cursor::default(),
-            outlines: None,
-            runs: RunCursor::default(),
-        }
+        Reader { selection: self, cursor: Cursor::default(), outlines: None, runs: None }
     }
 }
 
@@ -285,7 +280,7 @@ pub struct Reader<'a> {
     selection: &'a Selection,
     cursor: Cursor,
     outlines: Option<Box<OutlineCursor>>,
-    runs: RunCursor,
+    runs: Option<Box<RunCursor>>,
 }
 
 /// How many rows ahead the head's samples are fetched. They lie all over the heap.
@@ -325,7 +320,11 @@ impl Reader<'_> {
             return Ok(None);
         }
         selection.fetch(range)?;
-        self.runs.read((&selection.parts, selection.pieces(row)), range, tolerated)
+        self.runs.get_or_insert_default().read(
+            (&selection.parts, selection.pieces(row)),
+            range,
+            tolerated,
+        )
     }
 
     /// What the last read gave.
