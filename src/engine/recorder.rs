@@ -94,7 +94,10 @@ impl Shared {
             plan::plan(dag.clone(), steps, target, Catalog { store, grids, is_restricted: false });
         let (cancel, reads) = (cancel.within(options.timeout), store.watch_reads());
         let environment = Environment::new(store, grids, clients_budget, &cancel, None);
-        let cells = exec::record(&plan, Environment { features: options.features, ..environment })?;
+        let environment = Environment { features: options.features, ..environment };
+        // A form is kept across restarts, so a panic in it must not end the process.
+        let cells = super::contain(|| Ok(exec::record(&plan, environment)))
+            .unwrap_or(Err(Refusal::Failed))?;
         reads.check().map(|()| cells).map_err(|_| Refusal::Failed)
     }
 }

@@ -3,6 +3,7 @@
 use parking_lot::Mutex;
 
 use super::scope::Detail;
+use super::{CachedNode, ResultCache};
 use super::{Environment, ExecError, Result, Rows, Scalar, Scope};
 use super::{cache, combine, distribution, group, pointwise, relabel, sort, summary, window};
 use crate::ir::{Aggregate, Dag, Function, Intent, Node, NodeId, Reduction};
@@ -53,7 +54,7 @@ impl<'a> Evaluator<'a> {
         let rows = descend(node, scope, |scope| {
             let compute = |scope: &Scope| summary::evaluate(self, node, scope);
             let rows = match self.cache_of(node, scope) {
-                Some(own) => cache::evaluate((self, own), node, scope, compute)?,
+                Some((own, node)) => cache::evaluate((self, own), node, scope, compute)?,
                 None => compute(scope)?,
             };
             let rows = summary::note_signs(self, node, rows, scope)?;
@@ -65,12 +66,10 @@ impl<'a> Evaluator<'a> {
         Ok(rows)
     }
 
-    fn cache_of(&self, node: NodeId, scope: &Scope) -> Option<&'a cache::ResultCache> {
-        let (cache, nodes) = self.environment.cache?;
-        let is_cached = scope.branch.is_main
-            && !scope.is_being_cached
-            && nodes.iter().any(|own| own.node == node);
-        is_cached.then_some(cache)
+    fn cache_of(&self, node: NodeId, scope: &Scope) -> Option<(&'a ResultCache, CachedNode)> {
+        let (cache, nodes) =
+            self.environment.cache.filter(|_| scope.branch.is_main && !scope.is_being_cached)?;
+        Some((cache, *nodes.iter().find(|own| own.node == node)?))
     }
 
     /// The node's exact operator, over inputs that are evaluated as planned.

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::kept::{Evaluation, Kept};
-use super::{ResultCache, key};
+use super::{CachedNode, ResultCache, key};
 use crate::exec::steps::{runs, splice};
 use crate::exec::{Evaluator, Frame, LabelTable, Result, Rows, Scope, remarks};
 use crate::grid::Watch;
-use crate::ir::NodeId;
+
 use crate::model::SummaryKind;
 
 /// A result that took fewer samples is as quick to compute again.
@@ -18,7 +18,7 @@ const FEWEST_SAMPLES: u64 = 20_000;
 /// Has `compute` evaluate the steps that the cache does not know, and keeps them if they are exact.
 pub(in crate::exec) fn evaluate(
     (evaluator, cache): (&Evaluator<'_>, &ResultCache),
-    node: NodeId,
+    CachedNode { node, steps: planned, .. }: CachedNode,
     scope: &Scope,
     compute: impl Fn(&Scope) -> Result<Rows>,
 ) -> Result<Rows> {
@@ -34,7 +34,7 @@ pub(in crate::exec) fn evaluate(
         is_known = recalled.is_known;
     }
     // An instant query is for a new time whenever it is repeated.
-    let is_kept = plan.steps.count > 1 && (scope.is_exact || plan.is_exact_at(node));
+    let is_kept = planned.count > 1 && (scope.is_exact || plan.is_exact_at(node));
     for run in runs((0..steps.count).filter(|&step| !is_known[step]), steps) {
         let mut own = scope.at(steps.slice(run.clone())).counting();
         own.is_being_cached = is_kept;

@@ -57,6 +57,8 @@ pub enum NoForm {
 impl Form {
     pub fn of(dag: &Dag, top: NodeId) -> Result<Self, NoForm> {
         let aggregation = match dag[top] {
+            // The cells of several quantiles would differ in a label that no grouping names.
+            Node::Distribution { statistic: DistributionStatistic::Quantiles { .. }, .. } => top,
             Node::Distribution { input, .. } => input,
             _ => top,
         };

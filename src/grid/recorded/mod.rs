@@ -50,6 +50,9 @@ const MOST_GRIDS: usize = 8192;
 const USUAL_STEPS: i64 = 1500;
 /// As many as a query may have, and a little room to scroll.
 const MOST_STEPS: i64 = 12_000;
+/// One query may be an experiment. Longer steps read weeks of samples, and wait until it comes again
+/// an hour or more later.
+const LONGEST_FIRST_GUESS: Millis = Millis::minutes(10);
 /// Nanoseconds to open a pane, for each cell that it lists, and for each value that is read.
 const COST_PER_PANE: f64 = 3000.0;
 const COST_PER_CELL: f64 = 20.0;
@@ -205,9 +208,12 @@ impl Recordings {
         let pinned = query.pinned();
         state.demand.pinned.retain(|name| pinned.contains(name));
         if now - state.guessed > Millis::hours(1) {
+            let is_regular = state.guessed > Millis::MIN;
             state.guessed = now;
             drop(state);
-            for (form, step) in zoom::other_zooms(&recording.form, recording.step) {
+            let mut others = zoom::other_zooms(&recording.form, recording.step);
+            others.retain(|(_, step)| is_regular || *step <= LONGEST_FIRST_GUESS);
+            for (form, step) in others {
                 let other = self.find_or_add(form, step, query);
                 other.inspect(|own| own.state.lock().demand.note(Ask::Guessed, now));
             }

@@ -113,10 +113,12 @@ fn random_queries_equal_those_from_raw_samples() {
         "sum by ($by) (cpu{$a} / scalar(sum(owner{$b})))".into(),
         r#"min by ($by) (label_replace(cpu{$a}, "ns", "a", "ns", "b"))"#.into(),
         "histogram_quantile(0.9, sum by (le, $by) (rate(took_bucket{$a}[3m])))".into(),
+        r#"histogram_quantiles(sum by (le, $by) (took_bucket{$a}), "q", 0.2, 0.9)"#.into(),
     ];
     let filters = [r#"ns="a""#, r#"ns="b""#, r#"ns=~"a|c""#, r#"ns!="c""#, r#"image!="""#, ""];
     let others = [r#"ns="a""#, r#"app="app0""#, r#"app="app1""#, r#"pod=~"p1.*""#, ""];
-    let (fixture, mut random) = (cluster(Fixture::new()), StdRng::seed_from_u64(2));
+    let fixture = Fixture::with(|options| options.query.features.experimental_functions = true);
+    let (fixture, mut random) = (cluster(fixture), StdRng::seed_from_u64(2));
     for shape in &shapes {
         let mut served = 0;
         for round in 0..16 * scale() {
