@@ -55,6 +55,9 @@ pub struct Args {
     /// Keep each server's data and the peers' answers here, and reuse those that are there
     #[arg(long, value_name = "FOLDER")]
     keep: Option<PathBuf>,
+    /// Reuse promgrid's kept answers from raw samples too
+    #[arg(long, requires = "keep")]
+    keep_raw: bool,
     /// List so many of our slowest queries, and of those with the worst ratio
     #[arg(long, default_value_t = 5, value_name = "COUNT")]
     worst: usize,
@@ -72,6 +75,9 @@ pub fn run(args: Args) -> Result<()> {
     }
     let ranges = Vec::from_iter(args.ranges.iter().copied().filter(|own| *own <= recipe.history));
     let mut ours = Turn::open(Contender::Promgrid, recipe, root)?;
+    if !args.keep_raw {
+        ours.forget_answers();
+    }
     let mut views = panels::open(&args.dashboards, &ranges, recipe.end, ours.server()?.client())?;
     views.retain(|view| args.only.as_ref().is_none_or(|only| only.is_match(&view.dashboard)));
     ours.ask(views.iter().flat_map(|view| &view.requests))?;

@@ -41,15 +41,17 @@ struct Answer {
 }
 
 impl Turn {
-    /// Goes on from what an earlier run left in `root`. promgrid is always asked anew.
+    /// Goes on from what an earlier run left in `root`.
     pub fn open(contender: Contender, recipe: Recipe, root: &Path) -> Result<Self> {
         let folder = root.join(contender.program().to_string());
         fs::create_dir_all(folder.join("replies"))?;
-        let mut record: Record = read_json(&folder.join("record.json"))?.unwrap_or_default();
-        if contender == Contender::Promgrid {
-            record.answers.clear();
-        }
+        let record = read_json(&folder.join("record.json"))?.unwrap_or_default();
         Ok(Self { contender, recipe, folder, server: None, record })
+    }
+
+    /// Has every request asked anew.
+    pub fn forget_answers(&mut self) {
+        self.record.answers.clear();
     }
 
     /// Starts and loads it, unless that has been done.
