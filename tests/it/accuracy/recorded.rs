@@ -60,7 +60,9 @@ fn is_recorded(fixture: &Fixture, text: &str, steps: Steps) -> bool {
     let query = Query { summaries: Summaries::Prefer, ..Query::range(text, steps) };
     let why = fixture.engine.explain(&query).unwrap().why;
     let reply = checked(fixture, text, steps, "exact");
-    assert!(!why.starts_with("Raw") || reply.report.summarised == 0.0, "{text}: {why}");
+    // A build may end in between.
+    let is_raw = why.starts_with("Raw") && !why.contains("being built");
+    assert!(!is_raw || reply.report.summarised == 0.0, "{text}: {why}");
     why.starts_with("The grid") && why.contains(" recorded ") && reply.report.summarised > 0.8
 }
 
