@@ -61,6 +61,7 @@ pub const ASSETS: &[Asset] = &[
     asset!("views/profile.js", SCRIPT),
     asset!("views/query.js", SCRIPT),
     asset!("views/rates.js", SCRIPT),
+    asset!("views/retention.js", SCRIPT),
     asset!("views/rules.js", SCRIPT),
     asset!("views/usage.js", SCRIPT),
 ];

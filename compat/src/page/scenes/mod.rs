@@ -5,6 +5,7 @@ mod graphs;
 mod looks;
 mod profiles;
 mod queries;
+mod retention;
 mod status;
 mod trouble;
 
@@ -42,6 +43,7 @@ pub const WITH_DATA: &[(&str, Scene)] = &[
     ("running and costliest queries", status::activity),
     ("rules and alerts", status::rules),
     ("cardinality", status::cardinality),
+    ("where only summaries are left", retention::summaries_alone),
     ("a server that hangs", trouble::hung_server),
     ("a server that is gone", trouble::server_gone),
 ];

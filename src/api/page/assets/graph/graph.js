@@ -21,8 +21,9 @@ export const nameOf = ({ metric }) =>
  * @param {Series[]} all
  * @param {number[]} times
  * @param {number} bound The relative error of every value.
+ * @param {{spans: import("./plot.js").Span[], meaning: string}} shaded
  */
-export function graph(all, times, bound) {
+export function graph(all, times, bound, shaded) {
   const indexes = new Map(times.map((time, index) => [time, index]));
   const entries = all.map((series, position) => ({
     name: nameOf(series),
@@ -52,13 +53,18 @@ export function graph(all, times, bound) {
         indexes,
       ),
     );
+    hints.push("A stronger colour is a fuller bucket.");
     if (all.length > 1) hints.push("The heat map adds the histograms up.");
   }
+  if (shaded.spans.length > 0) hints.push(`Where it is shaded, ${shaded.meaning}.`);
   const shown = () => {
     const alone = entries.filter(({ name }) => name === current().only);
     return alone.length > 0 ? alone : entries;
   };
-  const plots = painters.map((paint) => ({ paint, plot: new Plot(paint(shown()), times) }));
+  const plots = painters.map((paint) => ({
+    paint,
+    plot: new Plot(paint(shown()), times, shaded.spans),
+  }));
   const redraw = () => {
     for (const { paint, plot } of plots) plot.show(paint(shown()));
   };

@@ -15,6 +15,7 @@ import { timeTicks } from "./axes.js";
  * @property {(scales: Scales, index: number, height?: number) => Reading} read At one of the
  *   times. `height` is the value that the pointer is at, unless a key has moved the cursor.
  */
+/** @typedef {{start: number, end: number}} Span */
 /** @typedef {{marks: SVGElement[], rows: HTMLElement[]}} Reading */
 
 const MARGIN = { top: 16, right: 28, bottom: 30 };
@@ -33,6 +34,7 @@ export class Plot {
   #tooltip = html("div", { class: "tooltip", "aria-live": "polite", hidden: "" });
   #drawing;
   #times;
+  #shaded;
   #start;
   #end;
   /** The indexes of the times that the cursor is on and that a drag began on, or -1. */
@@ -51,10 +53,12 @@ export class Plot {
   /**
    * @param {Drawing} drawing
    * @param {number[]} times Rising, and at least two.
+   * @param {Span[]} shaded
    */
-  constructor(drawing, times) {
+  constructor(drawing, times, shaded) {
     this.#drawing = drawing;
     this.#times = times;
+    this.#shaded = shaded;
     this.#start = times[0] ?? 0;
     this.#end = times.at(-1) ?? 0;
     new ResizeObserver(() => {
@@ -76,7 +80,8 @@ export class Plot {
       high: ticks.at(-1)?.at ?? 1,
     };
     const shapes = svg("g", { class: "shapes" }, ...drawing.shapes(this.#scales));
-    const picture = svg("svg", { "aria-hidden": "true" }, ...this.#axes(), shapes, this.#overlay);
+    const layers = [this.#shades(), ...this.#axes(), shapes, this.#overlay];
+    const picture = svg("svg", { "aria-hidden": "true" }, ...layers);
     this.element.replaceChildren(picture, this.#tooltip);
     this.#point(-1);
   }
@@ -85,6 +90,16 @@ export class Plot {
   #x(time) {
     const { left, right } = this.#area;
     return left + ((time - this.#start) / (this.#end - this.#start)) * (right - left);
+  }
+
+  #shades() {
+    // A plot that has left the page has no size.
+    const [y, height] = [this.#area.top, Math.max(this.#area.bottom - this.#area.top, 0)];
+    const shades = this.#shaded.map(({ start, end }) => {
+      const [x, right] = [this.#x(Math.max(start, this.#start)), this.#x(Math.min(end, this.#end))];
+      return svg("rect", { x, width: Math.max(right - x, 0), y, height });
+    });
+    return svg("g", { class: "shades" }, ...shades);
   }
 
   #axes() {

@@ -7,6 +7,7 @@ import { count, elapsed, number, partOf, percent } from "../format.js";
 import { link, timeRange } from "../state.js";
 import { causesOfNothing, nearest, refusal } from "./causes.js";
 import { MOST_ROWS, rateProfile, shapeOf } from "./rates.js";
+import { summarisedSpans } from "./retention.js";
 
 /** @import { Labels } from "../dom.js" */
 /** @import { State } from "../state.js" */
@@ -75,8 +76,10 @@ export async function profile(state, signal) {
   if (shape) return rateProfile(shape, by, state, signal);
   const { data, seconds } = await call("POST", "profile", { ...scope, by, label }, signal);
   const found = /** @type {Profile} */ (data);
-  if (found.total.count > 0) return valueProfile(found, by.length > 0, seconds);
-  return found.skipped_histograms > 0 ? rateProfile("native", by, state, signal) : [none];
+  const leftOut = "This profile leaves out the times of which only summaries are left.";
+  const note = (await summarisedSpans(own)).length > 0 && notice("info", "Note", leftOut);
+  if (found.total.count > 0) return [note, ...valueProfile(found, by.length > 0, seconds)];
+  return found.skipped_histograms > 0 ? rateProfile("native", by, state, signal) : [note, none];
 }
 
 /** @type {(name: string, known: string[], by: string[], state: State) => HTMLElement} */

@@ -9,6 +9,7 @@ import { link } from "../state.js";
 import { answer, errorText, question, relativeBound, sourceText } from "./answer.js";
 import { causesOfNothing, refusal, unknownGroupings } from "./causes.js";
 import { explain, plan } from "./plan.js";
+import { resolutions, summarisedNotice, summarisedSpans } from "./retention.js";
 
 /** @import { HistogramSample, Sample, Series } from "../api.js" */
 /** @import { Answer } from "./answer.js" */
@@ -23,6 +24,7 @@ export async function query(state, signal) {
   const { parameters, times, step } = asked;
   const range = { start: times[0] ?? 0, end: times.at(-1) ?? 0 };
   const own = { text: state.q, linkTo: (/** @type {string} */ q) => link({ q }), range, signal };
+  const summarising = summarisedSpans(own);
   let explanation, reply;
   try {
     // Running a query changes its next plan, so this one is asked for first.
@@ -38,6 +40,11 @@ export async function query(state, signal) {
         own,
         series.map(({ metric }) => metric),
       ));
+  const summarised = await summarising;
+  const shaded = {
+    spans: summarised,
+    meaning: `only summaries of ${resolutions(summarised)} are left`,
+  };
   const summary = facts({
     Series: partOf(series.length, reply.total ?? series.length),
     ...(step === undefined ? { At: moment(range.end) } : { Step: duration(step) }),
@@ -55,11 +62,12 @@ export async function query(state, signal) {
     }
     return step === undefined
       ? [valueTable(series)]
-      : graph(series, times, relativeBound(accuracy));
+      : graph(series, times, relativeBound(accuracy), shaded);
   };
   return [
     ...causes,
     ...remarks(reply),
+    step === undefined && summarisedNotice(summarised),
     isLost && notice("info", "Note", `The link picks ${state.only}, which is not in this answer.`),
     ...(explanation ? await plan(explanation, accuracy, parameters, signal) : []),
     card(summary, ...body()),

@@ -5,6 +5,7 @@ import { card, codeLink, empty, facts, html, passes, remark, table, tag, withBar
 import { bytes, count, number, partOf, percent, since } from "../format.js";
 import { matcher, narrowed, selector } from "../promql.js";
 import { link } from "../state.js";
+import { summarisedCard } from "./retention.js";
 
 /**
  * Only metrics have the last two.
@@ -23,8 +24,12 @@ const MOST_ROWS = 200;
 /** @type {import("../app.js").View} */
 export async function usage({ per, unused, filter }, signal) {
   const by = per.trim() || "__name__";
-  const all = /** @type {Usage[]} */ ((await call("GET", "status/usage", { by }, signal)).data);
-  if (all.length === 0) return [];
+  const [{ data }, summarised] = await Promise.all([
+    call("GET", "status/usage", { by }, signal),
+    summarisedCard(signal),
+  ]);
+  const all = /** @type {Usage[]} */ (data);
+  if (all.length === 0) return [summarised];
   const isByMetric = by === "__name__";
   const isUnused = (/** @type {Usage} */ own) => own.last_queried === null;
   const size = (/** @type {Usage[]} */ some) => some.reduce((sum, own) => sum + own.bytes, 0);
@@ -67,6 +72,7 @@ export async function usage({ per, unused, filter }, signal) {
     "#Size",
   ];
   return [
+    summarised,
     card(
       summary,
       unused !== "" &&
