@@ -88,7 +88,7 @@ impl<K: Knowledge> Teller<'_, K> {
     fn loss(&self, grid: &Certified) -> String {
         let (plan, what) = (&self.decision.plan, self.name(grid.node));
         match grid.rejection {
-            None => format!("they cost less than the grid for {what}"),
+            None => format!("the grid for {what} would save little or nothing"),
             Some(Rejection::TooLoose(allowed)) if allowed.is_exact() => {
                 let cause = match needing_exactness(&plan.dag, grid.node) {
                     Some(reader) if plan.accuracy() != Accuracy::Exact => {

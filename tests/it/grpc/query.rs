@@ -128,7 +128,7 @@ fn only_a_query_that_allows_downsampling_gets_the_configured_accuracy() {
     let engine = Arc::new(Engine::open(EngineOptions::at(folder.path())).unwrap());
     let (start, end) = (Millis::days(20_000), Millis::days(20_000) + Millis::hours(3));
     let mut request = Encoder::new(Version::V1);
-    for pod in 1..=3000 {
+    for pod in 1..=10_000 {
         let times = Steps::between(start, end, Millis::minutes(4)).times();
         let series = labels(&format!(r#"m{{job="a", pod="{pod}"}}"#));
         request.floats(&series, times.map(|time| (time, f64::from(pod))));
@@ -146,7 +146,7 @@ fn only_a_query_that_allows_downsampling_gets_the_configured_accuracy() {
         let query = range("quantile by (job, shard) (0.9, m)");
         let request = QueryRangeRequest { start, end, interval, max_resolution, ..query };
         let reply = grpc.call::<QueryResponse>(QUERY_RANGE, request).unwrap();
-        assert!((series_in(&reply)[0].1[5].1 / 2700.1 - 1.0).abs() <= 0.01);
+        assert!((series_in(&reply)[0].1[5].1 / 9000.1 - 1.0).abs() <= 0.01);
         reply.iter().flat_map(|own| &own.warning).any(|line| line.starts_with("approximate"))
     };
     let external_labels = labels(r#"{shard="0"}"#);
