@@ -1,5 +1,6 @@
 //! `format-1` and `format-2` are data folders of those formats, which every later release must open.
 //! Each has a dense block with chains and a tombstone, a fast block, a WAL, metadata and grids.
+//! `format-2-upgraded` is the first, rewritten with the pages and records that format 2 adds.
 //! `format-2-panes` is the first, once retention has made panes of its old samples.
 
 use std::fs;
@@ -74,6 +75,7 @@ fn a_folder_of_format_1_opens_whole() {
 #[test]
 fn a_folder_of_format_2_opens_whole() {
     opens_whole("format-2");
+    opens_whole("format-2-upgraded");
 }
 
 #[test]
