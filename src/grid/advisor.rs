@@ -54,10 +54,11 @@ impl PinnedGrid {
         // With no labels, it pins the grids by series identity too.
         let suits = |measure: &Measure| !measure.is_of_series() || self.labels.is_empty();
         let measures = Measure::all().filter(|measure| kinds.contains(&measure.kind()));
-        measures.filter(suits).map(move |measure| Wish {
-            labels: labels.clone(),
-            measure,
-            is_fine: true,
+        measures.filter(suits).map(move |measure| match (measure.is_of_items(), labels.clone()) {
+            (true, LabelSet::Only(items)) => {
+                Wish { labels: LabelSet::of(&[]), items, measure, is_fine: true }
+            }
+            (_, labels) => Wish { labels, items: Vec::new(), measure, is_fine: true },
         })
     }
 }
@@ -269,7 +270,8 @@ mod tests {
     #[test]
     fn a_grid_is_learned_at_the_second_ask_and_forgotten_when_unused() {
         let labels = LabelSet::Only(vec!["pod".into()]);
-        let wish = Wish { labels, measure: Measure::all().next().unwrap(), is_fine: true };
+        let measure = Measure::all().next().unwrap();
+        let wish = Wish { labels, items: Vec::new(), measure, is_fine: true };
         let (mut demand, now) = (Demand::default(), Millis::now());
         assert!(!demand.ask(wish.clone(), now));
         assert!(demand.ask(wish.clone(), now));

@@ -46,14 +46,13 @@ use foldhash::HashMap;
 use parking_lot::{Condvar, Mutex, RwLock};
 
 pub use advisor::{Origin, PinnedGrid};
-pub use cell::increments::bound_open_piece;
 pub use cell::items::Item;
 pub use metric::Watch;
 
 pub use question::{Fold, NoSummary, Question, Statistic};
 pub use read::{
-    Found, GridReadError, GroupEstimates, GroupReading, GroupRoute, GroupRow, ItemReading, Offer,
-    OpenEnd, Promise, SeriesReader, SeriesReading, Source, Tally,
+    Found, GridReadError, GroupCover, GroupItems, GroupReading, GroupRow, ItemReading, Offer,
+    Promise, SeriesReader, SeriesReading, Source, Tally,
 };
 pub use recorded::{
     Ask, Cells, Evaluate, Form, NoForm, RecordedCover, Recordings, Refusal, Standing,

@@ -23,6 +23,8 @@ pub struct Question<'a> {
     pub(super) window: Window,
     /// The labels of the answer's rows, unless it has one for each series.
     pub(super) grouping: Option<LabelSet>,
+    /// The sorted labels whose values it counts or ranks within each of those rows, if any.
+    pub items: Vec<String>,
     /// Labels that every series is known to have.
     universal: &'a [String],
 }
@@ -46,9 +48,9 @@ pub enum Statistic {
     /// Of each series' samples.
     OverTime(Fold),
     SeriesChange(Change),
-    /// How many groups have a sample.
+    /// How many of a group's items have a sample.
     DistinctItems,
-    /// The `k` groups with the greatest summed change.
+    /// The `k` items of a group with the greatest summed change.
     HeavyItems {
         k: usize,
         change: Change,
@@ -139,28 +141,30 @@ impl<'a> Question<'a> {
         Self::about(dag, aggregate.input, statistic, Some(grouping))
     }
 
-    /// A count or the top of all of a metric's groups, in a long window.
+    /// A count or the top of the groups of an inner aggregation, in a long window.
     fn of_items(dag: &'a Dag, outer: &Aggregate) -> Option<Self> {
-        use Intent::{ApproximateTopK, Count, Present, Sum, TopK};
+        use Intent::{ApproximateTopK, Count, Last, Present, Sum, TopK};
         let aggregate = |id| if let Node::Aggregate(own) = &dag[id] { Some(own) } else { None };
         let groups = aggregate(outer.input)?;
         let series = aggregate(groups.input)?;
         let statistic = match (&outer.intent, &groups.intent, &series.intent) {
-            (Count, Count | Present, Count | Present) => Statistic::DistinctItems,
+            (Count, Count | Present, Count | Present | Last) => Statistic::DistinctItems,
             (TopK(k) | ApproximateTopK(k), Sum, intent) => {
                 let k = dag.constant(*k).filter(|k| (1.0..=MOST_TOP_ITEMS).contains(k))?;
                 Statistic::HeavyItems { k: k as usize, change: change_of(intent)? }
             }
             _ => return None,
         };
-        let (Reduction::By(none), Reduction::By(names)) = (&outer.reduction, &groups.reduction)
+        let (Reduction::By(kept), Reduction::By(names)) = (&outer.reduction, &groups.reduction)
         else {
             return None;
         };
-        let is_plain = none.is_empty() && !names.iter().any(|name| name == METRIC_NAME);
-        let question = Self::about(dag, groups.input, statistic, Some(LabelSet::of(names))).ok()?;
-        (is_plain && question.window.width > HORIZON && question.filters().next().is_none())
-            .then_some(question)
+        let (kept, mut items): (Vec<_>, Vec<_>) =
+            names.iter().cloned().partition(|name| kept.contains(name));
+        items.sort_unstable();
+        let is_plain = !items.is_empty() && !names.iter().any(|name| METADATA.contains(&&**name));
+        let question = Self::about(dag, groups.input, statistic, Some(LabelSet::of(&kept))).ok()?;
+        (is_plain && question.window.width > HORIZON).then_some(Self { items, ..question })
     }
 
     fn about(
@@ -176,7 +180,8 @@ impl<'a> Question<'a> {
         let is_plain = |window: &&Window| window.at.is_none() && window.edges == Edges::Plain;
         let window = *node.window().filter(is_plain).ok_or(NoSummary::Window)?;
         let metric = metric_of(matchers).ok_or(NoSummary::NoMetric)?;
-        Ok(Self { metric, windowed, statistic, matchers, window, grouping, universal: &[] })
+        let (items, universal) = (Vec::new(), &[]);
+        Ok(Self { metric, windowed, statistic, matchers, window, grouping, items, universal })
     }
 
     fn into_bucket_quantile(self, quantile: f64) -> Result<Self, NoSummary> {
@@ -207,14 +212,6 @@ impl<'a> Question<'a> {
     /// The same question, of a segment all of whose series have the labels `universal`.
     pub(super) fn among(&self, universal: &'a [String]) -> Self {
         Self { universal, ..self.clone() }
-    }
-
-    /// Whether its windows go on through consecutive segments.
-    pub(super) fn is_chained(&self) -> bool {
-        match self.statistic {
-            Statistic::SummedChange(_) => self.window.width > HORIZON,
-            other => matches!(other, Statistic::WindowExtreme { .. }),
-        }
     }
 
     /// Whether its rows lose a label that cells of series with the labels `names` would keep.
@@ -270,7 +267,7 @@ impl<'a> Question<'a> {
             Some(grouping) => self.filters().fold(grouping, |set, filter| set.with(filter.name())),
             None => LabelSet::Only(Vec::new()),
         };
-        Wish { labels, measure, is_fine: false }
+        Wish { labels, items: self.items.clone(), measure, is_fine: false }
     }
 }
 

@@ -301,12 +301,11 @@ impl SheetRef {
 
     pub fn read(&self) -> Result<Sheet, Unusable> {
         let (sheet, shape) = (Sheet::decode(Bytes::from(self.bytes()?))?, self.shape());
-        let labels = if shape.measure.is_of_items() { 0 } else { shape.labels.len() };
         let fits = |CellLabel { values, codes }: &CellLabel| {
             codes.len() == sheet.cells.len()
                 && codes.iter().all(|&code| (code as usize) < values.len())
         };
-        let has_labels = sheet.labels.len() == labels && sheet.labels.iter().all(fits);
+        let has_labels = sheet.labels.len() == shape.labels.len() && sheet.labels.iter().all(fits);
         require(has_labels, "a cell has other labels than its sheet")?;
         Ok(sheet)
     }

@@ -18,6 +18,9 @@ pub(super) const HORIZON: Millis = Millis::minutes(65);
 pub(super) struct Shape {
     /// Sorted. Empty for a grid by series identity.
     pub labels: Vec<String>,
+    /// Sorted. In a grid of items, the labels whose values it sketches.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub items: Vec<String>,
     pub measure: Measure,
     pub pane: Millis,
 }
@@ -25,12 +28,16 @@ pub(super) struct Shape {
 impl Shape {
     /// What it answers, in words.
     pub fn serves(&self) -> String {
-        let what = self.measure.about().serves;
-        if self.labels.is_empty() {
-            what.into()
-        } else {
-            format!("{what}, by {}", self.labels.join(", "))
-        }
+        let lists = [(" of ", &self.items), (", by ", &self.labels)].into_iter();
+        let lists = lists.filter(|(_, names)| !names.is_empty());
+        lists.fold(self.measure.about().serves.into(), |text: String, (word, names)| {
+            text + word + &names.join(", ")
+        })
+    }
+
+    /// The labels that it is known by.
+    pub fn named_labels(&self) -> &[String] {
+        if self.items.is_empty() { &self.labels } else { &self.items }
     }
 
     pub fn is_fine(&self) -> bool {
@@ -43,10 +50,15 @@ impl Shape {
     }
 }
 
-/// As in `{job,zone} sums 15s`.
+/// As in `{job,zone} sums 15s`, or `{client} heavy-items 900s by {job}`.
 impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{{{}}} {:?} {}s", self.labels.join(","), self.measure, self.pane.as_seconds())
+        let (labels, pane) = (self.named_labels().join(","), self.pane.as_seconds());
+        write!(f, "{{{labels}}} {:?} {pane}s", self.measure)?;
+        if !self.items.is_empty() && !self.labels.is_empty() {
+            write!(f, " by {{{}}}", self.labels.join(","))?;
+        }
+        Ok(())
     }
 }
 
@@ -186,6 +198,8 @@ impl LabelSet {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Wish {
     pub(super) labels: LabelSet,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) items: Vec<String>,
     pub(super) measure: Measure,
     /// Whether it needs the fine panes too.
     pub(super) is_fine: bool,
@@ -199,13 +213,8 @@ impl Wish {
 
     /// Whether `shape` has its labels and its measure, for a metric whose series have the labels `names`.
     pub(super) fn is_met_by(&self, shape: &Shape, names: &[String]) -> bool {
-        let has_labels = match self.measure.is_of_items() {
-            // Items of more labels do not add up to those of fewer.
-            true => matches!(&self.labels, LabelSet::Only(own) if *own == shape.labels),
-            false => {
-                names.iter().all(|name| !self.labels.contains(name) || shape.labels.contains(name))
-            }
-        };
-        shape.measure == self.measure && has_labels
+        let has = |name: &String| !self.labels.contains(name) || shape.labels.contains(name);
+        // Items of more labels do not add up to those of fewer.
+        shape.measure == self.measure && shape.items == self.items && names.iter().all(has)
     }
 }

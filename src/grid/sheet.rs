@@ -13,7 +13,7 @@ use crate::codec::Malformed;
 pub(super) struct Sheet {
     #[prost(message, repeated, tag = "1")]
     pub cells: Vec<Cell>,
-    /// For each of the shape's labels; none in a grid of items, which has a cell for each pane.
+    /// For each of the shape's labels.
     #[prost(message, repeated, tag = "2")]
     pub labels: Vec<CellLabel>,
 }

@@ -92,7 +92,7 @@ impl Grids {
                     let grid = grids.entry(name).or_insert_with_key(|name| GridInfo {
                         name: name.clone(),
                         metric: metric.name.to_string(),
-                        labels: shape.labels.clone(),
+                        labels: shape.named_labels().into(),
                         kind: shape.measure.kind(),
                         origin: demand.origin(shape, &contents.directory.names),
                         serves: shape.serves(),

@@ -6,7 +6,7 @@ use super::Order;
 use super::partition::{LabelColumns, Partition};
 use crate::grid::advisor::Origin;
 use crate::grid::kind::{Measure, Nature, Prospect, SeriesOrder};
-use crate::grid::shape::{LabelSet, Shape};
+use crate::grid::shape::Shape;
 use crate::model::{BUCKET_LABEL, TimeRange};
 use crate::store::{ReadError, Selection};
 
@@ -61,21 +61,15 @@ pub(super) fn choose(
     let nature = nature(selection, columns, order)?;
     let mut choices = defaults(columns, nature, order.room.is_ample);
     for (wish, origin) in order.wishes {
-        if let (true, LabelSet::Only(labels)) = (wish.measure.is_of_items(), &wish.labels) {
-            let whole = Rc::new(columns.partition([]));
-            let levels = levels(columns, &whole, wish.measure, 1.0, *origin);
-            choices.extend(
-                levels.map(|own| Choice {
-                    shape: Shape { labels: labels.clone(), ..own.shape },
-                    ..own
-                }),
-            );
-        } else if wish.measure.prospect(nature) > Prospect::Never {
+        if wish.measure.prospect(nature) > Prospect::Never {
             let labels = (0..columns.names.len())
                 .filter(|&label| wish.labels.contains(&columns.names[label]));
             let partition = Rc::new(columns.partition(labels));
             let levels = levels(columns, &partition, wish.measure, 1.0, *origin);
-            choices.extend(levels.filter(|own| wish.is_fine || !own.shape.is_fine()));
+            for mut choice in levels.filter(|own| wish.is_fine || !own.shape.is_fine()) {
+                choice.shape.items.clone_from(&wish.items);
+                choices.push(choice);
+            }
         }
     }
     choices.sort_by(|a, b| a.shape.cmp(&b.shape).then(b.origin.cmp(&a.origin)));
@@ -123,7 +117,7 @@ fn levels(
     };
     let coarse = if measure.is_of_series() { chance } else { chance / 4.0 };
     measure.levels().into_iter().zip([chance, coarse]).map(move |(pane, chance)| {
-        let shape = Shape { labels: labels.clone(), measure, pane };
+        let shape = Shape { labels: labels.clone(), items: Vec::new(), measure, pane };
         Choice { shape, partition: partition.clone(), chance, origin }
     })
 }

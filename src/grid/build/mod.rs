@@ -17,7 +17,7 @@ pub(super) use admit::{FEWEST_SAMPLES, Room, faded};
 pub(super) use choose::Choice;
 pub(super) use fill::{Builder, Built, Input, OfLatest, Scraped};
 pub(super) use filling::{Filling, TrackFillings};
-use partition::LabelColumns;
+pub(super) use partition::{LabelColumns, Partition};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum BuildError {

@@ -26,8 +26,12 @@ pub(in crate::grid) struct Partition {
 
 impl LabelColumns {
     pub fn of(selection: &Selection) -> Self {
+        Self::of_those(selection, |_| true)
+    }
+
+    pub fn of_those(selection: &Selection, is_wanted: impl Fn(&str) -> bool) -> Self {
         let mut names = selection.label_names();
-        names.retain(|name| name != METRIC_NAME);
+        names.retain(|name| name != METRIC_NAME && is_wanted(name));
         let columns = names.iter().map(|name| selection.column(name)).collect();
         Self { names, columns, rows: selection.len() }
     }

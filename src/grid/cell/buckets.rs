@@ -5,8 +5,9 @@
 
 use std::collections::BTreeMap;
 
+use super::Bounds;
 use super::UNKNOWN;
-use super::increments::{self, Bounds, Counter, Layout, Totals};
+use super::increments::{self, Counter, Layout, Totals};
 use crate::grid::shape::Panes;
 use crate::grid::sheet::{Cell, Unusable};
 use crate::kernel::histogram::{classic_quantile, quantile as native_quantile};

@@ -1,11 +1,13 @@
 //! Cells for labels that have too many values to give each a cell: how many values there are in a
 //! pane, and which weigh most. An *item* is one series' values of those labels.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_128;
 
+use crate::codec::{Input, Output};
 use crate::grid::shape::Panes;
 use crate::grid::sheet::{Cell, Unusable};
 use crate::kernel::Series;
@@ -15,13 +17,15 @@ use crate::store::{ReadError, Selection};
 
 /// What the default confidence leaves.
 pub(in crate::grid) const HLL_FAILURE: f64 = 0.01;
-/// Within 2%, in 16 KiB a pane.
+/// Within 1%, in at most 128 KiB a pane.
 pub(in crate::grid) static HLL_SIZE: LazyLock<HllSize> =
-    LazyLock::new(|| HllSize::within(0.02, HLL_FAILURE));
+    LazyLock::new(|| HllSize::within(0.01, HLL_FAILURE));
 /// Leaves the items that a pane does not list far below the first few dozen of a skewed day.
 const HEAVY_ITEMS: u32 = 1024;
 /// How far before a pane a counter's last sample is looked for.
 pub(in crate::grid) const LOOK_BEHIND: Millis = Millis::minutes(5);
+/// Each window is merged afresh, so a query of more steps is quicker from raw samples.
+pub(in crate::grid) const MOST_STEPS: usize = 256;
 const ROWS_PER_CHECK: usize = 1024;
 
 pub type Item = Vec<Box<str>>;
@@ -54,18 +58,19 @@ struct Totals {
     is_weightless: bool,
 }
 
-/// Summarises the selection, which reaches [`LOOK_BEHIND`] the panes, by the labels `names`.
+/// Each cell's panes, of the items that the labels `names` make. The selection reaches
+/// [`LOOK_BEHIND`] the panes, and `cell_of` says which cell each of its series is in.
 pub(in crate::grid) fn summarise<E: From<ReadError> + From<Interrupted>>(
-    selection: &Selection,
-    names: &[String],
-    weighing: Weighing,
+    (selection, cell_of): (&Selection, &[u32]),
+    (names, weighing): (&[String], Weighing),
     panes: Panes,
     cancel: &Cancel,
-) -> Result<Vec<Pane>, E> {
+) -> Result<Vec<Vec<Pane>>, E> {
     let columns = Vec::from_iter(names.iter().map(|name| selection.column(name)));
     let (mut reader, mut buffer, mut text) = (selection.reader(), Samples::default(), Vec::new());
-    let mut totals = vec![Totals::default(); panes.count];
-    for row in 0..selection.len() {
+    let cells = cell_of.iter().max().map_or(0, |&last| last as usize + 1);
+    let mut totals = vec![vec![Totals::default(); panes.count]; cells];
+    for (row, &cell) in cell_of.iter().enumerate() {
         if row.is_multiple_of(ROWS_PER_CHECK) {
             cancel.check()?;
         }
@@ -74,7 +79,7 @@ pub(in crate::grid) fn summarise<E: From<ReadError> + From<Interrupted>>(
         text.extend(columns.iter().flat_map(|column| column.value(row).bytes().chain([0xff])));
         let samples = reader.read(row, TimeRange::new(panes.origin - LOOK_BEHIND, panes.end()))?;
         weigh(samples, &mut buffer, panes, |pane, weight, count| {
-            let totals = &mut totals[pane];
+            let totals = &mut totals[cell as usize][pane];
             totals.items.entry(xxh3_128(&text)).or_insert((row, 0.0)).1 += weight.unwrap_or(0.0);
             totals.is_weightless |= weight.is_none();
             totals.samples += count as u64;
@@ -96,7 +101,7 @@ pub(in crate::grid) fn summarise<E: From<ReadError> + From<Interrupted>>(
         };
         Pane { items, samples }
     };
-    Ok(totals.into_iter().map(pane).collect())
+    Ok(totals.into_iter().map(|cell| cell.into_iter().map(pane).collect()).collect())
 }
 
 /// Gives `add` each pane in which the series has samples, its weight there, and their number.
@@ -135,25 +140,46 @@ impl Items {
             _ => Err(BadSketch::Impossible("kind")),
         }
     }
+
+    pub fn heap_bytes(&self) -> usize {
+        match self {
+            Self::Distinct(sketch) => sketch.heap_bytes(),
+            Self::Heavy(sketch) => sketch.heap_bytes(),
+        }
+    }
 }
 
 impl Pane {
-    pub fn into_cell(mut self) -> Cell {
-        let mut body = Vec::new();
-        match &mut self.items {
-            Some(Items::Distinct(sketch)) => sketch.write(&mut body),
-            Some(Items::Heavy(sketch)) => sketch.write(&mut body),
-            None => {}
+    /// Appends it to a cell's body, in which a pane without samples has no place.
+    pub fn write(mut self, index: usize, body: &mut Vec<u8>) {
+        if self.samples > 0 {
+            body.put_unsigned(index as u64);
+            body.put_unsigned(self.samples);
+            body.put_sized_with(|out| match &mut self.items {
+                Some(Items::Distinct(sketch)) => sketch.write(out),
+                Some(Items::Heavy(sketch)) => sketch.write(out),
+                None => {}
+            });
         }
-        Cell { samples: self.samples, body: body.into() }
     }
 
-    pub fn of_cell(cell: &Cell, weighing: Weighing) -> Result<Self, Unusable> {
-        let items = match (&mut &cell.body[..], weighing) {
-            ([], _) => None,
-            (body, Weighing::Presence) => Some(Items::Distinct(Hll::read(body)?)),
-            (body, Weighing::Increase) => Some(Items::Heavy(SpaceSaving::read(body)?)),
-        };
-        Ok(Self { items, samples: cell.samples })
+    /// Those of the cell's panes whose indices are `wanted`.
+    pub fn read(
+        cell: &Cell,
+        wanted: Range<usize>,
+        weighing: Weighing,
+    ) -> Result<Vec<Self>, Unusable> {
+        let (mut input, mut panes) = (Input(&cell.body), Vec::new());
+        while !input.is_empty() {
+            let (index, samples) = (input.number()?, input.unsigned()?);
+            let items = match (&mut input.sized()?, weighing) {
+                _ if !wanted.contains(&index) => continue,
+                ([], _) => None,
+                (body, Weighing::Presence) => Some(Items::Distinct(Hll::read(body)?)),
+                (body, Weighing::Increase) => Some(Items::Heavy(SpaceSaving::read(body)?)),
+            };
+            panes.push(Self { items, samples });
+        }
+        Ok(panes)
     }
 }

@@ -79,6 +79,16 @@ impl GroupKind for BucketShares {
     fn cost(&self, work: Work) -> f64 {
         Increments.cost(work)
     }
+
+    fn edge_error(
+        &self,
+        question: &Question<'_>,
+        ends: Steps,
+        panes: Panes,
+        lookback: Millis,
+    ) -> Option<f64> {
+        Increments.edge_error(question, ends, panes, lookback)
+    }
 }
 
 struct Histograms<'a> {

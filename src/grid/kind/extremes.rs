@@ -1,17 +1,18 @@
 //! The least and the greatest of all the samples of a cell's series, in each pane.
 
 use super::accumulators::open_extremes;
-use super::{About, Extent, GroupKind, Keying, Kind, Nature, Prospect, Work};
+use super::{About, ClosedPanes, Extent, GroupKind, Joining, Keying, Kind, Nature, Prospect};
+use super::{Work, cutting_error};
 use crate::grid::Promise;
 use crate::grid::build::{Builder, Built, Choice, Filling, Input, Scraped};
-use crate::grid::cell::CellBuilder;
 use crate::grid::cell::instant::Cells;
+use crate::grid::cell::{Bounds, CellBuilder};
 use crate::grid::question::{Question, Statistic};
 use crate::grid::segment::Draft;
 use crate::grid::shape::Panes;
 use crate::grid::sheet::{Cell, Unusable};
-use crate::kernel::{Slider, WindowFunction};
-use crate::model::{Steps, SummaryKind};
+use crate::kernel::{Accumulator, Extreme, MISSING, Series, Slider, WindowFunction, is_missing};
+use crate::model::{Millis, Samples, Steps, SummaryKind};
 use crate::sketch::Estimate;
 
 pub(super) struct PaneExtremes;
@@ -55,7 +56,7 @@ impl Kind for PaneExtremes {
 }
 
 impl GroupKind for PaneExtremes {
-    /// Of single panes. The reader slides its windows over those of all its sheets.
+    /// Of single panes.
     fn estimate(
         &self,
         question: &Question<'_>,
@@ -63,13 +64,114 @@ impl GroupKind for PaneExtremes {
         panes: Panes,
         ends: Steps,
     ) -> Result<Vec<Option<Estimate>>, Unusable> {
-        let is_greatest = question.statistic == Statistic::WindowExtreme { is_greatest: true };
-        Cells::of(cells, panes, ends)?.extremes(is_greatest)
+        Cells::of(cells, panes, ends)?.extremes(is_greatest(question))
     }
 
     fn cost(&self, work: Work) -> f64 {
         work.panes * 20.0 * work.cells
     }
+
+    /// The chance that some window's extreme lies in a pane that it cuts.
+    fn edge_error(
+        &self,
+        question: &Question<'_>,
+        ends: Steps,
+        panes: Panes,
+        _: Millis,
+    ) -> Option<f64> {
+        cutting_error(ends, question.width(), panes, panes.width * ends.count as i64)
+    }
+
+    fn joining(&self, _: &Question<'_>) -> Option<&dyn Joining> {
+        Some(self)
+    }
+}
+
+impl Joining for PaneExtremes {
+    /// A window's extreme lies between that of the panes within it and that of those it touches.
+    fn stored_part(
+        &self,
+        question: &Question<'_>,
+        cells: &[&Cell],
+        ClosedPanes { panes, end, .. }: ClosedPanes,
+        ends: Steps,
+    ) -> Result<Vec<Bounds>, Unusable> {
+        let (closed, mut extremes) =
+            (panes.ends().slice(0..panes.ended_by(end)), Samples::default());
+        for (time, own) in closed.times().zip(self.estimate(question, cells, panes, closed)?) {
+            extremes.times.extend(own.map(|_| time));
+            extremes.values.extend(own.map(|own| own.value));
+        }
+        let (width, overhang) = (question.width(), panes.width - Millis(1));
+        let function =
+            if is_greatest(question) { WindowFunction::Max } else { WindowFunction::Min };
+        let windows = [(ends, width - overhang), (ends.earlier(-overhang), width + overhang)];
+        let [inner, outer] = windows.map(|(ends, width)| {
+            let mut values = vec![0.0; ends.count];
+            Slider::new(ends, width).run(function, Series::from(&extremes), &mut values);
+            values
+        });
+        Ok(inner
+            .into_iter()
+            .zip(outer)
+            .map(|(inner, outer)| between(question, inner, outer))
+            .collect())
+    }
+
+    fn add_raw_part(
+        &self,
+        question: &Question<'_>,
+        Series { times, values, .. }: Series<'_>,
+        _: Millis,
+        ends: Steps,
+        totals: &mut [Bounds],
+    ) {
+        let (mut samples, mut so_far) = (times.iter().zip(values).peekable(), MISSING);
+        for (total, end) in totals.iter_mut().zip(ends.times()) {
+            while let Some((_, &value)) = samples.next_if(|(time, _)| **time <= end) {
+                so_far = extreme(question, so_far, value);
+            }
+            self.join(question, total, between(question, so_far, so_far));
+        }
+    }
+
+    fn lookback(&self) -> Millis {
+        Millis::ZERO
+    }
+
+    fn join(&self, question: &Question<'_>, total: &mut Bounds, part: Bounds) {
+        if !total.may_be_present {
+            *total = part;
+        } else if part.may_be_present {
+            total.likely = extreme(question, total.likely, part.likely);
+            total.low = extreme(question, total.low, part.low);
+            total.high = extreme(question, total.high, part.high);
+            total.is_present |= part.is_present;
+        }
+    }
+}
+
+fn is_greatest(question: &Question<'_>) -> bool {
+    question.statistic == Statistic::WindowExtreme { is_greatest: true }
+}
+
+/// Of two values, either of which may be missing.
+fn extreme(question: &Question<'_>, first: f64, second: f64) -> f64 {
+    fn merged<A: Accumulator>(mut first: A, second: A) -> A {
+        first.merge(&second);
+        first
+    }
+    match is_greatest(question) {
+        true => merged(Extreme::<true>(first), Extreme(second)).0,
+        false => merged(Extreme::<false>(first), Extreme(second)).0,
+    }
+}
+
+/// Of an extreme that surely counts, and one that may.
+fn between(question: &Question<'_>, sure: f64, possible: f64) -> Bounds {
+    let (low, high) = if is_greatest(question) { (sure, possible) } else { (possible, sure) };
+    let (is_present, may_be_present) = (!is_missing(sure), !is_missing(possible));
+    Bounds { likely: sure, low, high, is_present, may_be_present }
 }
 
 struct Extremes<'a> {

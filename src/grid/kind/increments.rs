@@ -1,8 +1,10 @@
 //! How much a cell's counters rose in each pane, from which any window's summed rate is bounded.
 
-use super::{About, Extent, GroupKind, Keying, Kind, Nature, Prospect, Work};
+use super::{About, ClosedPanes, Extent, GroupKind, Joining, Keying, Kind, Nature, Prospect};
+use super::{Work, cutting_error};
 use crate::grid::Promise;
 use crate::grid::build::{Builder, Built, Choice, Input, Scraped, TrackFillings};
+use crate::grid::cell::Bounds;
 use crate::grid::cell::increments::{self, Counter, Layout};
 use crate::grid::question::{Question, Statistic};
 use crate::grid::segment::Draft;
@@ -61,16 +63,65 @@ impl GroupKind for Increments {
         panes: Panes,
         ends: Steps,
     ) -> Result<Vec<Option<Estimate>>, Unusable> {
-        let Statistic::SummedChange(change) = question.statistic else {
-            return Err(Unusable::OTHER_KIND);
-        };
-        increments::read(cells, panes, ends, question.width(), change.divisor(question.width()))
+        increments::read(cells, panes, ends, question.width(), divisor(question))
     }
 
     fn cost(&self, work: Work) -> f64 {
         let per_pane = work.bytes / work.panes / work.cells.max(1.0);
         work.steps * per_pane * work.groups() * (20.0 + work.panes_per_window / 4.0)
     }
+
+    fn edge_error(
+        &self,
+        question: &Question<'_>,
+        ends: Steps,
+        panes: Panes,
+        _: Millis,
+    ) -> Option<f64> {
+        let scrape = if self.joining(question).is_some() { Millis::ZERO } else { FINEST_PANE };
+        cutting_error(ends, question.width(), panes, panes.width + scrape)
+    }
+
+    fn joining(&self, question: &Question<'_>) -> Option<&dyn Joining> {
+        (question.width() > HORIZON).then_some(self)
+    }
+}
+
+impl Joining for Increments {
+    fn stored_part(
+        &self,
+        question: &Question<'_>,
+        cells: &[&Cell],
+        closed: ClosedPanes,
+        ends: Steps,
+    ) -> Result<Vec<Bounds>, Unusable> {
+        let increases = increments::stored_part(cells, closed, ends, question.width())?;
+        Ok(increases.into_iter().map(|own| own.over(divisor(question))).collect())
+    }
+
+    fn add_raw_part(
+        &self,
+        question: &Question<'_>,
+        series: Series<'_>,
+        closed: Millis,
+        ends: Steps,
+        totals: &mut [Bounds],
+    ) {
+        increments::add_raw_part(series, closed, (ends, divisor(question)), totals);
+    }
+
+    fn lookback(&self) -> Millis {
+        increments::RAW_LOOKBACK
+    }
+
+    fn join(&self, _: &Question<'_>, total: &mut Bounds, part: Bounds) {
+        total.add(part);
+    }
+}
+
+fn divisor(question: &Question<'_>) -> f64 {
+    let Statistic::SummedChange(change) = question.statistic else { return 1.0 };
+    change.divisor(question.width())
 }
 
 struct Counters<'a> {
@@ -88,7 +139,7 @@ impl Builder for Counters<'_> {
         } else {
             let Series { times, values, times_version, .. } =
                 floats.without_stale_markers(&mut self.buffer);
-            self.counter.read_for_chains(values);
+            self.counter.read_for_long_windows(values);
             self.tracks.add(row, times, times_version, &Layout::default(), [(0, &self.counter)]);
         }
         self.tracks.done(row, series.count);

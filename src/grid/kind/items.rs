@@ -8,7 +8,7 @@ use crate::grid::chunk::SHORT_CHUNK;
 use crate::grid::question::Statistic;
 use crate::grid::segment::Draft;
 use crate::grid::shape::Panes;
-use crate::grid::sheet::Sheet;
+use crate::grid::sheet::{Cell, Sheet};
 use crate::model::{Millis, SummaryKind};
 
 pub(super) struct Items(Weighing);
@@ -51,7 +51,7 @@ impl Kind for Items {
     }
 
     fn bytes(&self, extent: Extent) -> f64 {
-        extent.per_cell((30.0 * extent.series).min(30_000.0))
+        extent.per_cell((30.0 * extent.live_series / extent.cells).min(30_000.0))
     }
 
     fn builder<'a>(&self, grids: Vec<Choice>, input: Input<'a>) -> Box<dyn Builder + 'a> {
@@ -76,23 +76,29 @@ impl Builder for Sketcher<'_> {
     }
 
     fn finish(self: Box<Self>, draft: &mut Draft) -> Built {
-        let Input { selection, order, cancel, .. } = self.input;
+        let Input { selection, columns, order, cancel } = self.input;
         for grid in self.grids {
-            let (all, mut cells) = (grid.shape.panes(order.start, order.end), Vec::new());
+            let all = grid.shape.panes(order.start, order.end);
+            let mut bodies = vec![(0, Vec::new()); grid.partition.cells()];
             let at_once = (SHORT_CHUNK.0 / all.width.0) as usize;
             for first in (0..all.count).step_by(at_once) {
-                let some =
-                    Panes::even(all.boundary(first), all.width, at_once.min(all.count - first));
-                let panes = items::summarise::<BuildError>(
-                    selection,
-                    &grid.shape.labels,
-                    self.weighing,
-                    some,
+                let cells = items::summarise::<BuildError>(
+                    (selection, &grid.partition.cell_of),
+                    (&grid.shape.items, self.weighing),
+                    Panes::even(all.boundary(first), all.width, at_once.min(all.count - first)),
                     cancel,
                 )?;
-                cells.extend(panes.into_iter().map(items::Pane::into_cell));
+                for ((samples, body), panes) in bodies.iter_mut().zip(cells) {
+                    for (index, pane) in (first..).zip(panes) {
+                        *samples += pane.samples;
+                        pane.write(index, body);
+                    }
+                }
             }
-            grid.store(Sheet { cells, labels: Vec::new() }, order, draft);
+            let cells =
+                bodies.into_iter().map(|(samples, body)| Cell { samples, body: body.into() });
+            let labels = columns.values_in(&grid.partition);
+            grid.store(Sheet { cells: cells.collect(), labels }, order, draft);
         }
         Ok(())
     }

@@ -18,9 +18,12 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Promise;
 use super::build::{Builder, Choice, Input};
+use super::cell::Bounds;
+pub(super) use super::cell::ClosedPanes;
 use super::question::{Question, Statistic};
-use super::shape::{FINEST_PANE, Panes};
+use super::shape::{FINEST_PANE, Panes, is_aligned};
 use super::sheet::{Cell, Unusable};
+use crate::kernel::Series;
 use crate::model::{Millis, Steps, SummaryKind};
 use crate::sketch::Estimate;
 
@@ -90,7 +93,7 @@ pub(super) trait Kind: Sync {
 }
 
 /// A kind whose cells are groups of series, and merge into any coarser group.
-pub(super) trait GroupKind {
+pub(super) trait GroupKind: Sync {
     /// The question's statistic of all these cells together, in the windows that end at `ends`.
     fn estimate(
         &self,
@@ -102,6 +105,59 @@ pub(super) trait GroupKind {
 
     /// The nanoseconds that this takes for all the groups of a sheet.
     fn cost(&self, work: Work) -> f64;
+
+    /// What it costs that these windows cut through such panes, unless they cannot be answered.
+    /// By default a pane holds each series' latest value, and so answers only for its own end.
+    fn edge_error(
+        &self,
+        question: &Question<'_>,
+        ends: Steps,
+        panes: Panes,
+        lookback: Millis,
+    ) -> Option<f64> {
+        (question.width() == lookback && is_aligned(ends, panes.width)).then_some(0.0)
+    }
+
+    /// There if the sheet in which one of the question's windows ends does not hold all of it.
+    fn joining(&self, _: &Question<'_>) -> Option<&dyn Joining> {
+        None
+    }
+}
+
+/// Puts a window together from its parts in the spans of a cover, stored and raw alike.
+pub(super) trait Joining: Sync {
+    /// What all these cells together hold of each window.
+    fn stored_part(
+        &self,
+        question: &Question<'_>,
+        cells: &[&Cell],
+        closed: ClosedPanes,
+        ends: Steps,
+    ) -> Result<Vec<Bounds>, Unusable>;
+
+    /// Joins what one series has after the time `closed` to each window's total.
+    fn add_raw_part(
+        &self,
+        question: &Question<'_>,
+        series: Series<'_>,
+        closed: Millis,
+        ends: Steps,
+        totals: &mut [Bounds],
+    );
+
+    /// How far before `closed` that series must begin.
+    fn lookback(&self) -> Millis;
+
+    fn join(&self, question: &Question<'_>, total: &mut Bounds, part: Bounds);
+}
+
+/// A window that cuts through panes is not answered if that alone costs more than this.
+const WORST_EDGE_ERROR: f64 = 0.02;
+
+/// The error of windows that do not see `unseen` of their width, unless they are whole panes.
+fn cutting_error(ends: Steps, width: Millis, panes: Panes, unseen: Millis) -> Option<f64> {
+    let error = if panes.tile(ends, width) { 0.0 } else { unseen.0 as f64 / width.0 as f64 };
+    (error <= WORST_EDGE_ERROR).then_some(error)
 }
 
 pub(super) struct About {
@@ -216,6 +272,10 @@ impl Measure {
         self.about().sketch
     }
 
+    pub fn kind_of_pane(self) -> &'static dyn Kind {
+        KINDS[self.0]
+    }
+
     pub fn is_of_series(self) -> bool {
         matches!(self.keying(), Keying::Series(_))
     }
@@ -229,7 +289,7 @@ impl Deref for Measure {
     type Target = dyn Kind;
 
     fn deref(&self) -> &Self::Target {
-        KINDS[self.0]
+        self.kind_of_pane()
     }
 }
 

@@ -1,13 +1,12 @@
 //! Answering from grids: what they can offer, and reading it.
 
-mod chain;
-mod chained;
+mod cover;
+mod digest_cover;
+mod digests;
+mod group_cover;
+mod grouping;
 mod groups;
 mod items;
-mod legs;
-mod reading;
-mod route;
-mod series;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,6 +14,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::cell::items::MOST_STEPS;
 use super::kind::{Keying, Measure};
 use super::metric::Metric;
 use super::question::{Question, Statistic};
@@ -27,17 +27,19 @@ use crate::model::{Interrupted, Millis, OverBudget, Steps, SummaryKind, TimeRang
 use crate::sketch::Estimate;
 use crate::store::{ReadError, Store};
 
-pub use groups::GroupEstimates;
-pub use items::ItemReading;
-pub use legs::{GroupRoute, OpenEnd};
-pub use reading::{GroupReading, GroupRow};
-pub use series::{SeriesReader, SeriesReading, Tally};
+pub use digests::{SeriesReader, SeriesReading, Tally};
+pub use group_cover::GroupCover;
+pub use groups::{GroupReading, GroupRow};
+pub use items::{GroupItems, ItemReading};
 
 /// Nanoseconds to open a sheet's file, and to read and check each of its bytes.
 const COST_PER_SHEET: f64 = 12_000.0;
 const COST_PER_BYTE: f64 = 0.2;
 /// Nanoseconds of work from which it pays to use every core.
 const PARALLEL_COST: f64 = 400_000.0;
+
+/// Over less time, raw samples are about as quick as digests.
+const WORTH_DIGESTS: Millis = Millis::hours(4);
 
 /// One way to answer a subexpression from a grid.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,7 +52,7 @@ pub struct Offer {
     pub covered: f64,
     /// Nanoseconds to read what is covered.
     pub cost: f64,
-    /// The widths of the panes that are chained into each window; none if one pane is one step.
+    /// The widths of the panes that make up each window; none if one pane is one step.
     pub panes: Vec<Millis>,
     /// Whether it is of each series' digests, whose cost holds the raw samples between them.
     pub is_by_series: bool,
@@ -162,6 +164,29 @@ pub enum GridReadError {
     Read(#[from] ReadError),
 }
 
+impl Question<'_> {
+    /// Whether a grid of this measure and pane width could answer at these ends of windows.
+    pub(super) fn fits_panes(
+        &self,
+        ends: Steps,
+        (measure, pane): (Measure, Millis),
+        lookback: Millis,
+    ) -> bool {
+        match measure.keying() {
+            Keying::Series(_) => {
+                let reach = ends.reach(self.window.width);
+                reach.last - reach.first >= WORTH_DIGESTS && self.suits_digests(ends, pane)
+            }
+            // Fine panes keep the edges short, which are read from raw samples.
+            Keying::Items(_) => ends.count <= MOST_STEPS && pane == measure.levels()[0],
+            Keying::Groups(kind) => {
+                let panes = measure.panes(pane, Millis::ZERO, Millis::ZERO);
+                kind.edge_error(self, ends, panes, lookback).is_some()
+            }
+        }
+    }
+}
+
 impl Grids {
     /// The stored summaries that can stand in for the whole subexpression at `node`.
     pub fn offers(&self, store: &Store, dag: &Dag, node: NodeId, steps: Steps) -> Vec<Offer> {
@@ -173,7 +198,7 @@ impl Grids {
             offers.extend(question.measures().filter_map(|measure| {
                 let found = self.find(&question, measure, question.window.reach(steps))?;
                 match measure.keying() {
-                    Keying::Groups(_) => self.group_offer(store, &question, found, steps),
+                    Keying::Groups(_) => found.group_offer(store, &question, steps),
                     Keying::Series(_) => found.series_offer(store, &question, steps),
                     Keying::Items(_) => found.item_offer(store, &question, steps),
                 }

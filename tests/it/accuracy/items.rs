@@ -1,4 +1,4 @@
-//! Pinned grids of items: distinct counts within their bound, and tops that are exact.
+//! Grids of items: distinct counts within their bound, and tops that are exact.
 
 use promgrid::grid::PinnedGrid;
 use promgrid::model::{Millis, STALE_MARKER, Steps, SummaryKind};
@@ -87,6 +87,55 @@ fn sketches_of_items_are_learned_and_remembered_across_a_restart() {
     let fixture = fixture.restart();
     fixture.engine.settle();
     assert_eq!(checked(&fixture, DISTINCT, end, "0.02").report.kinds, [SummaryKind::Hll]);
+}
+
+#[test]
+fn filters_and_groups_are_learned_once_for_all_their_values() {
+    let (fixture, end) = (clients_with(Vec::new()), Steps::instant(minutes(301) + Millis(7321)));
+    // A group with fewer items than the top has places, and without the label.
+    fixture.write(r#"c_total{client="lonely"}"#, [(minutes(140), 1.0), (minutes(145), 9.0)]);
+    let top = |by, filter| {
+        format!("topk by ({by}) (5, sum by ({by} client) (increase(c_total{{{filter}}}[4h])))")
+    };
+    let distinct = |by, filter| {
+        format!(
+            "count by ({by}) (group by ({by} client) (last_over_time(c_total{{{filter}}}[4h])))"
+        )
+    };
+    for text in [top("", r#"gateway="0""#), distinct("", r#"gateway="0""#)] {
+        (0..2).for_each(|_| drop(checked(&fixture, &text, end, "0.01")));
+    }
+    fixture.engine.settle();
+    let others = [("", r#"gateway="1""#), ("", r#"gateway!="0""#), ("gateway,", ""), ("", "")];
+    for steps in [end, steps(240, 360, 1700)] {
+        for (by, filter) in others {
+            for (text, kind) in [
+                (top(by, filter), SummaryKind::SpaceSaving),
+                (distinct(by, filter), SummaryKind::Hll),
+            ] {
+                let report = checked(&fixture, &text, steps, "0.01").report;
+                assert_eq!(report.kinds, [kind], "{text}");
+                assert!(report.summarised > 0.5, "{text}: {report:?}");
+            }
+        }
+    }
+    let groups = checked(&fixture, &distinct("gateway,", ""), end, "0.01").points;
+    assert_eq!((groups.len(), groups[&labels("{}")][0].1), (3, 1.0));
+    assert!(checked(&fixture, &distinct("", r#"gateway="2""#), end, "0.01").points.is_empty());
+}
+
+#[test]
+fn a_count_of_more_items_than_a_sketch_holds_exactly_is_within_one_percent() {
+    let labels_of = vec!["client".into()];
+    let pinned =
+        PinnedGrid { metric: "c_total".into(), labels: labels_of, kinds: vec![SummaryKind::Hll] };
+    let fixture = Fixture::with(|options| options.grids.pinned = vec![pinned]);
+    let names = Vec::from_iter((0..40_000).map(|n| labels(&format!(r#"c_total{{client="{n}"}}"#))));
+    fixture.write_all(names.iter().zip(0..).map(|(name, n)| (name, minutes(20 + n % 200), 1.0)));
+    fixture.engine.settle();
+    let reply = checked(&fixture, DISTINCT, Steps::instant(minutes(245)), "0.01");
+    assert_eq!(reply.report.kinds, [SummaryKind::Hll]);
+    assert!((39_600.0..=40_400.0).contains(&reply.points[&labels("{}")][0].1));
 }
 
 #[test]

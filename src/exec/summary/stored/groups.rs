@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use super::open_end::OpenPart;
 use super::{Served, remark_on_name};
 use crate::exec::parallel::side_by_side;
 use crate::exec::steps::{Part, RUN_OVERHEAD, exactly, runs, splice};
-use crate::exec::{Evaluator, ExecError, Frame, LabelTable, Result, Scope};
+use crate::exec::{Evaluator, Frame, LabelTable, Result, Scope};
 use crate::grid::{Found, GroupRow, Question};
 use crate::ir::NodeId;
 use crate::kernel::{MISSING, is_missing};
@@ -28,23 +27,18 @@ pub(super) fn run(
 ) -> Result<Served> {
     let (environment, steps) = (evaluator.environment, scope.steps);
     let limits = (environment.budget, environment.cancel);
-    let route = environment.grids.route_groups(environment.store, question, found, steps);
-    let mut is_exact = route.uncovered();
-    // Finding the series of the open panes takes one core, as does reading most grids.
-    let is_shared =
-        route.cost > WORTH_A_THREAD && (route.open_end.is_some() || is_exact.contains(&true));
-    let (estimates, raw) = side_by_side(
-        is_shared,
-        || environment.grids.read_groups(question, &route, limits),
-        || {
-            let open =
-                route.open_end.as_ref().map(|open| OpenPart::of(evaluator, node, open, scope));
-            Ok::<_, ExecError>((open.transpose()?, exactly(evaluator, node, &mut is_exact, scope)?))
-        },
+    let Some(cover) = found.group_cover(environment.store, question, steps) else {
+        return super::exactly(evaluator, node, scope);
+    };
+    let (grids, mut is_exact) = (environment.grids, cover.is_lacking.clone());
+    // Reading most grids takes one core.
+    let (reading, exact) = side_by_side(
+        cover.cost > WORTH_A_THREAD && is_exact.contains(&true),
+        || grids.read_groups(environment.store, (question, found), (&cover, allowed), limits),
+        || exactly(evaluator, node, &mut is_exact, scope),
     );
-    let (estimates, (open, mut exact)) = (estimates?, raw?);
-    let open = open.iter().flat_map(OpenPart::bounds);
-    let mut reading = estimates.within(allowed, (question, &route), open, environment.budget)?;
+    let (mut reading, mut exact) = (reading?, exact?);
+    scope.count_samples(reading.raw_samples);
 
     let mut is_wanted = Vec::from_iter(reading.steps.iter().map(Option::is_none));
     is_wanted.iter_mut().zip(&is_exact).for_each(|(wanted, answered)| *wanted &= !answered);

@@ -3,7 +3,6 @@
 
 mod groups;
 mod items;
-mod open_end;
 mod recorded;
 
 pub use recorded::record;

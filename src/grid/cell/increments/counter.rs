@@ -31,7 +31,7 @@ impl Counter {
     }
 
     /// [`read`](Self::read), for windows of any length.
-    pub fn read_for_chains(&mut self, values: &[f64]) {
+    pub fn read_for_long_windows(&mut self, values: &[f64]) {
         self.read(values);
         self.arrival = values.first().map_or(0.0, |first| first.max(*STORABLE.start()));
     }

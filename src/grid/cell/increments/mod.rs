@@ -14,16 +14,15 @@ mod column;
 mod counter;
 mod exceptions;
 mod merge;
-mod pieces;
+mod parts;
 mod read;
 mod track;
 mod windows;
 
 pub(in crate::grid) use cadence::Timing;
 pub(in crate::grid) use counter::Counter;
-pub use pieces::bound_open_piece;
-pub(in crate::grid) use pieces::{OPEN_LOOKBACK, Piece};
-pub(in crate::grid) use read::{Bounds, Totals, read, totals};
+pub(in crate::grid) use parts::{RAW_LOOKBACK, add_raw_part, stored_part};
+pub(in crate::grid) use read::{Totals, read, totals};
 pub(in crate::grid) use track::{Contribution, Layout, Tracks};
 
 /// Prometheus extrapolates at most this many mean gaps beyond a window's first or last sample.

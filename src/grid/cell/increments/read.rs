@@ -6,7 +6,7 @@ use super::REACH;
 use super::merge::{Merged, merge};
 use super::track::{Layout, Track};
 use super::windows::{Reach, Windows};
-use crate::grid::cell::UNKNOWN;
+use crate::grid::cell::Bounds;
 use crate::grid::shape::Panes;
 use crate::grid::sheet::{Cell, Unusable};
 use crate::model::{Millis, Steps};
@@ -14,35 +14,6 @@ use crate::sketch::Estimate;
 
 /// Covers the rounding to `f32`, and every other rounding on either side.
 pub(super) const ROUNDING: f64 = 1e-6;
-
-/// What is known of a summed increase in one window.
-#[derive(Clone, Copy, Debug, Default)]
-pub(in crate::grid) struct Bounds {
-    pub likely: f64,
-    pub low: f64,
-    pub high: f64,
-    /// Whether some series has two samples in the window.
-    pub is_present: bool,
-    pub may_be_present: bool,
-}
-
-impl Bounds {
-    pub fn add(&mut self, other: Self) {
-        (self.likely, self.low, self.high) =
-            (self.likely + other.likely, self.low + other.low, self.high + other.high);
-        self.is_present |= other.is_present;
-        self.may_be_present |= other.may_be_present;
-    }
-
-    pub fn estimate(self, divisor: f64) -> Option<Estimate> {
-        let [value, low, high] = [self.likely, self.low, self.high].map(|own| own / divisor);
-        if self.is_present {
-            Some(Estimate { value, low, high })
-        } else {
-            self.may_be_present.then_some(UNKNOWN)
-        }
-    }
-}
 
 /// The bounds at each step, for each slot of one layout.
 pub(in crate::grid) struct Totals {
@@ -62,7 +33,7 @@ pub(in crate::grid) fn read(
     let Some(bounds) = slots.and_then(|mut slots| slots.remove(&0)) else {
         return Ok(vec![None; ends.count]);
     };
-    Ok(bounds.into_iter().map(|own| own.estimate(divisor)).collect())
+    Ok(bounds.into_iter().map(|own| own.over(divisor).estimate()).collect())
 }
 
 /// The windows must lie within the panes.

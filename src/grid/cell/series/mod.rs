@@ -8,7 +8,7 @@ mod digest;
 mod splice;
 mod stored;
 
-pub(in crate::grid) use splice::{Piece, Spliced};
+pub(in crate::grid) use splice::{DigestSpan, Spliced};
 pub(in crate::grid) use stored::{SeriesCell, SeriesCellBuilder};
 
 use crate::kernel::{Series, all_below};

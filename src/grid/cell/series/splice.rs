@@ -13,7 +13,7 @@ use crate::model::{Millis, Steps, TimeRange};
 use crate::sketch::{DdSketch, Estimate};
 
 /// Some panes of one sheet, as one thread reads them for series after series.
-pub(in crate::grid) struct Piece<'a> {
+pub(in crate::grid) struct DigestSpan<'a> {
     cell: &'a SeriesCell,
     panes: Panes,
     range: TimeRange,
@@ -25,7 +25,7 @@ pub(in crate::grid) struct Piece<'a> {
     samples: f64,
 }
 
-impl<'a> Piece<'a> {
+impl<'a> DigestSpan<'a> {
     pub fn new(cell: &'a SeriesCell, panes: Panes, range: TimeRange) -> Self {
         let (held, timing, wanted, weights, samples) = Default::default();
         Self { cell, panes, range, held, timing, wanted, weights, samples }
@@ -102,10 +102,10 @@ impl<'a> Spliced<'a> {
 
     /// Says how many samples the digest stands for. Fails if raw samples must answer instead.
     #[inline]
-    pub fn add_digest(&mut self, piece: &mut Piece<'a>, series: u64) -> Result<f64, Malformed> {
-        let Some(record) = piece.cell.record(series)? else { return Ok(0.0) };
-        piece.hold(record.timing)?;
-        let (timing, wanted, mut input) = (&piece.timing, piece.wanted.clone(), record.values);
+    pub fn add_digest(&mut self, span: &mut DigestSpan<'a>, series: u64) -> Result<f64, Malformed> {
+        let Some(record) = span.cell.record(series)? else { return Ok(0.0) };
+        span.hold(record.timing)?;
+        let (timing, wanted, mut input) = (&span.timing, span.wanted.clone(), record.values);
         if timing.clearance < self.overhang {
             return Err(Malformed);
         } else if wanted.is_empty() {
@@ -134,8 +134,8 @@ impl<'a> Spliced<'a> {
             }
             _ => read_column(&mut self.values)?,
         }
-        self.add_times(&timing.times[wanted], &piece.weights);
-        Ok(piece.samples)
+        self.add_times(&timing.times[wanted], &span.weights);
+        Ok(span.samples)
     }
 
     pub fn add_raw(&mut self, Series { times, values, .. }: Series<'_>) {

@@ -2,25 +2,24 @@
 
 use std::sync::Arc;
 
-use super::chain::{Levels, Link};
-use super::route::Route;
+use super::cover::Span;
+use super::digest_cover::DigestCover;
 use super::{Found, GridReadError, Offer, PARALLEL_COST, fit, map};
 use crate::grid::Grids;
-use crate::grid::cell::series::{Keeps, Piece, SeriesCell, Spliced, digestible};
+use crate::grid::cell::series::{DigestSpan, Keeps, SeriesCell, Spliced, digestible};
 use crate::grid::kind::Keying;
 use crate::grid::question::{Question, Statistic};
-use crate::grid::segment::SheetRef;
 use crate::grid::shape::Panes;
 use crate::model::{Budget, Millis, Reservation, Samples, Steps, SummaryKind, TimeRange};
 use crate::store::{ReadError, Reader, Selection, Store};
 
 impl Found {
-    fn route(&self, question: &Question<'_>, ends: Steps) -> Option<Route> {
+    fn digest_cover(&self, question: &Question<'_>, ends: Steps) -> Option<DigestCover> {
         let is_suited = ends.count > 0 && question.suits_digests(ends, self.measure.levels()[0]);
-        let levels = is_suited.then(|| Levels::new(self.within(ends.reach(question.window.width))));
-        let route =
-            Route::new(question, self.measure, ends, levels.filter(|own| !own.sheets.is_empty())?);
-        route.links.iter().any(|link| link.sheet.is_some()).then_some(route)
+        let sheets = is_suited.then(|| self.within(ends.reach(question.width())).concat());
+        let own =
+            DigestCover::new(question, self.measure, ends, sheets.filter(|own| !own.is_empty())?);
+        own.cover.spans.iter().any(|span| span.sheet.is_some()).then_some(own)
     }
 
     pub(super) fn series_offer(
@@ -30,11 +29,10 @@ impl Found {
         steps: Steps,
     ) -> Option<Offer> {
         let ends = question.window.ends(steps);
-        let route = self.route(question, ends)?;
-        let price = route.price(question, ends, store.time_range());
+        let own = self.digest_cover(question, ends)?;
+        let price = own.price(question, ends, store.time_range());
         let series = store.estimate(question.matchers, question.window.reach(steps)).series as f64;
-        let offer =
-            self.offer(route.levels.used_by(&route.links).into_iter().map(|(_, sheet)| sheet))?;
+        let offer = self.offer(own.cover.used().into_iter().map(|(_, sheet)| sheet))?;
         Some(Offer {
             covered: price.covered,
             cost: price.opening + series * price.per_series,
@@ -55,19 +53,20 @@ impl Grids {
         budget: &Budget,
     ) -> Result<Option<SeriesReading>, GridReadError> {
         let ends = question.window.ends(steps);
-        let (Some(route), Keying::Series(keeps)) =
-            (found.route(question, ends), found.measure.keying())
+        let (Some(own), Keying::Series(keeps)) =
+            (found.digest_cover(question, ends), found.measure.keying())
         else {
             return Ok(None);
         };
-        let price = route.price(question, ends, store.time_range());
+        let price = own.price(question, ends, store.time_range());
         let saving = selection.len() as f64 * (price.per_raw_series - price.per_series);
         if must_pay && saving <= price.opening {
             return Ok(None);
         }
-        let used = route.levels.used_by(&route.links);
-        let held = budget.reserve(used.iter().map(|(_, own)| own.entry().length as usize).sum())?;
-        SheetRef::fetch_all(used.iter().map(|(_, sheet)| *sheet));
+        let used = own.cover.used();
+        let held =
+            budget.reserve(used.iter().map(|(_, sheet)| sheet.entry().length as usize).sum())?;
+        own.cover.fetch();
         let cells = map(&used, price.opening > PARALLEL_COST, |&(index, sheet)| {
             let cell = sheet.read().and_then(|read| SeriesCell::of(&read));
             let cell = cell.inspect_err(|cause| self.discard(&found.metric, &sheet.segment, cause));
@@ -82,8 +81,8 @@ impl Grids {
             statistic: question.statistic,
             ends,
             width: question.window.width,
-            overhang: route.overhang,
-            links: route.links,
+            overhang: own.overhang,
+            spans: own.cover.spans,
             cells,
             cost: price.per_series as usize,
             _held: held,
@@ -100,8 +99,8 @@ pub struct SeriesReading {
     ends: Steps,
     width: Millis,
     overhang: Millis,
-    links: Vec<Link>,
-    /// By the numbers that the links give them.
+    spans: Vec<Span>,
+    /// By the numbers that the spans give them.
     cells: foldhash::HashMap<usize, (SeriesCell, Panes)>,
     /// About how many nanoseconds a series takes.
     pub cost: usize,
@@ -110,13 +109,13 @@ pub struct SeriesReading {
 
 impl SeriesReading {
     pub fn reader(&self) -> SeriesReader<'_> {
-        let source = |&Link { range, sheet }| match sheet.map(|sheet| &self.cells[&sheet]) {
-            Some((cell, panes)) => Source::Digests(Piece::new(cell, *panes, range)),
+        let source = |&Span { range, sheet }| match sheet.map(|sheet| &self.cells[&sheet]) {
+            Some((cell, panes)) => Source::Digests(DigestSpan::new(cell, *panes, range)),
             None => Source::Raw(range, self.selection.reader()),
         };
         SeriesReader {
             reading: self,
-            sources: self.links.iter().map(source).collect(),
+            sources: self.spans.iter().map(source).collect(),
             spliced: Spliced::new(self.statistic, self.ends, self.width, self.overhang),
             buffer: Samples::default(),
             tally: Tally::default(),
@@ -135,7 +134,7 @@ pub struct SeriesReader<'a> {
 }
 
 enum Source<'a> {
-    Digests(Piece<'a>),
+    Digests(DigestSpan<'a>),
     /// With a reader of its own, which remembers the timestamps there.
     Raw(TimeRange, Reader<'a>),
 }
@@ -169,7 +168,7 @@ impl SeriesReader<'_> {
         self.spliced.clear();
         for source in &mut self.sources {
             match source {
-                Source::Digests(piece) => match self.spliced.add_digest(piece, series) {
+                Source::Digests(span) => match self.spliced.add_digest(span, series) {
                     Ok(samples) => tally.summarised_samples += samples as u64,
                     Err(_) => return Ok(None),
                 },

@@ -1,9 +1,10 @@
 //! Which digests and which raw samples make up each series for a question, and what that costs.
 
-use super::chain::{Levels, Link};
+use super::cover::{Cover, Span};
 use super::opening_cost;
 use crate::grid::kind::Measure;
 use crate::grid::question::{Fold, Question, Statistic};
+use crate::grid::segment::SheetRef;
 use crate::grid::shape::{FINEST_PANE, is_aligned};
 use crate::model::{Millis, Steps, TimeRange};
 
@@ -18,9 +19,8 @@ const COST_PER_ITEM: f64 = 2.0;
 /// Old samples lie in long pages, of which a read decodes about so many more than it needs.
 const OLD_PAGE_WASTE: f64 = 1500.0;
 
-pub(super) struct Route {
-    pub levels: Levels,
-    pub links: Vec<Link>,
+pub(super) struct DigestCover {
+    pub cover: Cover,
     /// How far before the end of a pane windows start.
     pub overhang: Millis,
 }
@@ -55,8 +55,13 @@ impl Question<'_> {
     }
 }
 
-impl Route {
-    pub fn new(question: &Question<'_>, measure: Measure, ends: Steps, levels: Levels) -> Self {
+impl DigestCover {
+    pub fn new(
+        question: &Question<'_>,
+        measure: Measure,
+        ends: Steps,
+        sheets: Vec<SheetRef>,
+    ) -> Self {
         let ([fine, coarse], width) = (measure.levels(), question.window.width);
         let (overhang, reach) = (question.overhang(ends, fine), ends.reach(width));
         // The latest sample is kept wherever its window starts.
@@ -66,14 +71,14 @@ impl Route {
             Vec::from_iter(starts.chain(ends.times()).filter(|cut| cut.0 % coarse.0 != 0));
         cuts.extend([(reach.first - Millis(1)).floor(coarse), reach.last]);
         cuts.sort();
-        let mut links = levels.chain(&cuts);
-        links.retain_mut(|link| {
-            if link.sheet.is_none() {
-                link.range = link.range.intersection(reach);
+        let mut cover = Cover::new(sheets, &cuts);
+        cover.spans.retain_mut(|span| {
+            if span.sheet.is_none() {
+                span.range = span.range.intersection(reach);
             }
-            link.range.overlaps(reach)
+            span.range.overlaps(reach)
         });
-        Self { levels, links, overhang }
+        Self { cover, overhang }
     }
 
     /// `stored` spans all samples that there are.
@@ -84,9 +89,9 @@ impl Route {
         };
         let (mut reading, mut panes, mut raw) = (COST_PER_SERIES, 0.0, 0.0);
         let old = Millis::now() - Millis::days(1);
-        for &Link { range, sheet } in &self.links {
+        for &Span { range, sheet } in &self.cover.spans {
             if let Some(sheet) = sheet {
-                panes += per(range, self.levels.sheets[sheet].shape().pane);
+                panes += per(range, self.cover.sheets[sheet].shape().pane);
                 reading += COST_PER_DIGEST;
             } else if range.overlaps(stored) {
                 raw += per(range, FINEST_PANE);
@@ -102,7 +107,7 @@ impl Route {
             Statistic::SeriesChange(_) => COST_PER_ITEM * panes,
             _ => 0.0,
         };
-        let (used, scrapes) = (self.levels.used_by(&self.links), per(reach, FINEST_PANE));
+        let (used, scrapes) = (self.cover.used(), per(reach, FINEST_PANE));
         Price {
             opening: used.iter().map(|(_, sheet)| opening_cost(sheet)).sum(),
             per_series: reading + COST_PER_ITEM * (panes + raw) + sliding,
