@@ -18,6 +18,8 @@ use crate::model::{Cancel, Interrupted, MemorySetting};
 const TINY_COST: f64 = 12e6;
 /// That thread cannot see its client leave, so a query that proves this slow starts again in a lane.
 const TINY_TIME: Duration = Duration::from_millis(200);
+/// Likewise, if it was expected to be so quick that the runtime was not told of it.
+const QUICK_TIME: Duration = Duration::from_millis(10);
 /// A plan that costs less does not queue with the heavy ones.
 const CHEAP_COST: f64 = 20e6;
 /// A query that proves this slow while others wait for its place starts again as a heavy one.
@@ -159,14 +161,22 @@ impl<T: Send + 'static, F: Fn(Answer) -> Outcome<T> + Send + Sync + 'static> Job
         let (view, clock) = (self.view.clone(), self.clock);
         let _tenant_place = view.enter_tenant(clock.left()).await?;
         let place = view.engine.lanes.enter(Lane::Cheap, &view.seen.tenant, clock.left()).await?;
-        let (cost, early) = block_in_place(|| {
+        let Engine { quick, shipper, querier, .. } = &*view.engine;
+        let (started, fingerprint) = (Instant::now(), quick.fingerprint(&self.entry.query));
+        querier.bursts.note_query(started);
+        // With a bucket, any read may wait for the network.
+        let is_quick = shipper.is_none() && quick.contains(fingerprint);
+        let mut begin = |patience| {
             contain(|| {
-                let started = Instant::now();
                 let cost = view.engine.plan_entry(&self.entry)?;
                 self.planning = started.elapsed();
-                Ok((cost, self.run_if_tiny(cost)))
+                Ok((cost, self.run_if_tiny(cost, patience)))
             })
-        })?;
+        };
+        let begun = if is_quick { begin(QUICK_TIME) } else { block_in_place(|| begin(TINY_TIME)) };
+        let is_done = matches!(begun, Ok((_, Some(Ok(_)))));
+        quick.note(fingerprint, if is_done { started.elapsed() } else { Duration::MAX });
+        let (cost, early) = begun?;
         drop(place);
         let job = Arc::new(self);
         let lane = if cost < CHEAP_COST { Lane::Cheap } else { Lane::Heavy };
@@ -177,11 +187,11 @@ impl<T: Send + 'static, F: Fn(Answer) -> Outcome<T> + Send + Sync + 'static> Job
         view.with_enough_memory(outcome, lane, clock, |lane| job.queue(lane)).await
     }
 
-    fn run_if_tiny(&self, cost: f64) -> Option<Outcome<T>> {
+    fn run_if_tiny(&self, cost: f64, patience: Duration) -> Option<Outcome<T>> {
         if cost >= TINY_COST || self.clock.left() <= TINY_TIME {
             return None;
         }
-        let outcome = self.run(Lane::Cheap, &self.entry.cancel.within(TINY_TIME));
+        let outcome = self.run(Lane::Cheap, &self.entry.cancel.within(patience));
         let timed_out = outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Timeout);
         (!timed_out).then_some(outcome)
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::background::{Worker, give_way};
+use super::bursts::Bursts;
 use crate::grid::Grids;
 use crate::model::clock;
 use crate::store::Store;
@@ -20,12 +21,17 @@ pub(super) struct Builder {
 }
 
 impl Builder {
-    pub fn start(grids: Arc<Grids>, store: Arc<Store>) -> std::io::Result<Self> {
+    pub fn start(
+        grids: Arc<Grids>,
+        store: Arc<Store>,
+        bursts: Arc<Bursts>,
+    ) -> std::io::Result<Self> {
         let (own_grids, mut next) = (grids.clone(), Some(clock::instant()));
         let worker = Worker::start("grids", move |stop| {
             give_way();
             let until_next = next.map(|next| next.saturating_duration_since(clock::instant()));
             own_grids.wait(until_next.unwrap_or(LONGEST_PAUSE).min(LONGEST_PAUSE), stop);
+            bursts.sit_out(stop);
             next = own_grids.work(&store, stop);
             SHORTEST_PAUSE
         })?;

@@ -63,6 +63,7 @@ impl Follower {
             let started = Instant::now();
             let queries = due(own.lock().values_mut(), &querier);
             for query in queries {
+                querier.bursts.sit_out(stop);
                 let prepared = querier.prepare(&query);
                 // Whatever is wrong with it, its dashboard will hear.
                 prepared.ok().map(|prepared| querier.run(&prepared, &querier.clients_budget, stop));

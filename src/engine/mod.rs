@@ -7,6 +7,7 @@ mod admit;
 mod advise;
 mod background;
 mod builder;
+mod bursts;
 mod declare;
 mod error;
 mod follow;
@@ -17,6 +18,7 @@ mod lookup;
 mod panes;
 mod queried;
 mod query;
+mod quick;
 mod recorder;
 mod ship;
 mod tenants;
@@ -51,11 +53,13 @@ use crate::model::{Budget, Cancel, MemorySetting, Restriction};
 use crate::store::{DiskError, OpenError, Store, StoreOptions};
 use background::Worker;
 use builder::Builder;
+use bursts::Bursts;
 use follow::Follower;
 use lanes::Lanes;
 use ledger::Ledger;
 use loans::Loans;
 use queried::Queried;
+use quick::QuickQueries;
 use recorder::Recorder;
 use ship::Shipper;
 use tenants::Tenants;
@@ -97,6 +101,7 @@ pub struct Engine {
     recorder: Recorder,
     queried: Queried,
     lanes: Lanes,
+    quick: QuickQueries,
     ledger: Arc<Ledger>,
     loans: Loans,
     tenants: Tenants,
@@ -128,7 +133,9 @@ impl Engine {
             None => (Arc::new(open()?), None),
         };
         grids.pin(options.grids.pinned);
-        let builder = (!options.offline).then(|| Builder::start(grids.clone(), store.clone()));
+        let bursts = Arc::<Bursts>::default();
+        let builder = (!options.offline)
+            .then(|| Builder::start(grids.clone(), store.clone(), bursts.clone()));
         let builder = Mutex::new(builder.transpose().map_err(&no_thread)?);
         let ingester = Arc::new(Ingester::open(store.clone(), options.ingest)?);
         let tended = ingester.clone();
@@ -138,7 +145,8 @@ impl Engine {
         let cache = ResultCache::new((options.query.max_memory / CACHE_PART).min(MOST_CACHED));
         let (dashboards, is_online) = (options.dashboards, !options.offline);
         let (clients_budget, options) = (budget.share(MemorySetting::Server), options.query);
-        let querier = Arc::new(Querier { store, grids, budget, clients_budget, options, cache });
+        let querier =
+            Arc::new(Querier { store, grids, budget, clients_budget, options, cache, bursts });
         Ok(Self {
             builder,
             shipper,
@@ -147,6 +155,7 @@ impl Engine {
                 .map_err(&no_thread)?,
             queried: Queried::start(querier.store.clone()).map_err(&no_thread)?,
             lanes: Lanes::new(&querier.options),
+            quick: QuickQueries::default(),
             ledger: Arc::new(Ledger::new(querier.options.slow_query)),
             loans: Loans::default(),
             tenants: Tenants::default(),

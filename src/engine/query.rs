@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::bursts::Bursts;
 use super::view::check_breadth;
 use super::{Engine, Lane};
 use crate::exec::summary::Report;
@@ -236,6 +237,7 @@ pub(super) struct Querier {
     pub clients_budget: Budget,
     pub options: QueryOptions,
     pub cache: ResultCache,
+    pub bursts: Arc<Bursts>,
 }
 
 impl Querier {

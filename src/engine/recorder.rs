@@ -45,7 +45,8 @@ impl Recorder {
             Arc::new(Shared { querier, declared: Mutex::new(Declared::new(dashboards)), pool });
         let own = shared.clone();
         let work = move |stop: &Cancel| {
-            let Querier { grids, store, .. } = &*own.querier;
+            let Querier { grids, store, bursts, .. } = &*own.querier;
+            bursts.sit_out(stop);
             let has_more = own.run(stop, false, |evaluate| grids.record(store, evaluate, stop));
             if has_more { Duration::ZERO } else { PAUSE }
         };
@@ -84,7 +85,8 @@ impl Shared {
     }
 
     fn evaluate(&self, dag: &Dag, steps: Steps, cancel: &Cancel) -> Result<Cells, Refusal> {
-        let Querier { store, grids, clients_budget, options, .. } = &*self.querier;
+        let Querier { store, grids, clients_budget, options, bursts, .. } = &*self.querier;
+        bursts.sit_out(cancel);
         let target = Target {
             accuracy: Some(Accuracy::Exact),
             summaries: Summaries::Off,

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rayon::prelude::*;
@@ -18,6 +19,9 @@ const WORK_PER_PART: usize = 80_000;
 const LIGHT_WORK: usize = 12_000_000;
 /// Enough for threads that finish early to even out the rest.
 const PARTS_PER_THREAD: usize = 8;
+
+/// A few parts' time.
+const LONGEST_SPIN: Duration = Duration::from_micros(300);
 
 /// How many pieces of work are using the pool.
 static POOL_USERS: AtomicUsize = AtomicUsize::new(0);
@@ -84,10 +88,19 @@ impl Scope {
                 done.lock().push(outcome);
             }
         };
-        let cpu = CpuMeter::current();
+        let (cpu, helping) = (CpuMeter::current(), AtomicUsize::new(helpers));
+        let help = || {
+            cpu.measure(work);
+            helping.fetch_sub(1, Relaxed);
+        };
         rayon::in_place_scope(|pool| {
-            (0..helpers).for_each(|_| pool.spawn(|_| cpu.measure(work)));
+            (0..helpers).for_each(|_| pool.spawn(|_| help()));
             work();
+            // Each is within a part of its end, which comes sooner than this thread could be woken.
+            let finished = Instant::now();
+            while helping.load(Relaxed) > 0 && finished.elapsed() < LONGEST_SPIN {
+                std::thread::yield_now();
+            }
         });
         let mut done = done.into_inner();
         done.sort_by_key(|(start, _)| *start);

@@ -73,6 +73,20 @@ impl<'a> Test<'a> {
 impl<'a> Filter<'a> {
     pub fn new(index: &Index<'a>, matchers: &'a [Matcher]) -> Self {
         let mut filter = Self { tests: Vec::new(), tables: Vec::new(), rows: Vec::new() };
+        let metrics = matchers
+            .iter()
+            .filter(|matcher| matcher.name() == METRIC_NAME && !matcher.is_negated())
+            .find_map(Matcher::literals);
+        let mut tables = match metrics {
+            Some(metrics) => {
+                let tables = |metric: &String| index.tables_with(SeriesKey::shapes_of(metric));
+                Vec::from_iter(metrics.iter().flat_map(tables))
+            }
+            None => index.all_tables().collect(),
+        };
+        if tables.is_empty() {
+            return filter;
+        }
         for matcher in matchers.iter().filter(|matcher| !matcher.is_always_true()) {
             let label = index.names.code(matcher.name());
             let test = label.map(|label| Test::new(label, index.values(label), matcher));
@@ -85,20 +99,9 @@ impl<'a> Filter<'a> {
         filter.tests.sort_by_key(|test| {
             (test.named().is_none(), test.listed.is_none(), Reverse(test.values.size()))
         });
-        let metrics = matchers
-            .iter()
-            .filter(|matcher| matcher.name() == METRIC_NAME && !matcher.is_negated())
-            .find_map(Matcher::literals);
-        match metrics {
-            Some(metrics) => {
-                let tables = |metric: &String| index.tables_with(SeriesKey::shapes_of(metric));
-                filter.tables.extend(metrics.iter().flat_map(tables));
-                filter.tables.sort_unstable();
-                filter.tables.dedup();
-            }
-            None => filter.tables.extend(index.all_tables()),
-        }
-        filter
+        tables.sort_unstable();
+        tables.dedup();
+        Self { tables, ..filter }
     }
 
     /// The numbers of the tables that may have such rows, rising.
