@@ -12,8 +12,8 @@ use crate::model::{Millis, TimeRange};
 /// Senders batch for a few seconds and scrapes are staggered, so most series have passed a pane
 /// once some series is this far beyond it.
 pub(super) const STRAGGLING: Millis = Millis::minutes(1);
-/// The open chunk is built anew each time, so it is extended only once so much is missing.
-const USUAL_LAG: Millis = Millis::hours(1);
+/// A chunk is built once, as it closes. Only while its grids are in use is it also built before
+/// that, whenever so much is missing.
 const LAG_WHILE_QUERIED: Millis = Millis::minutes(5);
 /// After so long without a write, a burst has ended.
 const QUIET: Duration = Duration::from_millis(300);
@@ -198,7 +198,6 @@ impl Backlog {
     }
 
     pub fn job(&self, start: Millis, clocks: Clocks, is_queried: bool) -> Option<Job> {
-        let lag = if is_queried { LAG_WHILE_QUERIED } else { USUAL_LAG };
         let chunk = self.chunks.get(&start)?;
         let (since, touched) = chunk.lacking?;
         let (newest, written) = self.last_write.unwrap_or((clocks.wall, since));
@@ -224,7 +223,8 @@ impl Backlog {
         let options = [
             job(paused, passed).filter(|_| passed == self.layout.end(start)),
             job(paused, closed).filter(|_| chunk.is_wished),
-            job(since + PATIENCE, passed).filter(|_| passed - built >= lag),
+            job(since + PATIENCE, passed)
+                .filter(|_| is_queried && passed - built >= LAG_WHILE_QUERIED),
             job(touched.max(clocks.last_write) + QUIET, closed).filter(|_| is_backfill),
             job(stopped, last),
         ];
@@ -268,7 +268,7 @@ mod tests {
     }
 
     #[test]
-    fn live_data_is_built_only_when_enough_is_missing_and_never_to_its_newest_sample() {
+    fn live_data_is_built_as_its_chunk_closes_and_never_to_its_newest_sample() {
         let (mut backlog, began) = (Backlog::new(Chunks::at(NOON)), Instant::now());
         backlog.written(TimeRange::at(NOON + Millis::minutes(2)), began);
         backlog.built(NOON, NOON + Millis::minutes(1), began, began);
@@ -279,8 +279,9 @@ mod tests {
             let job = jobs(&mut backlog, wall, now)[0];
             (job.due <= now).then_some(job.end)
         };
-        assert_eq!(next_job_after(50), None);
-        assert_eq!(next_job_after(60), Some(NOON + Millis::minutes(61)));
+        assert_eq!(next_job_after(60), None);
+        assert_eq!(next_job_after(118), None);
+        assert_eq!(next_job_after(121), Some(NOON + SHORT_CHUNK));
     }
 
     #[test]

@@ -229,7 +229,9 @@ impl Recordings {
             let Some(step) = zoom::recorded_step(*steps) else { continue };
             let (general, lesser) =
                 (query.generalised(), if *ask == Ask::Direct { Ask::Guessed } else { Ask::Remote });
-            let others = zoom::other_zooms(&general, step).into_iter().map(|own| (own, lesser));
+            // Its shortest range has been declared too, and a panel may have a least step of its own.
+            let longer = zoom::other_zooms(&general, step).into_iter().filter(|own| own.1 > step);
+            let others = longer.map(|own| (own, lesser));
             for ((form, step), ask) in others.chain([((general, step), *ask)]) {
                 let pinned = query.pinned();
                 let new = || Demand::new(pinned.clone());

@@ -181,7 +181,9 @@ impl Grids {
         let wanted = |recording: &Recording, state: &State| clocks.wanted(recording, state);
         let admitted = recordings.admit(self.recording_limit(store), clocks.stored, wanted);
         let may_catch_up = clocks.is_quiet && upkeep.rested.is_none_or(|rested| began >= rested);
-        let (mut waiting, mut is_catching_up) = (0, false);
+        // The last steps of a backfill are not closed before it has paused.
+        let awaits_pause = clocks.is_behind && !clocks.is_quiet && !admitted.is_empty();
+        let (mut waiting, mut is_catching_up) = (u64::from(awaits_pause), false);
         for (recording, _) in &admitted {
             let state = &mut *recording.state.lock();
             if state.schedule.reached.is_none() {
