@@ -5,7 +5,7 @@ use std::fmt;
 use crate::grid::Promise;
 use crate::ir::Intent;
 use crate::model::Accuracy;
-use crate::sketch::Shape;
+use crate::sketch::SketchSpec;
 
 /// What an error is a share of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,22 +78,24 @@ impl Bound {
 
     /// What a sketch guarantees for `intent`, if its operator is told to keep `error` and
     /// `failure`. Those with an error bar for each value recompute what misses.
-    pub(super) fn of_shape(shape: Shape, intent: &Intent, error: f64, failure: f64) -> Self {
-        let (measure, error, failure) = match shape {
-            Shape::Accumulator | Shape::SpaceSaving { .. } => return Self::EXACT,
-            Shape::TDigest | Shape::UnivMon => return Self::UNPROVEN,
-            Shape::DdSketch(_) | Shape::MisraGries { .. } => return Self::relative(error),
-            Shape::Kll(size) => (Measure::Rank, size.rank_error(failure), failure),
-            Shape::Hll(size) => (Measure::Value, size.error(failure), failure),
-            Shape::CountMin(table) => {
+    pub(super) fn of_shape(spec: SketchSpec, intent: &Intent, error: f64, failure: f64) -> Self {
+        let (measure, error, failure) = match spec {
+            SketchSpec::Accumulator | SketchSpec::SpaceSaving { .. } => return Self::EXACT,
+            SketchSpec::TDigest | SketchSpec::UnivMon => return Self::UNPROVEN,
+            SketchSpec::DdSketch(_) | SketchSpec::MisraGries { .. } => {
+                return Self::relative(error);
+            }
+            SketchSpec::Kll(size) => (Measure::Rank, size.rank_error(failure), failure),
+            SketchSpec::Hll(size) => (Measure::Value, size.error(failure), failure),
+            SketchSpec::CountMin(table) => {
                 (Measure::Total, table.minimum_error(), table.minimum_failure())
             }
-            Shape::CountSketch(table) => {
+            SketchSpec::CountSketch(table) => {
                 let measure = if *intent == Intent::L2 { Measure::Value } else { Measure::Total };
                 (measure, table.median_error(), table.median_failure())
             }
             // Groups that share a cell add the grid's error to that of the cell's own sketch.
-            Shape::Hydra { grid, inner } => (
+            SketchSpec::Hydra { grid, inner } => (
                 Measure::Total,
                 grid.minimum_error() + inner.minimum_error(),
                 grid.minimum_failure() + inner.minimum_failure(),

@@ -8,7 +8,7 @@ use super::{Bound, Summary, Target, is_approximate_by_default};
 use crate::grid::Promise;
 use crate::ir::{Dag, NodeId};
 use crate::model::{Summaries, SummaryKind};
-use crate::sketch::Shape;
+use crate::sketch::SketchSpec;
 
 /// What summaries aim for where the request gives them no figure: under `best-effort`, and to
 /// price one that is not allowed at all.
@@ -88,7 +88,7 @@ fn size(dag: &Dag, node: NodeId, candidate: Candidate, allowed: Bound) -> Certif
             // Misra-Gries is exact while the values fit, so it can keep even an error of zero.
             let kept =
                 if kind == SummaryKind::MisraGries && allowed.is_exact() { 0.0 } else { error };
-            (Some(Summary::Sketch(Shape::sized(kind, error, failure))), kept)
+            (Some(Summary::Sketch(SketchSpec::sized(kind, error, failure))), kept)
         }
         Candidate::Grid(offer) => {
             let kept = match offer.promise {

@@ -5,7 +5,7 @@ use super::{Knowledge, Summary};
 use crate::grid::{Offer, Promise};
 use crate::ir::{Dag, Intent, Node, NodeId, Reduction, Type};
 use crate::model::{Millis, Steps};
-use crate::sketch::Shape;
+use crate::sketch::SketchSpec;
 
 /// To find a series, group it and open its pages.
 const PER_SERIES: f64 = 250.0;
@@ -191,13 +191,13 @@ impl Workload {
     }
 
     /// To build a sketch from these values for every window or group.
-    pub fn build_cost(&self, shape: Shape) -> f64 {
-        CAUTION * (self.reading_cost() + self.values * self.overlap * sketch_per_value(shape))
+    pub fn build_cost(&self, spec: SketchSpec) -> f64 {
+        CAUTION * (self.reading_cost() + self.values * self.overlap * sketch_per_value(spec))
     }
 
     /// To read one statistic from each of the sketches.
-    pub fn estimate_cost(&self, shape: Shape) -> f64 {
-        CAUTION * self.points() * sketch_per_estimate(shape)
+    pub fn estimate_cost(&self, spec: SketchSpec) -> f64 {
+        CAUTION * self.points() * sketch_per_estimate(spec)
     }
 
     /// With the raw samples for the steps that the grid lacks, or where it misses `error`.
@@ -247,23 +247,25 @@ fn exact_per_value(intent: &Intent, is_per_series: bool) -> f64 {
     }
 }
 
-fn sketch_per_value(shape: Shape) -> f64 {
-    match shape {
-        Shape::Accumulator => 0.5,
-        Shape::DdSketch(_) => 10.0,
-        Shape::Hll(_) => 25.0,
-        Shape::Kll(_) | Shape::TDigest | Shape::MisraGries { .. } => 40.0,
-        Shape::SpaceSaving { .. } => 60.0,
-        Shape::CountMin(table) | Shape::CountSketch(table) => 15.0 * f64::from(table.rows),
-        Shape::UnivMon => 300.0,
-        Shape::Hydra { grid, inner } => 20.0 * f64::from(grid.rows) * f64::from(inner.rows),
+fn sketch_per_value(spec: SketchSpec) -> f64 {
+    match spec {
+        SketchSpec::Accumulator => 0.5,
+        SketchSpec::DdSketch(_) => 10.0,
+        SketchSpec::Hll(_) => 25.0,
+        SketchSpec::Kll(_) | SketchSpec::TDigest | SketchSpec::MisraGries { .. } => 40.0,
+        SketchSpec::SpaceSaving { .. } => 60.0,
+        SketchSpec::CountMin(table) | SketchSpec::CountSketch(table) => {
+            15.0 * f64::from(table.rows)
+        }
+        SketchSpec::UnivMon => 300.0,
+        SketchSpec::Hydra { grid, inner } => 20.0 * f64::from(grid.rows) * f64::from(inner.rows),
     }
 }
 
-fn sketch_per_estimate(shape: Shape) -> f64 {
-    match shape {
-        Shape::Accumulator => PER_POINT,
-        Shape::Kll(_) | Shape::TDigest | Shape::UnivMon => 2000.0,
+fn sketch_per_estimate(spec: SketchSpec) -> f64 {
+    match spec {
+        SketchSpec::Accumulator => PER_POINT,
+        SketchSpec::Kll(_) | SketchSpec::TDigest | SketchSpec::UnivMon => 2000.0,
         _ => 200.0,
     }
 }

@@ -14,7 +14,7 @@ use super::{Bound, Target, place};
 use crate::grid::Offer;
 use crate::ir::{Dag, Node, NodeId, Type};
 use crate::model::{Accuracy, Steps, Summaries, SummaryKind};
-use crate::sketch::Shape;
+use crate::sketch::SketchSpec;
 
 /// A plan as it is serialised, which nothing has checked yet.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -79,22 +79,22 @@ pub enum Operator {
 pub enum Summary {
     Grid(Offer),
     /// Built for this query.
-    Sketch(Shape),
+    Sketch(SketchSpec),
 }
 
 impl Summary {
     pub fn kind(&self) -> SummaryKind {
         match self {
             Self::Grid(offer) => offer.kind,
-            Self::Sketch(shape) => shape.kind(),
+            Self::Sketch(spec) => spec.kind(),
         }
     }
 
     pub(super) fn guarantee(&self, node: &Node, error: f64, failure: f64) -> Bound {
         match (self, node) {
             (Self::Grid(offer), _) => Bound::of_promise(offer.promise, error),
-            (&Self::Sketch(shape), Node::Aggregate(aggregate)) => {
-                Bound::of_shape(shape, &aggregate.intent, error, failure)
+            (&Self::Sketch(spec), Node::Aggregate(aggregate)) => {
+                Bound::of_shape(spec, &aggregate.intent, error, failure)
             }
             (Self::Sketch(_), _) => Bound::UNPROVEN,
         }
@@ -208,7 +208,7 @@ impl Plan {
         let mut bounds: Vec<Bound> = Vec::with_capacity(self.dag.len());
         for (id, node) in self.dag.iter() {
             let sketched = match self.estimator(id).map(|estimator| &estimator.summary) {
-                Some(Summary::Sketch(shape)) => summarised_input(&self.dag, id, shape.kind()),
+                Some(Summary::Sketch(spec)) => summarised_input(&self.dag, id, spec.kind()),
                 _ => None,
             };
             bounds.push(match shown(id) {

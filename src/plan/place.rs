@@ -17,9 +17,9 @@ pub(super) fn place<'a>(dag: &Dag, chosen: impl Iterator<Item = &'a Certified>) 
                 continue;
             }
             Some(Summary::Grid(ref offer)) => Some(placer.grid(node, offer)),
-            Some(Summary::Sketch(shape)) => BuildKey::of(dag, node, shape).map(|key| {
+            Some(Summary::Sketch(spec)) => BuildKey::of(dag, node, spec).map(|key| {
                 let input = placer.giving[key.input().index()];
-                let build = Operator::Build(Summary::Sketch(shape));
+                let build = Operator::Build(Summary::Sketch(spec));
                 *builds
                     .entry(key)
                     .or_insert_with(|| placer.push(node, build, [input], Timing::Query))

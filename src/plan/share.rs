@@ -10,7 +10,7 @@ use super::cost::Workloads;
 use super::select::{Graph, Selection, Way};
 use crate::ir::{Dag, Intent, Node, NodeId, Reduction};
 use crate::model::SummaryKind;
-use crate::sketch::Shape;
+use crate::sketch::SketchSpec;
 
 pub(super) struct Choices {
     pub graph: Graph,
@@ -49,23 +49,23 @@ impl Choices {
 pub(super) struct BuildKey<'a> {
     input: NodeId,
     reduction: &'a Reduction,
-    shape: Shape,
+    spec: SketchSpec,
     /// The node, if the sketch serves no other.
     owner: Option<NodeId>,
 }
 
 impl<'a> BuildKey<'a> {
-    pub fn of(dag: &'a Dag, id: NodeId, shape: Shape) -> Option<Self> {
+    pub fn of(dag: &'a Dag, id: NodeId, spec: SketchSpec) -> Option<Self> {
         use SummaryKind::{DdSketch, Kll, TDigest, UnivMon};
         let Node::Aggregate(aggregate) = &dag[id] else { return None };
         // A grouped count has one sketch for all groups, where the others have one for each.
-        let is_shared = matches!(shape.kind(), DdSketch | Kll | TDigest | UnivMon)
+        let is_shared = matches!(spec.kind(), DdSketch | Kll | TDigest | UnivMon)
             && aggregate.intent != Intent::Count;
-        let input = summarised_input(dag, id, shape.kind())?;
+        let input = summarised_input(dag, id, spec.kind())?;
         Some(Self {
             input,
             reduction: &aggregate.reduction,
-            shape,
+            spec,
             owner: (!is_shared).then_some(id),
         })
     }
@@ -92,20 +92,20 @@ pub(super) fn share(dag: &Dag, candidates: &[Certified], workloads: &Workloads) 
                 Some(Summary::Grid(ref offer)) => {
                     Way { cost: workload.grid_cost(offer, candidate.error), needs: smallvec![] }
                 }
-                Some(Summary::Sketch(shape)) => {
-                    let build = BuildKey::of(dag, id, shape).map(|key| {
+                Some(Summary::Sketch(spec)) => {
+                    let build = BuildKey::of(dag, id, spec).map(|key| {
                         let needs = smallvec![vertices[key.input.index()]];
                         // Where it stands in for the inner grouping too, it takes in what that does.
                         let reader =
                             dag[id].inputs().first().copied().filter(|&id| id != key.input);
                         let reader =
                             reader.and_then(|inner| workloads.get(inner)).unwrap_or(workload);
-                        let way = Way { cost: reader.build_cost(shape), needs };
+                        let way = Way { cost: reader.build_cost(spec), needs };
                         *builds
                             .entry(key)
                             .or_insert_with(|| choices.add_vertex(vec![way], Vec::new()))
                     });
-                    Way { cost: workload.estimate_cost(shape), needs: build.into_iter().collect() }
+                    Way { cost: workload.estimate_cost(spec), needs: build.into_iter().collect() }
                 }
             };
             choices.ways.push(way);

@@ -40,10 +40,10 @@ impl<K: Knowledge> Teller<'_, K> {
                 };
                 format!("{grid} will answer {share}% of {what} ({guarantee}){rest}{others}.")
             }
-            Summary::Sketch(shape) => format!(
+            Summary::Sketch(spec) => format!(
                 "A {} summary that is built for this query from raw samples will answer {what} \
                  ({guarantee}){others}.",
-                shape.kind()
+                spec.kind()
             ),
         }
     }

@@ -1,6 +1,6 @@
 //! Mergeable summaries that know nothing of time series. Imports `kernel` and `model`.
 //!
-//! A [`Shape`] sizes a sketch for an error, and tells what error a size guarantees.
+//! A [`SketchSpec`] sizes a sketch for an error, and tells what error a size guarantees.
 
 mod bytes;
 mod count_min;
@@ -11,8 +11,8 @@ mod heavy;
 mod hll;
 mod hydra;
 mod kll;
-mod shape;
 mod sparse;
+mod spec;
 mod tdigest;
 #[cfg(test)]
 mod tests;
@@ -27,7 +27,7 @@ pub use heavy::{Item, MisraGries, SpaceSaving};
 pub use hll::Hll;
 pub use hydra::Hydra;
 pub use kll::Kll;
-pub use shape::{HllSize, KllSize, Shape, Table};
+pub use spec::{HllSize, KllSize, SketchSpec, Table};
 pub use tdigest::TDigest;
 pub use univmon::UnivMon;
 

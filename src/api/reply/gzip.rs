@@ -1,6 +1,6 @@
-//! One gzip stream from pieces that are compressed side by side.
+//! One gzip stream from portions that are compressed side by side.
 //!
-//! Each piece is deflated alone and ends on a byte boundary, so the pieces can be joined. Joining
+//! Each portion is deflated alone and ends on a byte boundary, so the portions can be joined. Joining
 //! whole gzip members would be simpler, but browsers and curl stop after the first.
 
 use std::io::{self, Write};
@@ -44,7 +44,7 @@ impl Checksum {
     }
 }
 
-pub fn piece(text: &[u8], is_first: bool) -> io::Result<(Vec<u8>, Checksum)> {
+pub fn portion(text: &[u8], is_first: bool) -> io::Result<(Vec<u8>, Checksum)> {
     let mut out = Vec::with_capacity(text.len() / 2);
     if is_first {
         out.extend(HEADER);

@@ -92,7 +92,7 @@ impl Call {
         }
         body.push(b'}');
         match memory {
-            Some(memory) if body.len() > rows::PIECE_BYTES => {
+            Some(memory) if body.len() > rows::PORTION_BYTES => {
                 let (rows, head, tail) = (Held { value: body, memory }, Vec::new(), Vec::new());
                 Document { content_type: JSON, head, rows, tail }.send(self, Lane::Status)
             }

@@ -1,4 +1,4 @@
-//! Replies of any size. A large one is written in pieces, on several cores, as fast as its client
+//! Replies of any size. A large one is written in portions, on several cores, as fast as its client
 //! reads: it never lies in memory whole, and a slow client holds no thread.
 
 use std::collections::VecDeque;
@@ -21,7 +21,7 @@ use crate::engine::{Held, Lane, Loan, cores};
 use crate::model::Reservation;
 
 /// Stays in the L2 cache, and takes far longer to write than to hand to another thread.
-pub(super) const PIECE_BYTES: usize = 512 << 10;
+pub(super) const PORTION_BYTES: usize = 512 << 10;
 
 /// The long list in a reply.
 pub trait Rows: Send + Sync + 'static {
@@ -47,20 +47,20 @@ impl Rows for Held<Vec<u8>> {
     const SEPARATOR: &[u8] = b"";
 
     fn count(&self) -> usize {
-        self.len().div_ceil(PIECE_BYTES)
+        self.len().div_ceil(PORTION_BYTES)
     }
 
     fn size(&self, row: usize) -> usize {
-        PIECE_BYTES.min(self.len() - row * PIECE_BYTES)
+        PORTION_BYTES.min(self.len() - row * PORTION_BYTES)
     }
 
     fn write(&self, row: usize, out: &mut Vec<u8>) -> Result<(), ApiError> {
-        out.extend_from_slice(&self[row * PIECE_BYTES..][..self.size(row)]);
+        out.extend_from_slice(&self[row * PORTION_BYTES..][..self.size(row)]);
         Ok(())
     }
 }
 
-struct Piece {
+struct Portion {
     rows: Range<usize>,
     size: usize,
 }
@@ -68,25 +68,25 @@ struct Piece {
 impl<R: Rows> Document<R> {
     /// The reply to a call that runs in `lane`.
     pub fn send(self, call: &Call, lane: Lane) -> Reply {
-        let pieces = self.cut();
-        if let [whole] = &pieces[..] {
+        let portions = self.cut();
+        if let [whole] = &portions[..] {
             let memory = call.reserve_for_reply(whole.size)?;
             let body = self.write(whole)?;
             return call.reply_as(self.content_type, body, memory);
         }
-        self.stream(pieces, call, lane)
+        self.stream(portions, call, lane)
     }
 
-    fn stream(self, pieces: Vec<Piece>, call: &Call, lane: Lane) -> Reply {
-        let (view, ahead) = (call.view()?, (2 * cores()).min(pieces.len()));
-        let sizes = pieces.iter().map(|piece| piece.size);
+    fn stream(self, portions: Vec<Portion>, call: &Call, lane: Lane) -> Reply {
+        let (view, ahead) = (call.view()?, (2 * cores()).min(portions.len()));
+        let sizes = portions.iter().map(|portion| portion.size);
         let (size, largest) = (sizes.clone().sum(), sizes.max().unwrap_or(0));
         let (content_type, is_gzip) = (self.content_type.clone(), call.accepts_gzip());
         let writer = Writer {
             _memory: view.budget().reserve((ahead + 1) * largest)?,
             lane,
             document: Arc::new(self),
-            unstarted: pieces.into_iter(),
+            unstarted: portions.into_iter(),
             started: VecDeque::new(),
             ahead,
             checksum: is_gzip.then(Checksum::default),
@@ -94,33 +94,33 @@ impl<R: Rows> Document<R> {
         Ok(response(content_type, is_gzip, Body::new(Stream(view.lend(writer, size)))))
     }
 
-    /// At least one piece, and none without rows unless it is the only one.
-    fn cut(&self) -> Vec<Piece> {
-        let mut pieces = Vec::new();
-        let mut last = Piece { rows: 0..0, size: self.head.len() + self.tail.len() };
+    /// At least one portion, and none without rows unless it is the only one.
+    fn cut(&self) -> Vec<Portion> {
+        let mut portions = Vec::new();
+        let mut last = Portion { rows: 0..0, size: self.head.len() + self.tail.len() };
         for row in 0..self.rows.count() {
-            if last.size >= PIECE_BYTES && row > 0 {
-                pieces.push(std::mem::replace(&mut last, Piece { rows: row..row, size: 0 }));
+            if last.size >= PORTION_BYTES && row > 0 {
+                portions.push(std::mem::replace(&mut last, Portion { rows: row..row, size: 0 }));
             }
             last.rows.end += 1;
             last.size += self.rows.size(row);
         }
-        pieces.push(last);
-        pieces
+        portions.push(last);
+        portions
     }
 
-    fn write(&self, piece: &Piece) -> Result<Vec<u8>, ApiError> {
-        let mut out = Vec::with_capacity(piece.size);
-        if piece.rows.start == 0 {
+    fn write(&self, portion: &Portion) -> Result<Vec<u8>, ApiError> {
+        let mut out = Vec::with_capacity(portion.size);
+        if portion.rows.start == 0 {
             out.extend_from_slice(&self.head);
         }
-        for row in piece.rows.clone() {
+        for row in portion.rows.clone() {
             if row > 0 {
                 out.extend_from_slice(R::SEPARATOR);
             }
             self.rows.write(row, &mut out)?;
         }
-        if piece.rows.end == self.rows.count() {
+        if portion.rows.end == self.rows.count() {
             out.extend_from_slice(&self.tail);
         }
         Ok(out)
@@ -134,28 +134,28 @@ struct Stream<R>(Loan<Writer<R>>);
 struct Writer<R> {
     lane: Lane,
     document: Arc<Document<R>>,
-    unstarted: std::vec::IntoIter<Piece>,
+    unstarted: std::vec::IntoIter<Portion>,
     started: VecDeque<(usize, oneshot::Receiver<Result<Written, ApiError>>)>,
-    /// How many pieces are written ahead of the one that is being sent.
+    /// How many portions are written ahead of the one that is being sent.
     ahead: usize,
-    /// Of the pieces sent so far, if they are compressed.
+    /// Of the portions sent so far, if they are compressed.
     checksum: Option<Checksum>,
     _memory: Reservation,
 }
 
 impl<R: Rows> Writer<R> {
     fn write_ahead(&mut self) {
-        for piece in self.unstarted.by_ref().take(self.ahead - self.started.len()) {
+        for portion in self.unstarted.by_ref().take(self.ahead - self.started.len()) {
             let (document, is_gzip) = (self.document.clone(), self.checksum.is_some());
             self.started.push_back((
-                piece.size,
+                portion.size,
                 self.lane.follow_up(move || {
-                    let text = document.write(&piece).map_err(|error| {
+                    let text = document.write(&portion).map_err(|error| {
                         tracing::error!(error = ?error.message, "a reply was cut short");
                         io::Error::other(error.message)
                     })?;
                     if is_gzip {
-                        gzip::piece(&text, piece.rows.start == 0)
+                        gzip::portion(&text, portion.rows.start == 0)
                     } else {
                         Ok((text, Checksum::default()))
                     }
@@ -164,8 +164,8 @@ impl<R: Rows> Writer<R> {
         }
     }
 
-    /// The next piece, with the size that it was expected to have.
-    fn poll_piece(
+    /// The next portion, with the size that it was expected to have.
+    fn poll_portion(
         &mut self,
         context: &mut Context<'_>,
     ) -> Poll<Option<io::Result<(Bytes, usize)>>> {
@@ -196,10 +196,10 @@ impl<R: Rows> HttpBody for Stream<R> {
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        let Some(piece) = self.0.with(|writer| writer.poll_piece(context)) else {
+        let Some(portion) = self.0.with(|writer| writer.poll_portion(context)) else {
             return Poll::Ready(Some(Err(io::Error::other("the reply was read too slowly"))));
         };
-        piece.map_ok(|(bytes, size)| {
+        portion.map_ok(|(bytes, size)| {
             self.0.sent(size);
             Frame::data(bytes)
         })

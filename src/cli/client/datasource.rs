@@ -2,7 +2,7 @@
 
 use serde::de::DeserializeOwned;
 
-use super::{Client, Shape, When, seconds};
+use super::{Client, ResultType, When, seconds};
 use crate::dashboard::{Datasource, DatasourceError};
 use crate::model::{Labels, Millis, TimeRange, is_plain_label_name};
 
@@ -25,7 +25,7 @@ impl Datasource for Client {
         let data = self.query(query, When::Instant(time), &[])?.data()?;
         let samples = data.series.into_iter().filter_map(|series| {
             let value = series.points.first()?.1.float()?;
-            Some(((data.shape != Shape::Scalar).then_some(series.labels), value))
+            Some(((data.result_type != ResultType::Scalar).then_some(series.labels), value))
         });
         Ok(samples.collect())
     }

@@ -42,13 +42,13 @@ pub struct Achieved {
 /// Any result, in the server's order. A scalar or a string is one series without labels.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Data {
-    pub shape: Shape,
+    pub result_type: ResultType,
     pub series: Vec<Series>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Shape {
+pub enum ResultType {
     Scalar,
     String,
     Vector,
@@ -99,7 +99,7 @@ struct Envelope<'a> {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct RawData<'a> {
-    result_type: Shape,
+    result_type: ResultType,
     #[serde(borrow)]
     result: &'a RawValue,
 }
@@ -176,21 +176,21 @@ impl RawData<'_> {
     fn read(self) -> serde_json::Result<Data> {
         let json = self.result.get();
         let series = match self.result_type {
-            Shape::Scalar => {
+            ResultType::Scalar => {
                 let value = Some(serde_json::from_str(json)?);
                 vec![RawSeries { value, ..RawSeries::default() }.into()]
             }
-            Shape::String => {
+            ResultType::String => {
                 let (time, text) = serde_json::from_str(json)?;
                 let points = vec![(millis(time), Point::Text(text))];
                 vec![Series { labels: Labels::default(), points }]
             }
-            Shape::Vector | Shape::Matrix => {
+            ResultType::Vector | ResultType::Matrix => {
                 let series: Option<Vec<RawSeries>> = serde_json::from_str(json)?;
                 series.into_iter().flatten().map(Series::from).collect()
             }
         };
-        Ok(Data { shape: self.result_type, series })
+        Ok(Data { result_type: self.result_type, series })
     }
 }
 

@@ -14,7 +14,7 @@ use clap::ValueEnum;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::client::{Client, Credentials, DEFAULT_URL, Data, Point, Reply, Shape};
+use super::client::{Client, Credentials, DEFAULT_URL, Data, Point, Reply, ResultType};
 use super::client::{Response, printable, seconds};
 use super::units::positive_span;
 use crate::api::parse_time;
@@ -107,7 +107,9 @@ impl Args {
                 eprintln!("note: no series matches at this time");
                 Ok(())
             }
-            Some(Format::Graph) if data.shape != Shape::Matrix => bail!("a graph needs --range"),
+            Some(Format::Graph) if data.result_type != ResultType::Matrix => {
+                bail!("a graph needs --range")
+            }
             Some(Format::Graph) => Ok(graph::write(out, &data)?),
             None if self.range.is_some() => Ok(graph::write(out, &data)?),
             Some(Format::Table) | None => Ok(write_table(out, &data)?),
@@ -154,10 +156,10 @@ fn write_table(out: &mut impl Write, data: &Data) -> io::Result<()> {
         let name = series_name(&series.labels);
         series.points.iter().map(move |(time, point)| {
             let value = printable(&value_text(point));
-            match data.shape {
-                Shape::Scalar | Shape::String => vec![value],
-                Shape::Vector => vec![name.clone(), value],
-                Shape::Matrix => vec![name.clone(), local_time(*time), value],
+            match data.result_type {
+                ResultType::Scalar | ResultType::String => vec![value],
+                ResultType::Vector => vec![name.clone(), value],
+                ResultType::Matrix => vec![name.clone(), local_time(*time), value],
             }
         })
     });

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Ranking, Tolerance};
-use crate::cli::client::{Data, HistogramPoint, Point, Refusal, Reply, Series, Shape};
+use crate::cli::client::{Data, HistogramPoint, Point, Refusal, Reply, ResultType, Series};
 use crate::model::{Labels, METRIC_NAME, Millis};
 
 /// Exact answers may differ by 1e-12 of the magnitudes that were summed, which a reply does not
@@ -30,7 +30,7 @@ pub enum Difference {
     #[error("promgrid fails with {ours}, the reference with {reference}")]
     Refusals { reference: Refusal, ours: Refusal },
     #[error("promgrid gives a {ours:?}, the reference a {reference:?}")]
-    Shapes { reference: Shape, ours: Shape },
+    ResultTypes { reference: ResultType, ours: ResultType },
     #[error("promgrid lacks {labels} at {}, where the reference has {value}", .time.as_seconds())]
     Missing { labels: Labels, time: Millis, value: Point },
     #[error("only promgrid has {labels} at {}, with {value}", .time.as_seconds())]
@@ -68,8 +68,12 @@ pub fn compare_data(
     ours: &Data,
     tolerance: &Tolerance,
 ) -> Result<Agreement, Box<Difference>> {
-    if reference.shape != ours.shape {
-        return Err(Difference::Shapes { reference: reference.shape, ours: ours.shape }.into());
+    if reference.result_type != ours.result_type {
+        return Err(Difference::ResultTypes {
+            reference: reference.result_type,
+            ours: ours.result_type,
+        }
+        .into());
     }
     let mut pairs: BTreeMap<&Labels, [&[(Millis, Point)]; 2]> =
         reference.series.iter().map(|series| (&series.labels, [&*series.points, &[]])).collect();
@@ -84,7 +88,7 @@ pub fn compare_data(
         comparison.series(labels, reference, ours)?;
     }
     comparison.excuse_swaps(reference)?;
-    if tolerance.ordered && reference.shape == Shape::Vector {
+    if tolerance.ordered && reference.result_type == ResultType::Vector {
         comparison.order(reference, ours)?;
     }
     Ok(comparison.agreement)

@@ -3,7 +3,7 @@
 use super::{Findings, Lean, PaneRun};
 use crate::exec::{Result, Row};
 use crate::ir::NodeId;
-use crate::kernel::outline::{OutlineSlider, Shape, Skipped, WindowEdges, restore};
+use crate::kernel::outline::{Contour, OutlineSlider, Skipped, WindowEdges, restore};
 use crate::kernel::{MISSING, Series, Slider, WindowFunction as F, map_row};
 use crate::model::histogram::ResetHint;
 use crate::model::{
@@ -62,27 +62,27 @@ impl<'a> PaneReader<'a> {
             std::mem::swap(&mut self.omissions, &mut outline.omissions);
             return Ok(&mut outline.samples);
         }
-        let shape = self.shape();
-        held.grow_to(restored_bytes(outline, shape))?;
+        let contour = self.contour();
+        held.grow_to(restored_bytes(outline, contour))?;
         self.judge(outline, range);
-        self.skipped = restore(outline, range, shape, buffer);
+        self.skipped = restore(outline, range, contour, buffer);
         Ok(buffer)
     }
 
-    fn shape(&self) -> Shape {
+    fn contour(&self) -> Contour {
         match self.purpose {
             Some((F::Quantile(_) | F::MedianDeviation | F::Variance | F::Stddev, _)) => {
-                Shape::Sorted
+                Contour::Sorted
             }
-            Some((F::Framed(change, _), _)) if change.is_of_counter() => Shape::Counter,
-            Some((F::Resets(_) | F::LastRate, _)) => Shape::Counter,
+            Some((F::Framed(change, _), _)) if change.is_of_counter() => Contour::Counter,
+            Some((F::Resets(_) | F::LastRate, _)) => Contour::Counter,
             Some((F::Extrapolated(change), edges)) => {
-                Shape::Edges { edges, is_counter: change.is_of_counter() }
+                Contour::Edges { edges, is_counter: change.is_of_counter() }
             }
             Some((F::Latest | F::First | F::Last, edges)) => {
-                Shape::Edges { edges, is_counter: false }
+                Contour::Edges { edges, is_counter: false }
             }
-            _ => Shape::Line,
+            _ => Contour::Line,
         }
     }
 
@@ -187,12 +187,12 @@ fn is_harmless(own: &Omission, function: F<'_>, edges: WindowEdges, has_gauges: 
     }
 }
 
-fn restored_bytes(outline: &Outline, shape: Shape) -> usize {
+fn restored_bytes(outline: &Outline, contour: Contour) -> usize {
     let largest = outline.samples.histograms.iter().map(|own| own.value.heap_bytes()).max();
     let each = largest.map_or(3 * size_of::<f64>(), |bytes| bytes + size_of::<HistogramSample>());
     let kept = outline.count() - outline.omitted();
-    let guessed = match shape {
-        Shape::Edges { edges, .. } if outline.samples.times.is_empty() => {
+    let guessed = match contour {
+        Contour::Edges { edges, .. } if outline.samples.times.is_empty() => {
             outline.omitted().min(3 * edges.ends.count + kept)
         }
         _ => outline.omitted(),

@@ -137,7 +137,7 @@ fn estimate(
             evaluator.summaries.stood_in(kind, samples, scope);
             Ok(ledger.lock().record(node, None, estimated))
         }
-        Summary::Sketch(shape) => match built::run(evaluator, node, estimator, *shape, scope)? {
+        Summary::Sketch(spec) => match built::run(evaluator, node, estimator, *spec, scope)? {
             Some(estimated) => Ok(ledger.lock().record(node, Some(kind), estimated)),
             None => evaluator.rows(node, &scope.exact()),
         },

@@ -1,6 +1,6 @@
 //! The samples that one data point becomes.
 
-use super::Shape;
+use super::MetricType;
 use super::point::{Exponential, Point, buckets, quantile};
 use crate::ingest::Malformed;
 use crate::ingest::fault::Fault;
@@ -83,8 +83,8 @@ impl Figures {
             self.values.floats.push(if point.stale { STALE_MARKER } else { value });
         };
         let (value, count) = (point.value.unwrap_or_default(), point.count as f64);
-        match point.shape {
-            Shape::Histogram => {
+        match point.metric_type {
+            MetricType::Histogram => {
                 point.value.into_iter().for_each(|sum| push(Part::Sum, sum));
                 push(Part::Count, count);
                 let mut below = 0u64;
@@ -94,7 +94,7 @@ impl Figures {
                 }
                 push(Part::Bucket(f64::INFINITY), count);
             }
-            Shape::Summary => {
+            MetricType::Summary => {
                 push(Part::Sum, value);
                 push(Part::Count, count);
                 for message in &point.quantiles {
@@ -102,7 +102,7 @@ impl Figures {
                     push(Part::Quantile(quantile), value);
                 }
             }
-            Shape::Exponential if !point.stale => {
+            MetricType::Exponential if !point.stale => {
                 self.parts.push(Part::Whole);
                 return Ok(native(point, intake)?.map(|it| self.values.native = Some(it)));
             }

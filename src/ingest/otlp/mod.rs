@@ -89,7 +89,7 @@ fn decode(
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-enum Shape {
+enum MetricType {
     #[default]
     Gauge,
     /// A sum that can fall.
@@ -105,7 +105,7 @@ struct Metric<'a> {
     name: &'a [u8],
     description: &'a [u8],
     unit: &'a [u8],
-    shape: Shape,
+    metric_type: MetricType,
     temporality: u64,
     /// The message that holds the points.
     data: &'a [u8],
@@ -119,22 +119,32 @@ impl<'a> Metric<'a> {
                 (1, name) => metric.name = name.bytes()?,
                 (2, description) => metric.description = description.bytes()?,
                 (3, unit) => metric.unit = unit.bytes()?,
-                (5, data) => (metric.shape, metric.data) = (Shape::Gauge, data.bytes()?),
-                (7, data) => (metric.shape, metric.data) = (Shape::UpDown, data.bytes()?),
-                (9, data) => (metric.shape, metric.data) = (Shape::Histogram, data.bytes()?),
-                (10, data) => (metric.shape, metric.data) = (Shape::Exponential, data.bytes()?),
-                (11, data) => (metric.shape, metric.data) = (Shape::Summary, data.bytes()?),
+                (5, data) => (metric.metric_type, metric.data) = (MetricType::Gauge, data.bytes()?),
+                (7, data) => {
+                    (metric.metric_type, metric.data) = (MetricType::UpDown, data.bytes()?)
+                }
+                (9, data) => {
+                    (metric.metric_type, metric.data) = (MetricType::Histogram, data.bytes()?)
+                }
+                (10, data) => {
+                    (metric.metric_type, metric.data) = (MetricType::Exponential, data.bytes()?)
+                }
+                (11, data) => {
+                    (metric.metric_type, metric.data) = (MetricType::Summary, data.bytes()?)
+                }
                 _ => {}
             }
         }
-        if matches!(metric.shape, Shape::Gauge | Shape::Summary) {
+        if matches!(metric.metric_type, MetricType::Gauge | MetricType::Summary) {
             return Ok(Self { temporality: CUMULATIVE, ..metric });
         }
         for field in Fields::new(metric.data) {
             match field? {
                 (2, temporality) => metric.temporality = temporality.varint()?,
-                (3, monotonic) if metric.shape == Shape::UpDown && monotonic.varint()? != 0 => {
-                    metric.shape = Shape::Counter;
+                (3, monotonic)
+                    if metric.metric_type == MetricType::UpDown && monotonic.varint()? != 0 =>
+                {
+                    metric.metric_type = MetricType::Counter;
                 }
                 _ => {}
             }
@@ -149,20 +159,21 @@ impl<'a> Metric<'a> {
         writer: &mut SeriesWriter<'_, '_, '_>,
     ) -> Result<(), Malformed> {
         let unit = names::Unit::new(&String::from_utf8_lossy(self.unit));
-        let name = match names::metric(&String::from_utf8_lossy(self.name), &unit, self.shape) {
+        let name = match names::metric(&String::from_utf8_lossy(self.name), &unit, self.metric_type)
+        {
             Some(name) if matches!(self.temporality, DELTA | CUMULATIVE) => name,
             Some(_) => return self.refuse(&Fault::NoTemporality, writer.intake),
             None => return self.refuse(&Fault::NoName, writer.intake),
         };
         for message in Fields::new(self.data).repeated(1) {
-            point.read(message?, self.shape, writer.intake)?;
+            point.read(message?, self.metric_type, writer.intake)?;
             writer.write(source, &name, point, self.temporality == DELTA)?;
         }
-        let kind = match self.shape {
-            Shape::Gauge | Shape::UpDown => MetricKind::Gauge,
-            Shape::Counter => MetricKind::Counter,
-            Shape::Histogram | Shape::Exponential => MetricKind::Histogram,
-            Shape::Summary => MetricKind::Summary,
+        let kind = match self.metric_type {
+            MetricType::Gauge | MetricType::UpDown => MetricKind::Gauge,
+            MetricType::Counter => MetricKind::Counter,
+            MetricType::Histogram | MetricType::Exponential => MetricKind::Histogram,
+            MetricType::Summary => MetricKind::Summary,
         };
         let help = String::from_utf8_lossy(self.description).into();
         writer.intake.metadata(&name, Metadata { kind, help, unit: unit.to_string() })

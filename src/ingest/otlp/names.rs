@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use super::Shape;
+use super::MetricType;
 
 /// A UCUM unit such as `By/s`, as the suffixes `bytes` and `per_second`. Either may be empty.
 pub struct Unit {
@@ -35,11 +35,11 @@ impl fmt::Display for Unit {
 }
 
 /// `None` if the name has no letter and no digit.
-pub fn metric(name: &str, unit: &Unit, shape: Shape) -> Option<String> {
+pub fn metric(name: &str, unit: &Unit, metric_type: MetricType) -> Option<String> {
     words(name).next()?;
-    let kind = match shape {
-        Shape::Counter => Some("total"),
-        Shape::Gauge if unit.is_ratio => Some("ratio"),
+    let kind = match metric_type {
+        MetricType::Counter => Some("total"),
+        MetricType::Gauge if unit.is_ratio => Some("ratio"),
         _ => None,
     };
     let units = unit.suffixes().filter(|suffix| !words(name).any(|word| word == *suffix));
@@ -122,18 +122,23 @@ mod tests {
 
     #[test]
     fn a_metric_gets_each_suffix_once() {
-        for (name, unit, shape, expected) in [
-            ("http.server.duration", "ms", Shape::Histogram, "http_server_duration_milliseconds"),
-            ("total.bytes.sent", "By", Shape::Counter, "bytes_sent_total"),
-            ("requests", "{request}/s", Shape::Gauge, "requests_per_second"),
-            ("speed", "km/h", Shape::Gauge, "speed_km_per_hour"),
-            ("cpu.ratio.used", "1", Shape::Gauge, "cpu_used_ratio"),
-            ("queue..depth", "1", Shape::UpDown, "queue_depth"),
-            ("2xx:rate", "", Shape::Summary, "_2xx:rate"),
+        for (name, unit, metric_type, expected) in [
+            (
+                "http.server.duration",
+                "ms",
+                MetricType::Histogram,
+                "http_server_duration_milliseconds",
+            ),
+            ("total.bytes.sent", "By", MetricType::Counter, "bytes_sent_total"),
+            ("requests", "{request}/s", MetricType::Gauge, "requests_per_second"),
+            ("speed", "km/h", MetricType::Gauge, "speed_km_per_hour"),
+            ("cpu.ratio.used", "1", MetricType::Gauge, "cpu_used_ratio"),
+            ("queue..depth", "1", MetricType::UpDown, "queue_depth"),
+            ("2xx:rate", "", MetricType::Summary, "_2xx:rate"),
         ] {
-            assert_eq!(metric(name, &Unit::new(unit), shape).as_deref(), Some(expected));
+            assert_eq!(metric(name, &Unit::new(unit), metric_type).as_deref(), Some(expected));
         }
-        assert_eq!(metric("…", &Unit::new("s"), Shape::Counter), None);
+        assert_eq!(metric("…", &Unit::new("s"), MetricType::Counter), None);
     }
 
     #[test]

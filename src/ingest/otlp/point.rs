@@ -1,6 +1,6 @@
-//! Data points of every shape.
+//! Data points of every type.
 
-use super::Shape;
+use super::MetricType;
 use crate::ingest::Malformed;
 use crate::ingest::intake::Intake;
 use crate::ingest::protobuf::{BadProtobuf, Fields, Value};
@@ -9,10 +9,10 @@ use crate::model::histogram::Bucket;
 
 const NO_RECORDED_VALUE: u64 = 1;
 
-/// The fields of any shape of point. One is filled again and again, to keep its buffers.
+/// The fields of any type of point. One is filled again and again, to keep its buffers.
 #[derive(Default)]
 pub struct Point<'a> {
-    pub shape: Shape,
+    pub metric_type: MetricType,
     /// From its start to its time, in nanoseconds.
     pub interval: [u64; 2],
     pub stale: bool,
@@ -41,19 +41,19 @@ impl<'a> Point<'a> {
     pub fn read(
         &mut self,
         message: &'a [u8],
-        shape: Shape,
+        metric_type: MetricType,
         intake: &mut Intake<'_>,
     ) -> Result<(), Malformed> {
-        use Shape::*;
+        use MetricType::*;
         self.clear();
-        self.shape = shape;
+        self.metric_type = metric_type;
         let mut keep = |list: &mut Vec<&'a [u8]>, message: Value<'a>| {
             list.push(message.bytes()?);
             intake.spend(size_of::<&[u8]>())
         };
         for field in Fields::new(message) {
             let (number, value) = field?;
-            match (shape, number) {
+            match (metric_type, number) {
                 (_, 2) => self.interval[0] = value.fixed64()?,
                 (_, 3) => self.interval[1] = value.fixed64()?,
                 (Gauge | UpDown | Counter | Summary, 7) | (Histogram, 9) | (Exponential, 1) => {

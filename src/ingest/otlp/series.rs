@@ -3,7 +3,7 @@
 
 use std::cell::LazyCell;
 
-use super::Shape;
+use super::MetricType;
 use super::attributes::{self, Attribute, LabelMap};
 use super::exemplar::Exemplar;
 use super::figures::{Figures, Part};
@@ -227,7 +227,7 @@ impl<'w, 'i, 't> SeriesWriter<'w, 'i, 't> {
         naming: Naming<'_, '_>,
         point: &Point<'_>,
     ) -> Result<Option<(Millis, Millis)>, Stop> {
-        let may_fall = point.shape != Shape::Counter;
+        let may_fall = point.metric_type != MetricType::Counter;
         let delta = Delta::new(&self.figures, point, may_fall).map_err(Stop::Refused)?;
         if !self.turn.has_totals(stream) {
             let added = self.turn.labels(stream).1;

@@ -15,7 +15,7 @@ mod slide;
 pub(crate) mod tests;
 mod thin;
 
-pub use restore::{Shape, Skipped, restore};
+pub use restore::{Contour, Skipped, restore};
 pub use seen::Estimate;
 pub use slide::{OutlineSlider, WindowEdges};
 pub use thin::{Thinning, thin};

@@ -7,7 +7,7 @@ use crate::model::{TimeRange, Totals};
 
 /// What the guessed values are to be like.
 #[derive(Clone, Copy, Debug)]
-pub enum Shape {
+pub enum Contour {
     /// A line, on which the least and the greatest value stand out.
     Line,
     /// As `Line` or `Counter`, but histograms only where they are first or last in a window.
@@ -18,7 +18,7 @@ pub enum Shape {
     Sorted,
 }
 
-/// The histograms that `Shape::Edges` has left out.
+/// The histograms that `Contour::Edges` has left out.
 #[derive(Clone, Debug, Default)]
 pub struct Skipped(Vec<(Millis, usize)>);
 
@@ -38,7 +38,12 @@ impl Skipped {
 }
 
 /// Sets `out` to the samples in `range`, kept or guessed.
-pub fn restore(outline: &Outline, range: TimeRange, shape: Shape, out: &mut Samples) -> Skipped {
+pub fn restore(
+    outline: &Outline,
+    range: TimeRange,
+    contour: Contour,
+    out: &mut Samples,
+) -> Skipped {
     let Samples { times, values, starts, histograms, .. } = &outline.samples;
     let omissions = |is_of_histograms: bool| {
         outline.omissions.iter().filter(move |own| own.is_of_histograms == is_of_histograms)
@@ -53,7 +58,7 @@ pub fn restore(outline: &Outline, range: TimeRange, shape: Shape, out: &mut Samp
         {
             guess_floats(
                 Guess { omission, before: values[at - 1], after: values[at] },
-                shape,
+                contour,
                 &mut guessed,
             );
             out.times.extend(numbers(omission).map(|number| omission.time_of(number)));
@@ -70,7 +75,7 @@ pub fn restore(outline: &Outline, range: TimeRange, shape: Shape, out: &mut Samp
     for (at, after) in histograms.iter().enumerate() {
         if let Some(omission) = next.next_if(|own| own.to == after.time) {
             let (before, mut last) = (&histograms[at - 1], 0);
-            for number in numbers(omission).filter(|&number| is_needed(omission, number, shape)) {
+            for number in numbers(omission).filter(|&number| is_needed(omission, number, contour)) {
                 let time = omission.time_of(number);
                 let value = between(&before.value, &after.value, omission.share(number));
                 out.histograms.push(HistogramSample { time, start: before.start, value });
@@ -83,8 +88,8 @@ pub fn restore(outline: &Outline, range: TimeRange, shape: Shape, out: &mut Samp
     skipped
 }
 
-fn is_needed(omission: &Omission, number: usize, shape: Shape) -> bool {
-    let Shape::Edges { edges, .. } = shape else { return true };
+fn is_needed(omission: &Omission, number: usize, contour: Contour) -> bool {
+    let Contour::Edges { edges, .. } = contour else { return true };
     let until = |next: usize| {
         if next > omission.omitted() { omission.to } else { omission.time_of(next) - Millis(1) }
     };
@@ -103,32 +108,32 @@ fn between(before: &Histogram, after: &Histogram, share: f64) -> Histogram {
     Histogram { reset_hint: after.reset_hint, integer: false, ..value }
 }
 
-fn guess_floats(guess: Guess<'_>, shape: Shape, out: &mut Vec<f64>) {
+fn guess_floats(guess: Guess<'_>, contour: Contour, out: &mut Vec<f64>) {
     let (omission, Totals { min, max, falls, lost, .. }) = (guess.omission, guess.omission.totals);
     let (count, numbers) = (omission.omitted(), 1..=omission.omitted());
     out.clear();
-    match shape {
+    match contour {
         _ if omission.is_flat() => out.resize(count, guess.before),
-        Shape::Sorted if !omission.bins.is_empty() => {
+        Contour::Sorted if !omission.bins.is_empty() => {
             for bin in &omission.bins {
                 out.resize(out.len() + bin.count as usize, bin.value().max(min).min(max));
             }
         }
         _ if falls == 0 => out.extend(numbers.map(|number| guess.value(number))),
-        Shape::Counter | Shape::Edges { is_counter: true, .. } => {
+        Contour::Counter | Contour::Edges { is_counter: true, .. } => {
             out.extend(numbers.map(|number| {
                 let unbroken = guess.before + guess.increase() * omission.share(number);
                 if unbroken > lost { unbroken - lost } else { unbroken }
             }))
         }
-        Shape::Sorted => {
+        Contour::Sorted => {
             // A power of the rank, chosen so that the mean is right.
             let power = (max - min) / (guess.mean() - min) - 1.0;
             let rank = |number: usize| (number as f64 - 0.5) / count as f64;
             out.extend(numbers.map(|number| min + (max - min) * rank(number).powf(power)));
             (out[0], out[count - 1]) = (min, max);
         }
-        Shape::Line | Shape::Edges { .. } => {
+        Contour::Line | Contour::Edges { .. } => {
             out.extend(numbers.map(|number| guess.level(number as f64)));
             for (extreme, at) in [(min, count / 3), (max, 2 * count / 3)] {
                 if extreme != guess.before && extreme != guess.after {

@@ -179,7 +179,7 @@ fn a_steady_pane_keeps_two_samples_and_its_values_come_back_rounded() {
     assert_eq!(outline.samples.times, [Millis::seconds(7), Millis::seconds(1777)]);
 
     let mut restored = Samples::default();
-    restore(&outline, TimeRange::ALL, Shape::Sorted, &mut restored);
+    restore(&outline, TimeRange::ALL, Contour::Sorted, &mut restored);
     assert_eq!(restored.times, series.samples.times);
     let [mut found, mut expected] = [restored.values, series.samples.values];
     found.sort_by(f64::total_cmp);

@@ -1,7 +1,7 @@
 //! Each test spoils one of the planner's own plans.
 
 use super::*;
-use crate::sketch::{Shape, Table};
+use crate::sketch::{SketchSpec, Table};
 
 /// Stages: 0 scan, 1 latest, 2 max, 3 KLL build, 4 estimate.
 fn kll_over_max() -> Draft {
@@ -83,7 +83,7 @@ fn a_pane_chain_over_an_ingestion_time_max_needs_that_stored() {
 
 #[test]
 fn a_build_or_a_pane_chain_over_an_exact_sums_state_needs_that_stored() {
-    let state = Operator::Build(Summary::Sketch(Shape::Accumulator));
+    let state = Operator::Build(Summary::Sketch(SketchSpec::Accumulator));
     let build = kll_over("sum by (l) (m)").with(2, |sum| sum.operator = state).at_ingestion(0..=2);
     let chain = build.clone().inserting_after(2, Operator::ChainPanes);
     for draft in [build, chain] {
@@ -113,7 +113,7 @@ fn an_ingestion_time_build_cannot_lie_under_the_querys_filter() {
 
 #[test]
 fn nothing_is_built_over_a_sketch() {
-    let second = Operator::Build(Summary::Sketch(Shape::TDigest));
+    let second = Operator::Build(Summary::Sketch(SketchSpec::TDigest));
     assert_rejected!(
         kll_over_max().inserting_after(3, second),
         InvalidPlan::BuildOverSketch { .. }
@@ -167,8 +167,11 @@ fn stages_must_fit_the_query() {
     let building = |shape| {
         kll_over_max().with(3, |build| build.operator = Operator::Build(Summary::Sketch(shape)))
     };
-    assert_rejected!(building(Shape::UnivMon), InvalidPlan::Unsuitable(_));
-    assert_rejected!(building(Shape::Kll(crate::sketch::KllSize(1))), InvalidPlan::Unsuitable(_));
+    assert_rejected!(building(SketchSpec::UnivMon), InvalidPlan::Unsuitable(_));
+    assert_rejected!(
+        building(SketchSpec::Kll(crate::sketch::KllSize(1))),
+        InvalidPlan::Unsuitable(_)
+    );
     assert!(matches!(check("{}"), Err(BadPlan::Unreadable(_))));
 }
 
@@ -188,7 +191,7 @@ fn a_plan_whose_errors_exceed_its_target_is_not_certified() {
 fn a_hydra_grid_sized_like_one_per_group_sketch_is_not_certified() {
     let draft = Draft::from(planned("count by (l) (m)", "total:0.01 hydra", &Known::default()));
     let (half, whole) = (Table { rows: 6, columns: 544 }, Table { rows: 5, columns: 272 });
-    let hydra = |grid, inner| Operator::Build(Summary::Sketch(Shape::Hydra { grid, inner }));
+    let hydra = |grid, inner| Operator::Build(Summary::Sketch(SketchSpec::Hydra { grid, inner }));
     assert_eq!(draft.stages[2].operator, hydra(half, half));
     for (grid, inner) in [(whole, whole), (whole, half)] {
         let undersized = draft.clone().with(2, |build| build.operator = hydra(grid, inner));

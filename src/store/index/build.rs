@@ -127,7 +127,7 @@ impl Builder {
 
 /// What the rows of a table share, in the order in which tables are written.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Shape<'a> {
+pub(super) struct TableKey<'a> {
     hash: u32,
     metric: &'a str,
     names: Vec<&'a str>,
@@ -138,15 +138,15 @@ pub fn build<'a>(series: impl Iterator<Item = (SeriesKey, &'a Labels, Entry)>) -
     let mut tables = BTreeMap::<_, Vec<_>>::new();
     for (key, labels, entry) in series {
         let names = labels.iter().map(|(name, _)| name).collect();
-        let shape = Shape { hash: key.shape(), metric: labels.metric(), names };
-        tables.entry(shape).or_default().push((key, labels, entry));
+        let table_key = TableKey { hash: key.shape(), metric: labels.metric(), names };
+        tables.entry(table_key).or_default().push((key, labels, entry));
     }
     let mut builder = Builder::default();
-    for (shape, mut rows) in tables {
+    for (table_key, mut rows) in tables {
         rows.sort_unstable_by_key(|(key, ..)| *key);
         for (key, labels, entry) in rows {
             let mut values = labels.iter().map(|(_, value)| value);
-            builder.push(key, entry, &shape.names, |_, dictionary| {
+            builder.push(key, entry, &table_key.names, |_, dictionary| {
                 dictionary.intern(values.next().unwrap_or_default())
             });
         }
@@ -159,7 +159,7 @@ pub fn build<'a>(series: impl Iterator<Item = (SeriesKey, &'a Labels, Entry)>) -
 /// chosen, and it knows the samples only of whole tables.
 pub fn upgrade(index: Index<'_>) -> Vec<u8> {
     let mut builder = Builder::default();
-    for (shape, numbers) in tables_by_shape(&[index]) {
+    for (table_key, numbers) in tables_by_shape(&[index]) {
         let tables = Vec::from_iter(numbers.iter().map(|&(_, number)| index.table(number)));
         let mut rows = Vec::new();
         for table in &tables {
@@ -171,7 +171,7 @@ pub fn upgrade(index: Index<'_>) -> Vec<u8> {
             let samples = (table.samples + u64::from(row)) / u64::from(table.rows());
             let entry =
                 Entry { locator: table.locator(row), span: table.span(row), samples, bytes: 0 };
-            builder.push(key, entry, &shape.names, |position, dictionary| {
+            builder.push(key, entry, &table_key.names, |position, dictionary| {
                 let (label, codes) = table.labels[position];
                 dictionary.intern(index.values(label).get(codes.code(row)))
             });
@@ -182,14 +182,17 @@ pub fn upgrade(index: Index<'_>) -> Vec<u8> {
 }
 
 /// For each shape, the positions of the indexes that have it and the numbers of their tables.
-pub(super) fn tables_by_shape<'a>(indexes: &[Index<'a>]) -> BTreeMap<Shape<'a>, Vec<(usize, u32)>> {
+pub(super) fn tables_by_shape<'a>(
+    indexes: &[Index<'a>],
+) -> BTreeMap<TableKey<'a>, Vec<(usize, u32)>> {
     let mut shapes = BTreeMap::<_, Vec<_>>::new();
     for (position, index) in indexes.iter().enumerate() {
         for number in index.all_tables() {
             let table = index.table(number);
             let names = table.labels.iter().map(|(label, _)| index.names.get(*label)).collect();
-            let shape = Shape { hash: table.key(0).shape(), metric: index.metric(&table), names };
-            shapes.entry(shape).or_default().push((position, number));
+            let table_key =
+                TableKey { hash: table.key(0).shape(), metric: index.metric(&table), names };
+            shapes.entry(table_key).or_default().push((position, number));
         }
     }
     shapes

@@ -19,7 +19,7 @@ use crate::exec::{Evaluator, ExecError, Groups, LabelTable, Result, Rows, Scope}
 use crate::ir::{Aggregate, Intent, Node, NodeId};
 use crate::plan::{Estimator, inner_grouping};
 use crate::sketch::{
-    BadSketch, CountMin, CountSketch, DdSketch, Hll, Hydra, Kll, Shape, TDigest, UnivMon,
+    BadSketch, CountMin, CountSketch, DdSketch, Hll, Hydra, Kll, SketchSpec, TDigest, UnivMon,
 };
 
 /// `None` if the operator gave up.
@@ -27,12 +27,12 @@ pub(super) fn run(
     evaluator: &Evaluator<'_>,
     node: NodeId,
     estimator: &Estimator,
-    shape: Shape,
+    spec: SketchSpec,
     scope: &Scope,
 ) -> Result<Option<Estimated>> {
     let Node::Aggregate(aggregate) = &evaluator.plan.dag[node] else { return Ok(None) };
     let job = Job { evaluator, node, aggregate, estimator, scope, has_given_up: false.into() };
-    match job.take_waiting().map_or_else(|| job.run(shape), |ready| Ok(Some(ready))) {
+    match job.take_waiting().map_or_else(|| job.run(spec), |ready| Ok(Some(ready))) {
         Err(ExecError::OverBudget(_)) => Ok(None),
         result => result,
     }
@@ -58,30 +58,30 @@ struct Input {
 }
 
 impl Job<'_> {
-    fn run(&self, shape: Shape) -> Result<Option<Estimated>> {
+    fn run(&self, spec: SketchSpec) -> Result<Option<Estimated>> {
         let counts_groups = self.aggregate.intent == Intent::Count;
-        match shape {
+        match spec {
             // The exact operators are the accumulators.
-            Shape::Accumulator => Ok(Some(Estimated {
+            SketchSpec::Accumulator => Ok(Some(Estimated {
                 rows: self.evaluator.operate(self.node, self.scope)?,
                 error: 0.0,
             })),
-            Shape::DdSketch(mapping) => self.statistics(&DdSketch::new(mapping)),
-            Shape::Kll(size) => with(Kll::new(size, 0), |empty| self.statistics(empty)),
-            Shape::TDigest => self.statistics(&TDigest::default()),
-            Shape::Hll(size) => with(Hll::new(size), |empty| self.statistics(empty)),
-            Shape::SpaceSaving { capacity } => self.top(capacity),
-            Shape::MisraGries { capacity } => self.frequent_values(capacity),
-            Shape::CountMin(table) => with(CountMin::new(table), |empty| self.counts(empty)),
-            Shape::CountSketch(table) => {
+            SketchSpec::DdSketch(mapping) => self.statistics(&DdSketch::new(mapping)),
+            SketchSpec::Kll(size) => with(Kll::new(size, 0), |empty| self.statistics(empty)),
+            SketchSpec::TDigest => self.statistics(&TDigest::default()),
+            SketchSpec::Hll(size) => with(Hll::new(size), |empty| self.statistics(empty)),
+            SketchSpec::SpaceSaving { capacity } => self.top(capacity),
+            SketchSpec::MisraGries { capacity } => self.frequent_values(capacity),
+            SketchSpec::CountMin(table) => with(CountMin::new(table), |empty| self.counts(empty)),
+            SketchSpec::CountSketch(table) => {
                 with(CountSketch::new(table), |empty| match counts_groups {
                     true => self.counts(empty),
                     false => self.statistics(empty),
                 })
             }
-            Shape::UnivMon if counts_groups => self.counts(&UnivMon::default()),
-            Shape::UnivMon => self.statistics(&UnivMon::default()),
-            Shape::Hydra { grid, inner } => {
+            SketchSpec::UnivMon if counts_groups => self.counts(&UnivMon::default()),
+            SketchSpec::UnivMon => self.statistics(&UnivMon::default()),
+            SketchSpec::Hydra { grid, inner } => {
                 with(Hydra::new(grid, inner), |empty| self.counts(empty))
             }
         }

@@ -9,7 +9,7 @@ use crate::model::SummaryKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Shape {
+pub enum SketchSpec {
     Accumulator,
     #[serde(rename = "ddsketch")]
     DdSketch(Mapping),
@@ -33,7 +33,7 @@ pub enum Shape {
     },
 }
 
-impl Shape {
+impl SketchSpec {
     /// The smallest of its kind that exceeds `error` with at most the chance `failure`, or the
     /// largest if none does.
     pub fn sized(kind: SummaryKind, error: f64, failure: f64) -> Self {
@@ -212,8 +212,8 @@ mod tests {
     #[test]
     fn each_half_of_hydra_gets_half_the_error_and_half_the_failure() {
         let half = Table { rows: 6, columns: 544 };
-        let shape = Shape::sized(SummaryKind::Hydra, 0.01, 0.01);
-        assert_eq!(shape, Shape::Hydra { grid: half, inner: half });
+        let spec = SketchSpec::sized(SummaryKind::Hydra, 0.01, 0.01);
+        assert_eq!(spec, SketchSpec::Hydra { grid: half, inner: half });
     }
 
     #[test]
