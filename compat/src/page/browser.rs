@@ -143,9 +143,11 @@ impl Browser {
         )
     }
 
-    /// Waits until a JavaScript expression is true.
+    /// Waits until a JavaScript expression is true. It may throw while the page is still being drawn.
     pub fn expect(&self, condition: &str) -> Result<()> {
-        let holds = || Ok((self.evaluate(condition)? == true).then_some(()));
+        let attempt =
+            format!("(() => {{ try {{ return ({condition}) }} catch {{ return false }} }})()");
+        let holds = || Ok((self.evaluate(&attempt)? == true).then_some(()));
         wait_for(condition, PATIENCE, holds).with_context(|| {
             let text = self.evaluate("document.body.innerText.slice(0, 1000)").unwrap_or_default();
             format!("the page says {text}")
