@@ -78,7 +78,7 @@ impl Bound {
 
     /// What a sketch guarantees for `intent`, if its operator is told to keep `error` and
     /// `failure`. Those with an error bar for each value recompute what misses.
-    pub(super) fn of_shape(spec: SketchSpec, intent: &Intent, error: f64, failure: f64) -> Self {
+    pub(super) fn of_sketch(spec: SketchSpec, intent: &Intent, error: f64, failure: f64) -> Self {
         let (measure, error, failure) = match spec {
             SketchSpec::Accumulator | SketchSpec::SpaceSaving { .. } => return Self::EXACT,
             SketchSpec::TDigest | SketchSpec::UnivMon => return Self::UNPROVEN,

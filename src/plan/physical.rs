@@ -94,7 +94,7 @@ impl Summary {
         match (self, node) {
             (Self::Grid(offer), _) => Bound::of_promise(offer.promise, error),
             (&Self::Sketch(spec), Node::Aggregate(aggregate)) => {
-                Bound::of_shape(spec, &aggregate.intent, error, failure)
+                Bound::of_sketch(spec, &aggregate.intent, error, failure)
             }
             (Self::Sketch(_), _) => Bound::UNPROVEN,
         }

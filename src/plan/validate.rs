@@ -225,9 +225,9 @@ impl Draft {
             Operator::Samples => (stage.inputs.is_empty(), true),
             Operator::ChainPanes | Operator::Merge => (reads_only(Some(stage.node)), true),
             Operator::Build(Summary::Grid(_)) => (stage.inputs.len() == 1, true),
-            Operator::Build(Summary::Sketch(shape)) => {
-                let key = BuildKey::of(&self.dag, stage.node, shape);
-                (reads_only(key.map(|key| key.input())), shape.is_possible())
+            Operator::Build(Summary::Sketch(spec)) => {
+                let key = BuildKey::of(&self.dag, stage.node, spec);
+                (reads_only(key.map(|key| key.input())), spec.is_possible())
             }
             Operator::Estimate { error, failure } => {
                 let source = source_of(&self.stages, stage).filter(|_| stage.inputs.len() == 1);
@@ -245,9 +245,9 @@ impl Draft {
 
     fn serves(&self, build: StageId, summary: &Summary, estimate: &Stage) -> bool {
         let built_for = self.stage(build).node;
-        let &Summary::Sketch(shape) = summary else { return built_for == estimate.node };
-        kinds_for(&self.dag, estimate.node).any(|kind| kind == shape.kind())
-            && BuildKey::of(&self.dag, built_for, shape)
-                == BuildKey::of(&self.dag, estimate.node, shape)
+        let &Summary::Sketch(spec) = summary else { return built_for == estimate.node };
+        kinds_for(&self.dag, estimate.node).any(|kind| kind == spec.kind())
+            && BuildKey::of(&self.dag, built_for, spec)
+                == BuildKey::of(&self.dag, estimate.node, spec)
     }
 }

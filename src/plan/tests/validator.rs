@@ -164,8 +164,8 @@ fn stages_must_fit_the_query() {
         kll_over_max().with(2, |max| max.inputs[0] = StageId(0)),
         InvalidPlan::WrongInputs(_)
     );
-    let building = |shape| {
-        kll_over_max().with(3, |build| build.operator = Operator::Build(Summary::Sketch(shape)))
+    let building = |spec| {
+        kll_over_max().with(3, |build| build.operator = Operator::Build(Summary::Sketch(spec)))
     };
     assert_rejected!(building(SketchSpec::UnivMon), InvalidPlan::Unsuitable(_));
     assert_rejected!(
