@@ -100,6 +100,20 @@ enum MetricType {
     Summary,
 }
 
+impl MetricType {
+    /// The type whose points lie in this field of a metric. Only a sum's own message tells a counter.
+    fn of_field(number: u32) -> Option<Self> {
+        match number {
+            5 => Some(Self::Gauge),
+            7 => Some(Self::UpDown),
+            9 => Some(Self::Histogram),
+            10 => Some(Self::Exponential),
+            11 => Some(Self::Summary),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Default)]
 struct Metric<'a> {
     name: &'a [u8],
@@ -119,20 +133,11 @@ impl<'a> Metric<'a> {
                 (1, name) => metric.name = name.bytes()?,
                 (2, description) => metric.description = description.bytes()?,
                 (3, unit) => metric.unit = unit.bytes()?,
-                (5, data) => (metric.metric_type, metric.data) = (MetricType::Gauge, data.bytes()?),
-                (7, data) => {
-                    (metric.metric_type, metric.data) = (MetricType::UpDown, data.bytes()?)
+                (number, data) => {
+                    if let Some(metric_type) = MetricType::of_field(number) {
+                        (metric.metric_type, metric.data) = (metric_type, data.bytes()?);
+                    }
                 }
-                (9, data) => {
-                    (metric.metric_type, metric.data) = (MetricType::Histogram, data.bytes()?)
-                }
-                (10, data) => {
-                    (metric.metric_type, metric.data) = (MetricType::Exponential, data.bytes()?)
-                }
-                (11, data) => {
-                    (metric.metric_type, metric.data) = (MetricType::Summary, data.bytes()?)
-                }
-                _ => {}
             }
         }
         if matches!(metric.metric_type, MetricType::Gauge | MetricType::Summary) {
