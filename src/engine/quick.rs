@@ -35,15 +35,20 @@ impl QuickQueries {
         Fingerprint(self.hasher.hash_one(key))
     }
 
-    pub fn contains(&self, Fingerprint(hash): Fingerprint) -> bool {
-        self.hashes[hash as usize % PLACES].load(Relaxed) == hash
+    pub fn contains(&self, query: Fingerprint) -> bool {
+        self.place(query).load(Relaxed) == query.0
     }
 
     pub fn note(&self, query: Fingerprint, took: Duration) {
-        if took < QUICK || self.contains(query) {
-            let kept = if took < QUICK { query.0 } else { 0 };
-            self.hashes[query.0 as usize % PLACES].store(kept, Relaxed);
+        if took < QUICK {
+            self.place(query).store(query.0, Relaxed);
+        } else if self.contains(query) {
+            self.place(query).store(0, Relaxed);
         }
+    }
+
+    fn place(&self, query: Fingerprint) -> &AtomicU64 {
+        &self.hashes[query.0 as usize % PLACES]
     }
 }
 
