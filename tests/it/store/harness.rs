@@ -244,11 +244,3 @@ pub fn exported(register: impl FnOnce(&mut Registry), series: &str) -> f64 {
     let value = text.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
     value.unwrap_or_else(|| panic!("no {series} in {text}")).parse().unwrap()
 }
-
-/// What this thread logs during `work`.
-pub fn logged<T>(work: impl FnOnce() -> T) -> (T, String) {
-    let log = tempfile::NamedTempFile::new().unwrap();
-    let subscriber = tracing_subscriber::fmt().with_ansi(false).with_writer(log.reopen().unwrap());
-    let result = tracing::subscriber::with_default(subscriber.finish(), work);
-    (result, std::fs::read_to_string(log.path()).unwrap())
-}

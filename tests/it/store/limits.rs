@@ -6,6 +6,7 @@ use promgrid::model::{MatchOp, Matcher, Millis, TimeRange};
 use promgrid::store::{Committed, Refusal, StoreOptions, TenantLimit};
 
 use super::harness::*;
+use crate::support::log::logged;
 
 fn limited(limit: usize) -> Rig {
     Rig::with(StoreOptions { max_active_series: Some(limit), ..hasty() })

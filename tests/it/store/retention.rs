@@ -9,6 +9,7 @@ use promgrid::store::{DiskProxy, DiskStep, HostClock, StoreOptions};
 
 use super::disk::Hasty;
 use super::harness::*;
+use crate::support::log::logged;
 
 /// Where the tests' clock starts.
 pub const TODAY: Millis = Millis::days(20_000);

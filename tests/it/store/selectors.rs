@@ -12,6 +12,7 @@ use super::disk::{Fate, Simulated};
 use super::harness::*;
 use super::panes::rule;
 use super::retention::{Host, TODAY};
+use crate::support::log::logged;
 
 const ENVS: [&str; 3] = ["dev", "prod", "other"];
 const DAY: Millis = Millis::days(1);

@@ -1,5 +1,7 @@
 //! What the integration tests share: an engine in a temporary folder.
 
+pub mod log;
+
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
