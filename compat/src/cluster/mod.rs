@@ -6,6 +6,7 @@
 mod load;
 pub mod panels;
 mod report;
+mod sketches;
 mod summaries;
 mod turn;
 
@@ -64,6 +65,9 @@ pub struct Args {
     /// Also open the dashboards from summaries, in these cases
     #[arg(long, value_delimiter = ',', value_name = "CASES")]
     summaries: Vec<summaries::Case>,
+    /// Also time quantiles, distinct counts and top-k at 1%, beside our best exact plan
+    #[arg(long)]
+    sketches: bool,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -82,6 +86,9 @@ pub fn run(args: Args) -> Result<()> {
     views.retain(|view| args.only.as_ref().is_none_or(|only| only.is_match(&view.dashboard)));
     ours.ask(views.iter().flat_map(|view| &view.requests))?;
     ours.finish()?;
+    if args.sketches {
+        sketches::run(&ours.data_folder(), recipe.end, recipe.history)?;
+    }
 
     let (mut rival, mut faults) = (None, 0);
     for &peer in &args.peers {

@@ -49,6 +49,10 @@ impl Turn {
         Ok(Self { contender, recipe, folder, server: None, record })
     }
 
+    pub fn data_folder(&self) -> PathBuf {
+        self.folder.join("data")
+    }
+
     /// Has every request asked anew.
     pub fn forget_answers(&mut self) {
         self.record.answers.clear();
@@ -65,7 +69,7 @@ impl Turn {
 
     fn start(&mut self) -> Result<Server> {
         eprintln!("{}", self.contender);
-        let data = self.folder.join("data");
+        let data = self.data_folder();
         if self.record.resources.is_none() && data.exists() {
             fs::remove_dir_all(data)?;
         }
