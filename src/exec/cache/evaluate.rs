@@ -30,7 +30,7 @@ pub(in crate::exec) fn evaluate(
         remarks::repeat(&plan.dag, node, &recalled.remarks, scope);
         evaluator.summaries.stood_in(SummaryKind::Accumulator, recalled.samples, scope);
         let labels = LabelTable::of_labels(&recalled.labels);
-        parts.push((steps, Frame::of_floats(labels, recalled.values, scope)?.into()));
+        parts.push((steps, Frame::of_spans(labels, &recalled.values, scope)?.into()));
         is_known = recalled.is_known;
     }
     // An instant query is for a new time whenever it is repeated.

@@ -24,8 +24,8 @@ pub(super) struct Evaluation<'a> {
 /// What an entry knows of some steps.
 pub(super) struct Recalled {
     pub labels: Vec<Labels>,
-    /// For each row, one for each step.
-    pub values: Vec<Vec<f64>>,
+    /// For each row, a step and its values from there on. Most series of a long range live briefly.
+    pub values: Vec<(usize, Vec<f64>)>,
     pub is_known: Vec<bool>,
     pub remarks: BTreeSet<String>,
     /// About how many went into the known steps.
@@ -129,16 +129,22 @@ impl Kept {
                     continue;
                 }
                 let place = *places[*row as usize].get_or_insert(values.len());
+                let (head, tail) = (shared[from], shared[to - 1]);
                 if place == values.len() {
-                    held.grow(steps.count * size_of::<f64>())?;
                     labels.push(self.labels[*row as usize].clone());
-                    values.push(vec![MISSING; steps.count]);
+                    values.push((head.1, Vec::new()));
                 }
-                let out = &mut values[place];
-                shared[from..to].iter().for_each(|&(at, step)| out[step] = own[at - first]);
+                let out = widen(&mut values[place], head.1..tail.1 + 1, &mut held)?;
+                if [tail.0 - head.0, tail.1 - head.1] == [to - 1 - from; 2] {
+                    out.copy_from_slice(&own[head.0 - first..=tail.0 - first]);
+                } else {
+                    for &(at, step) in &shared[from..to] {
+                        out[step - head.1] = own[at - first];
+                    }
+                }
             }
         }
-        let has_values = values.iter().flatten().any(|&value| !is_missing(value));
+        let has_values = values.iter().flat_map(|(_, own)| own).any(|&value| !is_missing(value));
         let remarks = self.remarks.iter().filter(|_| has_values).cloned().collect();
         let known = is_known.iter().filter(|&&is_known| is_known).count() as u64;
         let samples = self.longest_run.1.saturating_mul(known).div_ceil(self.longest_run.0 as u64);
@@ -202,6 +208,22 @@ impl Kept {
         let bytes = labels.chain(self.runs.iter().map(Run::bytes)).sum::<usize>() as u64;
         self.total_bytes.inc_by(bytes as i64 - std::mem::replace(&mut self.bytes, bytes) as i64);
     }
+}
+
+/// The row's values at these steps, for which it makes room.
+fn widen<'a>(
+    (first, values): &'a mut (usize, Vec<f64>),
+    steps: Range<usize>,
+    held: &mut Reservation,
+) -> Result<&'a mut [f64], OverBudget> {
+    let before = first.saturating_sub(steps.start);
+    let length = (steps.end + before - *first).max(before + values.len());
+    held.grow((length - values.len()) * size_of::<f64>())?;
+    values.reserve_exact(length - values.len());
+    values.splice(..0, std::iter::repeat_n(MISSING, before));
+    values.resize(length, MISSING);
+    *first -= before;
+    Ok(&mut values[steps.start - *first..steps.end - *first])
 }
 
 impl Drop for Kept {

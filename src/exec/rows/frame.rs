@@ -50,6 +50,16 @@ impl Frame {
         Self::new(labels, rows, meter, scope)
     }
 
+    /// From rows that each give a step, and their floats from there on.
+    pub fn of_spans(labels: LabelTable, rows: &[(usize, Vec<f64>)], scope: &Scope) -> Result<Self> {
+        let mut meter = scope.meter()?;
+        let pack = |(first, own): &(usize, Vec<f64>)| {
+            Ok(Packed::of_floats(own, &mut meter)?.later_by(*first))
+        };
+        let rows = rows.iter().map(pack).collect::<Result<_>>()?;
+        Self::new(labels, rows, meter, scope)
+    }
+
     /// With the labels of each row's origin in `input`, and its text in the label `added`.
     pub fn of_derived(
         input: &LabelTable,

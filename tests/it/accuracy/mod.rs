@@ -1,5 +1,6 @@
 //! Answers from grids keep their promise, whatever happens to the data.
 
+mod cache;
 mod digests;
 mod extremes;
 mod faults;

@@ -257,32 +257,6 @@ fn the_advisor_learns_a_grid_that_is_asked_for_twice_and_pins_are_built_unasked(
 }
 
 #[test]
-fn a_repeated_query_is_answered_from_the_cache_until_its_data_changes() {
-    let fixture = Fixture::new();
-    for pod in 0..240 {
-        fixture.write(
-            &format!(r#"c{{pod="{pod}"}}"#),
-            every(15, Millis::hours(3), |index| (index * index) as f64),
-        );
-    }
-    let panel = |from| {
-        let (text, steps) =
-            ("max(irate(c[1m] offset 1m))", steps(from, from + 150, 20).earlier(Millis(1)));
-        let (reply, exact) = (
-            ask(&fixture, text, steps, "exact", "auto"),
-            ask(&fixture, text, steps, "exact", "off"),
-        );
-        assert_eq!((&reply.points, &reply.notes), (&exact.points, &exact.notes));
-        reply.report.summarised
-    };
-    assert_eq!(panel(5), 0.0);
-    assert!(panel(6) > 0.95);
-    fixture.write(r#"c{pod="late"}"#, [(minutes(70), 0.0), (minutes(70) + Millis(1), 1e6)]);
-    assert!((0.8..1.0).contains(&panel(6)));
-    assert_eq!(panel(6), 1.0);
-}
-
-#[test]
 fn grids_stay_within_their_budget() {
     let pinned = PinnedGrid { metric: "m".into(), labels: vec!["pod".into()], kinds: Vec::new() };
     let fixture = Fixture::with(|options| options.grids.pinned = vec![pinned]);

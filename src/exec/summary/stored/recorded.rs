@@ -2,7 +2,7 @@
 
 use super::Served;
 use crate::exec::steps::{exactly, splice};
-use crate::exec::{Environment, Evaluator, Frame, LabelTable, Packed, Result, Scope};
+use crate::exec::{Environment, Evaluator, Frame, LabelTable, Result, Scope};
 use crate::exec::{group, remarks};
 use crate::grid::{Cells, RecordedCover, Refusal};
 use crate::ir::{Aggregate, NodeId};
@@ -15,14 +15,11 @@ pub(super) fn run(
     scope: &Scope,
 ) -> Result<Served> {
     let reading = cover.read(scope.steps, scope.budget())?;
-    let (mut is_lacking, mut meter) = (vec![true; scope.steps.count], scope.meter()?);
+    let mut is_lacking = vec![true; scope.steps.count];
     reading.known.iter().for_each(|run| is_lacking[run.clone()].fill(false));
     let Cells { labels, values, samples, remarks } = &reading.cells;
     remarks::repeat(&evaluator.plan.dag, node, remarks, scope);
-    let rows =
-        values.iter().map(|(first, own)| Ok(Packed::of_floats(own, &mut meter)?.later_by(*first)));
-    let rows = rows.collect::<Result<_>>()?;
-    let cells = Frame::new(LabelTable::of_labels(labels), rows, meter, scope)?;
+    let cells = Frame::of_spans(LabelTable::of_labels(labels), values, scope)?;
     let (reduction, intent) = cover.query.rollup();
     let rollup = Aggregate { input: node, reduction, intent };
     let mut parts =
