@@ -46,11 +46,18 @@ pub struct Trial<'a> {
 }
 
 /// By the index of the view and the request's key.
-type Seconds = BTreeMap<(usize, String), f64>;
+type ByRequest<T> = BTreeMap<(usize, String), T>;
+
+/// Seconds. Both are of a single request: one that is repeated at once takes far less.
+#[derive(Clone, Copy)]
+struct Times {
+    own: f64,
+    raw: f64,
+}
 
 impl Trial<'_> {
     pub fn run(&self, case: Case) -> Result<()> {
-        let (mut ours, mut theirs) = (Seconds::new(), None);
+        let (mut ours, mut theirs) = (ByRequest::new(), None);
         let mut server = self.start(case)?;
         match case {
             Case::Unseen => {
@@ -124,13 +131,13 @@ impl Trial<'_> {
         contender.settle(server)
     }
 
-    fn refresh_rival(&self) -> Result<Seconds> {
+    fn refresh_rival(&self) -> Result<ByRequest<f64>> {
         let rival = Contender::VictoriaMetrics;
         let mut server =
             rival.plain_launch().folder(self.root.join(rival.program().to_string())).start()?;
         server.client().get("/internal/resetRollupResultCache", &[])?.success()?;
         self.warm(rival, &server)?;
-        let mut seconds = Seconds::new();
+        let mut seconds = ByRequest::new();
         for (index, request) in self.requests(|_| true) {
             let response = server.client().query_unread(&request.text, request.when, &[])?;
             seconds.entry((index, key(request))).or_insert(response.elapsed.as_secs_f64());
@@ -152,25 +159,28 @@ impl Trial<'_> {
         client: &Client,
         error: f64,
         is_wanted: impl Fn(&View) -> bool,
-    ) -> Result<Seconds> {
+    ) -> Result<ByRequest<Times>> {
         let accuracy = error.to_string();
         let parameters: Pairs<'_> = if error > 0.0 { &[("accuracy", &accuracy)] } else { &[] };
-        let (mut responses, mut seconds) = (BTreeMap::new(), Seconds::new());
-        // The peers' times are of warm servers too. These teach nothing, and nothing of them is kept.
-        for (_, request) in
-            self.requests(|view| is_wanted(view) && view.range == self.views[0].range)
-        {
-            client.query_unread(&request.text, request.when, Contender::Promgrid.raw())?;
-        }
-        for (index, request) in self.requests(is_wanted) {
-            if let Entry::Vacant(place) = responses.entry(key(request)) {
-                place.insert((
-                    request,
-                    client.query_unread(&request.text, request.when, parameters)?,
-                ));
+        let ask_each = |parameters| {
+            let mut responses = BTreeMap::new();
+            for (_, request) in self.requests(&is_wanted) {
+                if let Entry::Vacant(place) = responses.entry(key(request)) {
+                    let response = client.query_unread(&request.text, request.when, parameters)?;
+                    place.insert((request, response));
+                }
             }
-            seconds.insert((index, key(request)), responses[&key(request)].1.elapsed.as_secs_f64());
-        }
+            anyhow::Ok(responses)
+        };
+        // The peers' times are of warm servers too. Requests for raw samples teach nothing.
+        ask_each(Contender::Promgrid.raw())?;
+        let (raw, responses) = (ask_each(Contender::Promgrid.raw())?, ask_each(parameters)?);
+        let times = |(index, request)| {
+            let [own, raw] =
+                [&responses, &raw].map(|all| all[&key(request)].1.elapsed.as_secs_f64());
+            ((index, key(request)), Times { own, raw })
+        };
+        let seconds = self.requests(&is_wanted).map(times).collect();
         let mut faults = 0;
         for (key, (request, response)) in responses {
             let (expected, got) = (self.raw.reply(request)?, Reply::read(&response)?);
@@ -183,7 +193,7 @@ impl Trial<'_> {
         Ok(seconds)
     }
 
-    fn print(&self, ours: &Seconds, theirs: Option<&Seconds>) {
+    fn print(&self, ours: &ByRequest<Times>, theirs: Option<&ByRequest<f64>>) {
         println!(
             "| Range | Panels | Time | Times faster than raw samples | … than VictoriaMetrics |"
         );
@@ -193,8 +203,9 @@ impl Trial<'_> {
             let place = (index, key(request));
             let rival = self.rival.map_or(Some(f64::NAN), |rival| rival.seconds(request));
             // A query that either server refuses counts for neither.
-            let Some((raw, rival)) = self.raw.seconds(request).zip(rival) else { continue };
-            let times = [ours[&place], raw, theirs.map_or(rival, |theirs| theirs[&place])];
+            let Some(rival) = self.raw.seconds(request).and(rival) else { continue };
+            let Times { own, raw } = ours[&place];
+            let times = [own, raw, theirs.map_or(rival, |theirs| theirs[&place])];
             let sort = if matches!(request.when, When::Instant(_)) { "instant" } else { "range" };
             for panels in ["all", sort] {
                 let sum = sums.entry((self.views[index].range, panels)).or_default();

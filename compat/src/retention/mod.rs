@@ -78,6 +78,7 @@ pub fn run(args: Args) -> Result<()> {
         Some(range) => {
             copy.stop()?;
             let rival = recipe.loaded(Contender::VictoriaMetrics, &root.join("rival"), range)?;
+            Contender::Promgrid.settle(&ours)?;
             speed::race(&views, &ours, &rival)
         }
         None => {
