@@ -28,6 +28,15 @@ impl Outline {
         self.omissions.iter().map(Omission::omitted).sum()
     }
 
+    /// No two neighbours among its floats, kept or omitted, lie further apart.
+    pub fn widest_gap(&self) -> Millis {
+        let mut omissions = self.omissions.iter().filter(|own| !own.is_of_histograms).peekable();
+        let gap = |&[before, after]: &[Millis; 2]| {
+            omissions.next_if(|own| own.to == after).map_or(after - before, |own| own.spacing)
+        };
+        self.samples.times.array_windows().map(gap).max().unwrap_or_default()
+    }
+
     /// Keeps the samples and the omissions whose times `keeps` accepts. If it refuses a time, it must
     /// refuse every range that holds it.
     pub fn retain(&mut self, keeps: impl Fn(TimeRange) -> bool) {

@@ -11,8 +11,9 @@ pub struct ConstantRun {
     /// No two neighbours lie further apart.
     pub widest_gap: Millis,
     pub has_marker: bool,
-    /// About how many samples it stands for.
+    /// About how many stored samples it stands for, and how many that panes have omitted.
     pub samples: usize,
+    pub omitted: usize,
 }
 
 impl ConstantRun {
@@ -30,7 +31,8 @@ impl ConstantRun {
     pub fn of(times: &[Millis], values: &[f64]) -> Option<Self> {
         let (value, has_marker) = Self::value_of(values)?;
         let span = TimeRange::new(*times.first()?, *times.last()?);
-        Some(Self { value, span, widest_gap: widest_gap(times), has_marker, samples: times.len() })
+        let (widest_gap, samples) = (widest_gap(times), times.len());
+        Some(Self { value, span, widest_gap, has_marker, samples, omitted: 0 })
     }
 
     /// Both as one run, if `later` continues this one.
@@ -42,6 +44,7 @@ impl ConstantRun {
             span: self.span.hull(later.span),
             widest_gap: gap.max(self.widest_gap).max(later.widest_gap),
             samples: self.samples + later.samples,
+            omitted: self.omitted + later.omitted,
             ..later
         })
     }

@@ -54,7 +54,7 @@ struct Findings {
     is_unsure: bool,
     /// Some values have no interval.
     is_unbounded: bool,
-    /// Only runs that lean look for these.
+    /// Complete only for a run of the plan that leans.
     has_negatives: bool,
     resolution: Millis,
     omitted: u64,

@@ -7,7 +7,7 @@ use crate::kernel::outline::{Contour, OutlineSlider, Skipped, WindowEdges, resto
 use crate::kernel::{MISSING, Series, Slider, WindowFunction as F, map_row};
 use crate::model::histogram::ResetHint;
 use crate::model::{
-    Bin, HistogramSample, Millis, Omission, Outline, Reservation, Samples, TimeRange,
+    Bin, ConstantRun, HistogramSample, Millis, Omission, Outline, Reservation, Samples, TimeRange,
 };
 use crate::store::Panes;
 
@@ -67,6 +67,12 @@ impl<'a> PaneReader<'a> {
         self.judge(outline, range);
         self.skipped = restore(outline, range, contour, buffer);
         Ok(buffer)
+    }
+
+    /// For a series whose row was set from a run, which is exact.
+    pub fn note_run(&mut self, run: ConstantRun) {
+        self.findings.omitted += run.omitted as u64;
+        self.findings.has_negatives |= run.value < 0.0;
     }
 
     fn contour(&self) -> Contour {

@@ -225,11 +225,12 @@ impl Source for Windowed {
             .pane_reader()
             .map(|panes| panes.for_function(function, WindowEdges { ends, width }, !step_by_step));
         // A run knows nothing of start timestamps.
-        let takes_runs =
-            !step_by_step && panes.is_none() && !self.scope.features().start_timestamps;
+        let takes_runs = !step_by_step && !self.scope.features().start_timestamps;
         let on_runs = RunFunction::new(function, ends, width).filter(|_| takes_runs);
         let mut from_samples = move |index, row: &mut Row| {
-            if on_runs.map_or(Ok(false), |function| reader.fill_from_run(index, function, row))? {
+            if let Some(function) = on_runs
+                && reader.fill_from_run(index, function, panes.as_mut(), row)?
+            {
                 return Ok(());
             }
             let samples = reader.read_with(index, panes.as_mut())?;

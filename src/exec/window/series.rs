@@ -224,6 +224,7 @@ impl SeriesReader<'_> {
         &mut self,
         index: usize,
         function: RunFunction,
+        panes: Option<&mut PaneReader<'_>>,
         row: &mut Row,
     ) -> Result<bool> {
         let Input::Stored(readers, _, range) = &mut self.input else { return Ok(false) };
@@ -233,6 +234,9 @@ impl SeriesReader<'_> {
         };
         row.histograms.clear();
         self.samples_read += run.samples as u64;
+        if let Some(panes) = panes {
+            panes.note_run(run);
+        }
         Ok(true)
     }
 

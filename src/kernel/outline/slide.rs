@@ -112,14 +112,7 @@ impl OutlineSlider {
                     && omissions.iter().all(|own| own.totals.falls == 0)
                     && !self.edges.cut_any(omissions, false) =>
             {
-                let (mut omissions, mut rank) = (omissions.iter().peekable(), 0);
-                self.ranks.clear();
-                self.ranks.extend(series.times.iter().map(|&time| {
-                    rank += omissions
-                        .next_if(|own| own.to == time)
-                        .map_or(1, |own| own.totals.count as i64);
-                    rank as f64
-                }));
+                rank(series.times, omissions, &mut self.ranks);
                 slider.run_outline(change, series, &self.ranks, out)
             }
             _ => return false,
@@ -209,6 +202,21 @@ impl OutlineSlider {
             }
         }
     }
+}
+
+/// Sets `out` to each kept sample's place among all, the omitted included.
+fn rank(times: &[Millis], omissions: &[Omission], out: &mut Vec<f64>) {
+    let mut next = 0.0;
+    out.clear();
+    for omission in omissions {
+        while times.get(out.len()).is_some_and(|&time| time < omission.to) {
+            out.push(next);
+            next += 1.0;
+        }
+        next += omission.omitted() as f64;
+    }
+    // Raw samples follow, often far more. Without a running sum, many are ranked at once.
+    out.extend((0..(times.len() - out.len()) as i32).map(|later| next + f64::from(later)));
 }
 
 /// Whether only a window's last sample counts.

@@ -173,6 +173,11 @@ impl<'a> Record<'a> {
         passed.map(|()| (input, self.totals)).map_err(|_| self.file.malformed(column))
     }
 
+    /// Whether panes have omitted any value that differs from those beside it.
+    pub fn omits_changes(&self) -> bool {
+        !self.totals.is_empty()
+    }
+
     /// Its column's offset and its pages, if it has floats alone and stands by itself.
     pub fn plain_floats(&self) -> Option<Input<'a>> {
         let is_plain = self.chain.is_none() && self.histograms.is_empty();

@@ -2,10 +2,10 @@
 
 use foldhash::HashMap;
 
-use super::Block;
 use super::record::{Record, sized_at};
+use super::{Block, Clock, PaneBuffers};
 use crate::codec::{Input, Malformed, floats, integers};
-use crate::model::{ConstantRun, Millis, TimeRange, widest_gap};
+use crate::model::{ConstantRun, Millis, Outline, TimeRange, widest_gap};
 use crate::store::ReadError;
 
 /// One thread's means of finding runs.
@@ -14,8 +14,11 @@ pub struct RunFinder {
     /// The widest gap in each page of times that had to be decoded, as many series share one. By
     /// the block, the column and the page's first sample.
     decoded: HashMap<(u64, u64, usize), (Millis, Millis)>,
+    /// The widest gap and the number of omitted samples, for each column in a block of panes.
+    outlined: HashMap<(u64, u64), (Millis, usize)>,
     times: Vec<Millis>,
     values: Vec<f64>,
+    outline: (Outline, PaneBuffers),
 }
 
 /// One series' pages in a block.
@@ -36,17 +39,47 @@ impl RunFinder {
         tolerated: Millis,
     ) -> Result<Option<ConstantRun>, ReadError> {
         let (file, entry) = (block.file()?, &block.entry);
-        let is_whole = entry.tombstones.is_empty() && entry.contents.panes.is_none();
-        let floats = Record::at(block, locator)?.plain_floats();
-        let Some(mut values) = floats.filter(|_| is_whole) else {
+        let (panes, record) = (entry.contents.panes, Record::at(block, locator)?);
+        let is_certain = entry.tombstones.is_empty()
+            && !panes.is_some_and(|own| own.is_imported)
+            && !record.omits_changes();
+        let Some(mut values) = record.plain_floats().filter(|_| is_certain) else {
             return Ok(None);
         };
         let column = values.unsigned().map_err(|_| file.malformed(locator))?;
         let (times, page_samples) =
             (sized_at(file, column)?, entry.contents.packing.page_samples());
         let pages = Pages { block: entry.number, column, page_samples, times, values };
-        let run = self.walk(pages, range, tolerated);
-        file.verify().and(run.map_err(|_| file.malformed(locator)))
+        let run = match panes {
+            None => self.walk(pages, range, tolerated),
+            // The gaps between kept samples say nothing, and an omission may join two pages.
+            Some(_) => self.walk(pages, TimeRange::ALL, Millis::MAX),
+        };
+        match file.verify().and(run.map_err(|_| file.malformed(locator)))? {
+            Some(kept) if panes.is_some() => {
+                let (widest_gap, omitted) = self.omissions((block, locator), column)?;
+                let [samples, omitted] =
+                    [kept.samples, omitted].map(|count| share_within(range, kept.span, count));
+                let run = ConstantRun { widest_gap, samples, omitted, ..kept };
+                Ok((widest_gap <= tolerated).then_some(run))
+            }
+            run => Ok(run),
+        }
+    }
+
+    /// As in `outlined`. The series of one column have their omissions at the same times.
+    fn omissions(
+        &mut self,
+        (block, locator): (&Block, u64),
+        column: u64,
+    ) -> Result<(Millis, usize), ReadError> {
+        let (key, (outline, buffers)) = ((block.entry.number, column), &mut self.outline);
+        if let Some(&known) = self.outlined.get(&key) {
+            return Ok(known);
+        }
+        outline.clear();
+        block.read_outline(locator, TimeRange::ALL, (&mut Clock::default(), buffers), outline)?;
+        Ok(*self.outlined.entry(key).or_insert((outline.widest_gap(), outline.omitted())))
     }
 
     fn walk(
@@ -68,7 +101,7 @@ impl RunFinder {
             let (first, widest_gap) = self.timing(page, times, count, tolerated)?;
             let span = TimeRange::new(first, Millis(last));
             let samples = share_within(range, span, count);
-            let own = ConstantRun { value, span, widest_gap, has_marker, samples };
+            let own = ConstantRun { value, span, widest_gap, has_marker, samples, omitted: 0 };
             run = run.map_or(Some(own), |run| run.then(own));
             if run.is_none_or(|run| run.widest_gap > tolerated) {
                 return Ok(None);

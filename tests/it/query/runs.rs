@@ -1,10 +1,12 @@
 //! Series that blocks give as constant runs, beside the same samples in a head, which gives none.
 
-use promgrid::model::{Millis, STALE_MARKER, Steps};
+use promgrid::engine::Query;
+use promgrid::model::{Accuracy, Millis, STALE_MARKER, Steps};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use crate::support::Fixture;
+use crate::store::panes::rule;
+use crate::support::{Fixture, points};
 
 const SCRAPE: Millis = Millis::seconds(30);
 const SCRAPES: i64 = 3200;
@@ -35,20 +37,29 @@ fn series(random: &mut StdRng) -> Vec<(Millis, f64)> {
     scrapes.map(sample).collect()
 }
 
-#[test]
-fn runs_give_what_samples_give() {
-    let (random, stored, fresh) = (&mut StdRng::seed_from_u64(1), Fixture::new(), Fixture::new());
-    let all = Vec::from_iter((0..60).map(|id| (format!(r#"m{{id="{id}"}}"#), series(random))));
+const SERIES: usize = 60;
+const QUERIES: [&str; 5] =
+    ["m", "rate(m[2m])", "increase(m[70s])", "max_over_time(m[45s])", "changes(m[10m])"];
+
+/// Gives a fixture that has the same samples, all in its head.
+fn load(stored: &Fixture, random: &mut StdRng) -> Fixture {
+    let fresh = Fixture::new();
+    let all = Vec::from_iter((0..SERIES).map(|id| (format!(r#"m{{id="{id}"}}"#), series(random))));
     for &[from, to] in PARTS.array_windows() {
         stored.engine.store().flush().unwrap();
         for (name, samples) in &all {
             let part = samples.iter().filter(|it| (SCRAPE * from..SCRAPE * to).contains(&it.0));
-            [&stored, &fresh].iter().for_each(|it| it.write(name, part.clone().copied()));
+            [stored, &fresh].iter().for_each(|it| it.write(name, part.clone().copied()));
         }
     }
-    for query in
-        ["m", "rate(m[2m])", "increase(m[70s])", "max_over_time(m[45s])", "changes(m[10m])"]
-    {
+    fresh
+}
+
+#[test]
+fn runs_give_what_samples_give() {
+    let (random, stored) = (&mut StdRng::seed_from_u64(1), Fixture::new());
+    let fresh = load(&stored, random);
+    for query in QUERIES {
         for step in [Millis::seconds(61), Millis::minutes(20)] {
             let start = SCRAPE * random.random_range(-20..SCRAPES);
             let steps = Steps { start, interval: step, count: 120 };
@@ -58,4 +69,31 @@ fn runs_give_what_samples_give() {
             assert!(found == expected, "{query} at {steps:?}");
         }
     }
+}
+
+#[test]
+fn runs_through_panes_give_what_samples_give() {
+    let rules = vec![rule("m", Millis::hours(3), Some(Millis::days(99_999)))];
+    let stored = Fixture::with(|own| own.store.retention_rules = rules);
+    let random = &mut StdRng::seed_from_u64(2);
+    let fresh = load(&stored, random);
+    stored.engine.store().clean_tombstones().unwrap();
+    let mut exact_from_panes = 0;
+    for (query, id) in QUERIES.iter().flat_map(|query| (0..SERIES).map(move |id| (query, id))) {
+        let text = match query.split_once('[') {
+            Some((start, rest)) => format!("{start}{{id='{id}'}}[{rest}"),
+            None => format!("{query}{{id='{id}'}}"),
+        };
+        let start = SCRAPE * random.random_range(-20..SCRAPES / 2);
+        let steps = Steps { start, interval: Millis::seconds(613), count: 160 };
+        let query = Query { accuracy: Some(Accuracy::Exact), ..Query::range(&text, steps) };
+        let answer = stored.query(&query).unwrap();
+        let report = &answer.accuracy.as_ref().unwrap().achieved;
+        if report.bound == Some(0.0) {
+            assert_eq!(points(&answer), fresh.range(&text, steps), "{text} at {steps:?}");
+            exact_from_panes += usize::from(report.summarised > 0.5);
+        }
+    }
+    // Most series never change, and of those most have no outage and an ordinary value.
+    assert!(exact_from_panes > QUERIES.len() * SERIES / 4, "{exact_from_panes}");
 }
