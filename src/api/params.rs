@@ -102,7 +102,7 @@ impl Params {
     /// The selectors in `match[]`, none of which may select everything by accident.
     pub fn narrow_selectors(&self) -> Result<Vec<Vec<Matcher>>, ApiError> {
         let selectors = self.selectors()?;
-        if selectors.iter().any(|selector| selector.iter().all(|matcher| matcher.matches(""))) {
+        if selectors.iter().any(|selector| selector.iter().all(|matcher| matcher.matches_empty())) {
             let cause = "match[] must contain at least one non-empty matcher";
             return Err(ApiError::parameter("match[]", cause));
         }

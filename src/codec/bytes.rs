@@ -45,7 +45,7 @@ impl<'a> Input<'a> {
         Ok(value)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn unsigned(&mut self) -> Result<u64, Malformed> {
         // Most are lengths and steps of one byte or two.
         let (value, rest) = match *self.0 {

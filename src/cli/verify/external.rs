@@ -33,7 +33,7 @@ impl ExternalLabels {
             let matchers = parse_selector(&format!("m{{{}}}", found.get(1)?.as_str())).ok()?;
             let matcher = matchers.iter().find(|own| !self.labels.get(own.name()).is_empty())?;
             let value = self.labels.get(matcher.name());
-            if matcher.matches(value) == matcher.matches("") {
+            if matcher.matches(value) == matcher.matches_empty() {
                 return None;
             }
             let own = match matcher.op() {

@@ -154,7 +154,7 @@ fn enriched_labels(
     infos: &LabelTable,
     enrich: &Enrich,
 ) -> Result<Option<Labels>> {
-    if chosen.is_empty() && !enrich.data.iter().all(|matcher| matcher.matches("")) {
+    if chosen.is_empty() && !enrich.data.iter().all(|matcher| matcher.matches_empty()) {
         return Ok(None);
     }
     let is_asked = |name: &str| {

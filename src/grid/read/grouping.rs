@@ -20,7 +20,7 @@ impl Question<'_> {
     ) -> Vec<(Labels, Vec<&'a Cell>)> {
         let (names, own) = (&found.shape().labels, self.among(&found.contents.directory.universal));
         let is_absent = |name: &str| !names.iter().any(|own| own == name);
-        if own.filters().any(|filter| is_absent(filter.name()) && !filter.matches("")) {
+        if own.filters().any(|filter| is_absent(filter.name()) && !filter.matches_empty()) {
             return Vec::new();
         }
         let (mut cells, mut kept) = (Vec::from_iter(0..sheet.cells.len()), Vec::new());

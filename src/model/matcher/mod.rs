@@ -49,6 +49,8 @@ struct Compiled {
     written: Written,
     language: Language,
     weight: usize,
+    /// Whether the language holds `""`. Each selection asks that for each block.
+    has_empty: bool,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -60,24 +62,31 @@ struct Written {
 
 impl Matcher {
     pub fn new(name: &str, op: MatchOp, value: &str) -> Result<Self, BadRegex> {
-        let compiled = |(language, weight)| {
-            let written = Written { name: name.into(), op, value: value.into() };
-            Self(Arc::new(Compiled { written, language, weight }))
-        };
+        let written = (name, op, value);
         match op {
-            MatchOp::Equal | MatchOp::NotEqual => {
-                Ok(compiled((Language::Literals(vec![value.into()]), 0)))
-            }
-            MatchOp::Regex | MatchOp::NotRegex => {
-                recent::recall_or((name, op, value), || Language::of_regex(value).map(compiled))
-            }
+            MatchOp::Equal | MatchOp::NotEqual => Ok(Self::of_literal(written)),
+            MatchOp::Regex | MatchOp::NotRegex => recent::recall_or(written, || {
+                let (language, weight) = Language::of_regex(value)?;
+                Ok(Self::of_language(written, language, weight))
+            }),
         }
     }
 
     pub fn equal(name: &str, value: &str) -> Self {
-        let written = Written { name: name.into(), op: MatchOp::Equal, value: value.into() };
-        let language = Language::Literals(vec![value.into()]);
-        Self(Arc::new(Compiled { written, language, weight: 0 }))
+        Self::of_literal((name, MatchOp::Equal, value))
+    }
+
+    fn of_literal(written @ (.., value): (&str, MatchOp, &str)) -> Self {
+        Self::of_language(written, Language::Literals(vec![value.into()]), 0)
+    }
+
+    fn of_language(
+        (name, op, value): (&str, MatchOp, &str),
+        language: Language,
+        weight: usize,
+    ) -> Self {
+        let written = Written { name: name.into(), op, value: value.into() };
+        Self(Arc::new(Compiled { written, has_empty: language.contains(""), language, weight }))
     }
 
     /// Accepts exactly these values.
@@ -107,7 +116,7 @@ impl Matcher {
 
     /// Whether it accepts a series that lacks the label.
     pub fn matches_empty(&self) -> bool {
-        self.matches("")
+        self.0.has_empty != self.is_negated()
     }
 
     /// The sorted values that it accepts (or, if negated, refuses), where those can be listed.

@@ -39,7 +39,7 @@ impl<'a> Test<'a> {
             .map(|literals| literals.iter().filter_map(|literal| values.code(literal)).collect());
         listed.iter_mut().for_each(|codes| codes.sort_unstable());
         let verdicts = vec![UNTRIED; if listed.is_some() { 0 } else { values.size() as usize }];
-        Self { label, matcher, accepts_absent: matcher.matches(""), values, listed, verdicts }
+        Self { label, matcher, accepts_absent: matcher.matches_empty(), values, listed, verdicts }
     }
 
     /// The codes that it accepts, if it names them.
@@ -91,7 +91,7 @@ impl<'a> Filter<'a> {
             let label = index.names.code(matcher.name());
             let test = label.map(|label| Test::new(label, index.values(label), matcher));
             let accepts_no_value = test.as_ref().is_none_or(|test| test.named() == Some(&[]));
-            if accepts_no_value && !matcher.matches("") {
+            if accepts_no_value && !matcher.matches_empty() {
                 return filter;
             }
             filter.tests.extend(test);
