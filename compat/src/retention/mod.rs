@@ -71,15 +71,14 @@ pub fn run(args: Args) -> Result<()> {
     fs::write(root.join("recipe.json"), serde_json::to_vec(&recipe)?)?;
 
     let mut copy = recipe.loaded(Contender::Promgrid, &root.join("copy"), recipe.history)?;
-    let ours = with_policy(&args, &mut copy, root)?;
+    let mut ours = with_policy(&args, &mut copy, root)?;
     let ranges = args.race.as_ref().map_or(&args.ranges[..], std::slice::from_ref);
     let views = panels::open(&args.dashboards, ranges, end, ours.client())?;
     match args.race {
         Some(range) => {
             copy.stop()?;
             let rival = recipe.loaded(Contender::VictoriaMetrics, &root.join("rival"), range)?;
-            Contender::Promgrid.settle(&ours)?;
-            speed::race(&views, &ours, &rival)
+            speed::race(&views, &mut ours, &rival)
         }
         None => {
             let of_copy = panels::open(&args.dashboards, ranges, end, copy.client())?;

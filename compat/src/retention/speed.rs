@@ -7,42 +7,77 @@ use crate::bench::Contender;
 use crate::cluster::panels::View;
 use crate::peers::Server;
 
-/// A dashboard's time is the sum of its graphs that have data, each at the quicker of two tries.
-/// Neither server has a cache of results for these.
-pub fn race(views: &[View], ours: &Server, rival: &Server) -> Result<()> {
-    println!(
-        "\n| Dashboard | Graphs | promgrid, ms | VictoriaMetrics, ms | Ratio |\n|---|---|---|---|---|"
-    );
-    let row = |name: &str, (graphs, own, theirs): (usize, f64, f64)| {
-        println!(
-            "| {name} | {graphs} | {:.1} | {:.0} | {:.1} |",
-            own * 1e3,
-            theirs * 1e3,
-            theirs / own
-        );
+/// The seconds of some graphs, each timed once: promgrid's, and then VictoriaMetrics's.
+#[derive(Clone, Copy, Default)]
+struct Times {
+    graphs: usize,
+    /// With no cache of results.
+    opened: [f64; 2],
+    /// One step later, with the caches on.
+    refreshed: [f64; 2],
+}
+
+/// A dashboard's time is the sum of its graphs that have data.
+pub fn race(views: &[View], ours: &mut Server, rival: &Server) -> Result<()> {
+    let graphs = views.iter().enumerate().flat_map(|(index, view)| {
+        view.requests.iter().filter_map(move |request| match request.when {
+            When::Range(steps) => Some((index, &request.text, steps)),
+            When::Instant(_) => None,
+        })
+    });
+    let graphs = Vec::from_iter(graphs);
+    // None where a graph is empty.
+    let time = |server: &Server, steps_earlier, parameters| -> Result<Vec<Option<f64>>> {
+        let times = graphs.iter().map(|(_, text, steps)| {
+            let when = When::Range(steps.earlier(steps.interval * steps_earlier));
+            let response = server.client().query_unread(text, when, parameters)?;
+            let has_data = response.text().contains(r#""result":[{"#);
+            Ok(has_data.then_some(response.elapsed.as_secs_f64()))
+        });
+        times.collect()
     };
-    let mut all = (0, 0.0, 0.0);
-    for view in views {
-        let mut total = (0, 0.0, 0.0);
-        for request in view.requests.iter().filter(|own| matches!(own.when, When::Range(_))) {
-            let time = |server: &Server, more| -> Result<Option<f64>> {
-                let ask = || server.client().query_unread(&request.text, request.when, more);
-                let (first, second) = (ask()?, ask()?);
-                let has_data = second.text().contains(r#""result":[{"#);
-                Ok(has_data.then(|| first.elapsed.min(second.elapsed).as_secs_f64()))
-            };
-            if let Some(own) = time(ours, &[])?
-                && let Some(theirs) = time(rival, Contender::VictoriaMetrics.raw())?
-            {
-                total = (total.0 + 1, total.1 + own, total.2 + theirs);
-            }
+    // Each server first gets its files into memory. A restart then empties promgrid's cache.
+    time(ours, 1, &[])?;
+    ours.stop()?;
+    ours.restart()?;
+    Contender::Promgrid.settle(ours)?;
+    let own = [time(ours, 1, &[])?, time(ours, 0, &[])?];
+    let uncached = Contender::VictoriaMetrics.raw();
+    rival.client().get("/internal/resetRollupResultCache", &[])?.success()?;
+    time(rival, 1, &[])?;
+    let theirs = [time(rival, 1, uncached)?, time(rival, 0, &[])?];
+
+    let mut dashboards = vec![Times::default(); views.len()];
+    for (graph, &(view, ..)) in graphs.iter().enumerate() {
+        let both = |round: usize| Some([own[round][graph]?, theirs[round][graph]?]);
+        if let Some((opened, refreshed)) = both(0).zip(both(1)) {
+            dashboards[view] = dashboards[view].and(Times { graphs: 1, opened, refreshed });
         }
-        if total.0 > 0 {
-            row(&view.dashboard, total);
-        }
-        all = (all.0 + total.0, all.1 + total.1, all.2 + total.2);
     }
-    row("All", all);
-    ensure!(all.0 > 0, "no graph has data");
+    println!("\n| Dashboard | Graphs | Opened | Ratio | Refreshed | Ratio |");
+    println!("|---|--:|--:|--:|--:|--:|");
+    for (view, times) in views.iter().zip(&dashboards).filter(|(_, own)| own.graphs > 0) {
+        times.print(&view.dashboard);
+    }
+    let all = dashboards.into_iter().fold(Times::default(), Times::and);
+    ensure!(all.graphs > 0, "no graph has data");
+    all.print("All");
     Ok(())
+}
+
+impl Times {
+    fn and(self, other: Self) -> Self {
+        let add = |a: [f64; 2], b: [f64; 2]| [a[0] + b[0], a[1] + b[1]];
+        Self {
+            graphs: self.graphs + other.graphs,
+            opened: add(self.opened, other.opened),
+            refreshed: add(self.refreshed, other.refreshed),
+        }
+    }
+
+    fn print(&self, name: &str) {
+        let [opened, refreshed] = [self.opened, self.refreshed]
+            .map(|[own, theirs]| format!("{:.1} ms | {:.1}×", own * 1e3, theirs / own));
+        println!("| {name} | {} | {opened} | {refreshed} |", self.graphs);
+    }
 }
