@@ -5,13 +5,18 @@ use super::{Prepared, View};
 use crate::engine::ApiError;
 use crate::exec::panes::{self, PaneReport};
 use crate::exec::{self, Environment, ExecError, Outcome};
-use crate::model::{Accuracy, Matcher, Millis, Summaries, SummaryKind, TimeRange};
+use crate::model::{Accuracy, Matcher, Millis, Summaries, TimeRange};
 use crate::plan::{self, Target};
 use crate::promql::format_duration;
 
 /// The warning of a read that sees raw samples only, where it would have found panes too.
 pub const RAW_ONLY: &str =
     "only raw samples were read, and for part of this time retention has left only summaries";
+
+/// For a query that reaches panes. Grids are made of raw samples, and know nothing of those times.
+pub(super) fn without_grids() -> Target {
+    Target { accuracy: Some(Accuracy::Exact), summaries: Summaries::Off, ..Target::default() }
+}
 
 impl Querier {
     /// Says too whether it read panes.
@@ -31,15 +36,8 @@ impl Querier {
                 return Ok((outcome, false));
             }
         }
-        // Grids are made of raw samples, and know nothing of those times.
-        let target = Target {
-            accuracy: Some(Accuracy::Exact),
-            summaries: Summaries::Off,
-            ..Target::default()
-        };
-        let exact = plan::plan(plan.dag.clone(), plan.steps, target, self.catalog(query));
-        let (mut outcome, PaneReport { bound, resolution, omitted }) =
-            panes::run(&exact, environment)?;
+        let exact = plan::plan(plan.dag.clone(), plan.steps, without_grids(), self.catalog(query));
+        let (mut outcome, PaneReport { bound, resolution }) = panes::run(&exact, environment)?;
         let allowed = match plan.accuracy() {
             Accuracy::Exact => Some(0.0),
             Accuracy::Relative(error) | Accuracy::Rank(error) | Accuracy::Total(error) => {
@@ -57,10 +55,7 @@ impl Querier {
                  of {resolution}. Steps and windows that are multiples of that do best"
             ));
         }
-        let report = &mut outcome.summaries;
-        report.bound = bound;
-        report.summarised = omitted as f64 / (omitted + outcome.samples_read).max(1) as f64;
-        report.kinds.extend((omitted > 0).then_some(SummaryKind::Accumulator));
+        outcome.summaries.bound = bound;
         Ok((outcome, true))
     }
 }

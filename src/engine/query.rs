@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::bursts::Bursts;
+use super::panes::without_grids;
 use super::view::check_breadth;
 use super::{Engine, Lane};
 use crate::exec::summary::Report;
@@ -203,18 +204,15 @@ impl Engine {
         let (dag, target) = self.querier.lower(query)?;
         let (texts, catalog) = (promql::unparse(&dag), self.querier.catalog(query));
         let is_raw_only = query.summaries == Summaries::Off;
-        if !is_raw_only
-            && exec::panes::are_reached(&dag, query.steps, self.store()).unwrap_or(false)
-        {
-            let target =
-                Target { accuracy: Some(Accuracy::Exact), summaries: Summaries::Off, ..target };
-            let why = "The summaries that retention has left will answer the older times, and raw samples the rest.";
-            return Ok(Explanation {
-                why: why.into(),
-                ..plan::explain(dag, &texts, query.steps, target, catalog)
-            });
-        }
+        let reads_panes = !is_raw_only
+            && exec::panes::are_reached(&dag, query.steps, self.store()).unwrap_or(false);
+        let target = if reads_panes { without_grids() } else { target };
         let mut explanation = plan::explain(dag, &texts, query.steps, target, catalog);
+        if reads_panes {
+            explanation.why = "The summaries that retention has left will answer the older times, \
+                and raw samples the rest."
+                .into();
+        }
         let share = (self.prepare(query)?.known * 100.0).floor();
         if share >= 100.0 {
             explanation.why = "The result cache will answer, as it holds every step.".into();

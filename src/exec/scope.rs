@@ -140,7 +140,7 @@ impl Scope {
         self.seen.fetch_add(count, Relaxed);
     }
 
-    /// Notes what a reader of digests has done for the scope's node.
+    /// Notes what a reader of digests or of retention's panes has done for the scope's node.
     pub(super) fn count_digested(&self, kind: SummaryKind, tally: Tally) {
         self.count_samples(tally.raw_samples);
         self.count_summarised(tally.summarised_samples);

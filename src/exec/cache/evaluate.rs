@@ -5,11 +5,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::kept::{Evaluation, Kept};
-use super::{CachedNode, ResultCache, key};
+use super::{CachedNode, Key, ResultCache};
 use crate::exec::steps::{runs, splice};
 use crate::exec::{Evaluator, Frame, LabelTable, Result, Rows, Scope, remarks};
 use crate::grid::Watch;
-
 use crate::model::SummaryKind;
 
 /// A result that took fewer samples is as quick to compute again.
@@ -22,8 +21,9 @@ pub(in crate::exec) fn evaluate(
     scope: &Scope,
     compute: impl Fn(&Scope) -> Result<Rows>,
 ) -> Result<Rows> {
-    let (steps, plan) = (scope.steps, evaluator.plan);
-    let (key, mut parts, mut is_known) = (key(&plan.dag, node), vec![], vec![false; steps.count]);
+    let (steps, plan, panes) = (scope.steps, evaluator.plan, evaluator.environment.panes);
+    let key = Key::new(&plan.dag, node, panes.is_some());
+    let (mut parts, mut is_known) = (vec![], vec![false; steps.count]);
     let entry = cache.get(&key);
     if let Some(kept) = &entry {
         let recalled = kept.lock().recall(steps, cache.tick(), scope.budget())?;
@@ -49,6 +49,7 @@ pub(in crate::exec) fn evaluate(
             if let Some(remarks) = remarks::of(&plan.dag, node, scope)
                 && is_worthwhile
                 && !frame.has_histograms()
+                && panes.is_none_or(|panes| panes.is_exact())
             {
                 let empty = || {
                     let watches = watches.iter().map(Watch::fresh).collect();

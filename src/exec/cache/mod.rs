@@ -23,8 +23,20 @@ use crate::plan::Plan;
 /// Each costs a little on every write to its metrics.
 const MOST_ENTRIES: usize = 2048;
 
-/// A subexpression's nodes, with the ids by which they name each other.
-type Key = Vec<(NodeId, Node)>;
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Key {
+    /// A subexpression's nodes, with the ids by which they name each other.
+    nodes: Vec<(NodeId, Node)>,
+    /// A result from raw samples alone may lack those that became panes while it was computed.
+    reads_panes: bool,
+}
+
+impl Key {
+    fn new(dag: &Dag, node: NodeId, reads_panes: bool) -> Self {
+        let nodes = dag.subexpression(node).into_iter().map(|id| (id, dag[id].clone())).collect();
+        Self { nodes, reads_panes }
+    }
+}
 
 pub struct ResultCache {
     entries: Mutex<HashMap<Key, Arc<Mutex<Kept>>>>,
@@ -72,7 +84,9 @@ impl ResultCache {
 
     /// The share of the node's steps that it knows.
     pub fn known(&self, dag: &Dag, CachedNode { node, steps, .. }: CachedNode) -> f64 {
-        let known = self.get(&key(dag, node)).map_or(0, |kept| kept.lock().known(steps));
+        let known_by = |key: &Key| self.get(key).map_or(0, |kept| kept.lock().known(steps));
+        let key = Key::new(dag, node, false);
+        let known = known_by(&key).max(known_by(&Key { reads_panes: true, ..key }));
         known as f64 / steps.count.max(1) as f64
     }
 
@@ -113,8 +127,4 @@ fn is_cached(dag: &Dag, id: NodeId, steps: Steps) -> bool {
         && !is_top_of_groups
         && dag.subexpression(id).into_iter().all(is_kept)
         && dag.metrics(id).is_some()
-}
-
-fn key(dag: &Dag, node: NodeId) -> Key {
-    dag.subexpression(node).into_iter().map(|id| (id, dag[id].clone())).collect()
 }

@@ -70,7 +70,7 @@ impl<'a> Leaning<'a> {
     fn of(dag: &'a Dag, findings: &ByWindow<Findings>) -> Option<Self> {
         let (mut below, mut is_unsigned) = (Vec::<Findings>::new(), Vec::new());
         for (id, node) in dag.iter() {
-            let own = Findings { omitted: 0, ..findings.get(&id).copied().unwrap_or_default() };
+            let own = findings.get(&id).copied().unwrap_or_default();
             below.push(
                 node.inputs().iter().map(|input| below[input.index()]).fold(own, Findings::and),
             );

@@ -27,8 +27,6 @@ pub struct PaneReport {
     pub bound: Option<f64>,
     /// The widest of the panes that were read.
     pub resolution: Millis,
-    /// How many samples they stood for.
-    pub omitted: u64,
 }
 
 /// One run of a plan over panes.
@@ -37,6 +35,13 @@ pub struct PaneRun {
     /// The windows that give an end of their interval, and not their most likely value.
     leans: HashMap<NodeId, Lean>,
     findings: Mutex<HashMap<NodeId, Findings>>,
+}
+
+impl PaneRun {
+    /// Whether all values are exact that have been read so far.
+    pub(super) fn is_exact(&self) -> bool {
+        self.findings.lock().values().all(|own| !own.is_inexact)
+    }
 }
 
 /// A window that leans low also leaves out the values that may not exist.
@@ -57,7 +62,6 @@ struct Findings {
     /// Complete only for a run of the plan that leans.
     has_negatives: bool,
     resolution: Millis,
-    omitted: u64,
 }
 
 impl Findings {
@@ -68,18 +72,18 @@ impl Findings {
             is_unbounded: self.is_unbounded || other.is_unbounded,
             has_negatives: self.has_negatives || other.has_negatives,
             resolution: self.resolution.max(other.resolution),
-            omitted: self.omitted + other.omitted,
         }
     }
 }
 
-/// Runs a plan that uses no other summaries.
+/// Runs a plan that uses no grids.
 pub fn run(plan: &Plan, environment: Environment<'_>) -> Result<(Outcome, PaneReport)> {
-    let run = |leans| {
+    let run = |leans: HashMap<_, _>| {
+        let cache = environment.cache.filter(|_| leans.is_empty());
         let panes = Arc::new(PaneRun { leans, ..PaneRun::default() });
         let outcome = super::run(
             plan,
-            Environment { panes: Some(&panes), carried: None, cache: None, ..environment },
+            Environment { panes: Some(&panes), carried: None, cache, ..environment },
         )?;
         Ok((outcome, std::mem::take(&mut *panes.findings.lock())))
     };
@@ -90,7 +94,7 @@ pub fn run(plan: &Plan, environment: Environment<'_>) -> Result<(Outcome, PaneRe
         Findings { is_unbounded: true, .. } => None,
         _ => bound::of(&plan.dag, &outcome.value, &findings, run)?,
     };
-    Ok((outcome, PaneReport { bound, resolution: all.resolution, omitted: all.omitted }))
+    Ok((outcome, PaneReport { bound, resolution: all.resolution }))
 }
 
 /// Whether a series that the query selects has panes at a time that it may look at.

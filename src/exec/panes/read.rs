@@ -1,19 +1,21 @@
 //! One thread's means of reading the series of one window that have panes.
 
 use super::{Findings, Lean, PaneRun};
-use crate::exec::{Result, Row};
-use crate::ir::NodeId;
+use crate::exec::{Result, Row, Scope};
+use crate::grid::Tally;
 use crate::kernel::outline::{Contour, OutlineSlider, Skipped, WindowEdges, restore};
 use crate::kernel::{MISSING, Series, Slider, WindowFunction as F, map_row};
 use crate::model::histogram::ResetHint;
 use crate::model::{
-    Bin, ConstantRun, HistogramSample, Millis, Omission, Outline, Reservation, Samples, TimeRange,
+    Bin, ConstantRun, HistogramSample, Millis, Omission, Outline, Reservation, Samples,
+    SummaryKind, TimeRange,
 };
 use crate::store::Panes;
 
 pub(in crate::exec) struct PaneReader<'a> {
     run: &'a PaneRun,
-    node: NodeId,
+    /// That of the window.
+    scope: &'a Scope,
     /// What the samples are read for, unless that is unknown.
     purpose: Option<(F<'a>, WindowEdges)>,
     /// There if the function can be computed on outlines.
@@ -23,13 +25,15 @@ pub(in crate::exec) struct PaneReader<'a> {
     is_rounded: bool,
     pub skipped: Skipped,
     findings: Findings,
+    /// How many samples the panes have stood in for.
+    omitted: u64,
 }
 
 impl<'a> PaneReader<'a> {
     /// Puts guessed samples in the place of all that were omitted.
-    pub fn new(run: &'a PaneRun, node: NodeId) -> Self {
+    pub fn new(run: &'a PaneRun, scope: &'a Scope) -> Self {
         let (purpose, slider, omissions, is_rounded, skipped, findings) = Default::default();
-        Self { run, node, purpose, slider, omissions, is_rounded, skipped, findings }
+        Self { run, scope, purpose, slider, omissions, is_rounded, skipped, findings, omitted: 0 }
     }
 
     /// Gives what `function` needs. Each row must then be passed to [`finish`](Self::finish).
@@ -50,7 +54,7 @@ impl<'a> PaneReader<'a> {
     ) -> Result<&'s mut Samples> {
         let findings = &mut self.findings;
         findings.resolution = findings.resolution.max(panes.resolution);
-        findings.omitted += outline.omitted() as u64;
+        self.omitted += outline.omitted() as u64;
         if panes.is_imported {
             (findings.is_inexact, findings.is_unbounded) = (true, true);
         }
@@ -71,7 +75,7 @@ impl<'a> PaneReader<'a> {
 
     /// For a series whose row was set from a run, which is exact.
     pub fn note_run(&mut self, run: ConstantRun) {
-        self.findings.omitted += run.omitted as u64;
+        self.omitted += run.omitted as u64;
         self.findings.has_negatives |= run.value < 0.0;
     }
 
@@ -135,7 +139,7 @@ impl<'a> PaneReader<'a> {
 
     /// Corrects the row that was computed from the last series' samples, which are `floats`.
     pub fn finish(&mut self, floats: Series<'_>, row: &mut Row) {
-        let (lean, findings) = (self.run.leans.get(&self.node).copied(), &mut self.findings);
+        let (lean, findings) = (self.run.leans.get(&self.scope.node).copied(), &mut self.findings);
         if let Some((slider, (function, _))) = self.slider.as_mut().zip(self.purpose) {
             slider.run(function, floats, &self.omissions, |step, estimate| {
                 let is_exact = estimate.is_exact();
@@ -166,8 +170,10 @@ impl<'a> PaneReader<'a> {
 
 impl Drop for PaneReader<'_> {
     fn drop(&mut self) {
+        let tally = Tally { summarised_samples: self.omitted, ..Tally::default() };
+        self.scope.count_digested(SummaryKind::Accumulator, tally);
         let mut all = self.run.findings.lock();
-        let known = all.entry(self.node).or_default();
+        let known = all.entry(self.scope.node).or_default();
         *known = known.and(self.findings);
     }
 }

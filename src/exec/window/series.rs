@@ -150,7 +150,7 @@ impl SeriesSet {
     }
 
     pub(super) fn pane_reader(&self) -> Option<PaneReader<'_>> {
-        self.panes.as_ref().map(|run| PaneReader::new(run, self.scope.node))
+        self.panes.as_ref().map(|run| PaneReader::new(run, &self.scope))
     }
 
     /// The float columns, with start timestamps if they count.

@@ -290,6 +290,39 @@ fn a_late_sample_within_a_pane_is_counted_and_any_other_is_merged_in() {
 }
 
 #[test]
+fn only_exact_answers_from_panes_are_cached_and_they_follow_the_data() {
+    let twins = Twins::new();
+    // Enough series for an answer to be worth keeping.
+    let scrapes = || every(Millis::minutes(5), Millis::ZERO).times();
+    let series = |pod| scrapes().map(move |time| (pod, time));
+    let busy = |(pod, time): (i64, Millis)| {
+        float(&format!("busy{{pod=\"{pod}\"}}"), time, (time.0 % (977 + pod)) as f64)
+    };
+    twins.write((0..2000).flat_map(series).map(busy).collect());
+    let store = twins.summarised.engine.store();
+    store.clean_tombstones().unwrap();
+    let query = |text| Query::range(text, every(PANE, Millis::ZERO));
+    let (exact, estimate) =
+        (query("sum(sum_over_time(busy[30m]))"), query("sum(sum_over_time(busy[77m]))"));
+    let samples_read = |query| twins.summarised.query(query).unwrap().samples_read;
+
+    assert_eq!(twins.bound(&exact), Some(0.0));
+    assert_eq!((samples_read(&exact), twins.bound(&exact)), (0, Some(0.0)));
+    assert!(twins.summarised.engine.explain(&exact).unwrap().why.contains("result cache"));
+    let [first, again] = [(); 2].map(|()| twins.bound(&estimate).unwrap());
+    assert!(first > 0.0 && again > 0.0 && samples_read(&estimate) > 0);
+
+    twins.write(series(2000).take(50).map(busy).collect());
+    assert_eq!(twins.bound(&exact), Some(0.0));
+    store.clean_tombstones().unwrap();
+    assert_eq!(twins.bound(&exact), Some(0.0));
+    for db in [&twins.raw, &twins.summarised] {
+        db.engine.store().delete(&[Matcher::equal("pod", "7")], TimeRange::ALL).unwrap();
+    }
+    assert_eq!(twins.bound(&exact), Some(0.0));
+}
+
+#[test]
 fn a_deletion_leaves_no_trace_in_a_pane_and_a_backup_has_the_rest() {
     let twins = Twins::new();
     let spike = TimeRange::at(START + Millis::seconds(30 * 333));
