@@ -11,9 +11,9 @@ use crate::peers::Server;
 #[derive(Clone, Copy, Default)]
 struct Times {
     graphs: usize,
-    /// With no cache of results.
+    /// Both caches of results are on, and start empty. Some dashboards share their queries.
     opened: [f64; 2],
-    /// One step later, with the caches on.
+    /// One step later.
     refreshed: [f64; 2],
 }
 
@@ -27,25 +27,24 @@ pub fn race(views: &[View], ours: &mut Server, rival: &Server) -> Result<()> {
     });
     let graphs = Vec::from_iter(graphs);
     // None where a graph is empty.
-    let time = |server: &Server, steps_earlier, parameters| -> Result<Vec<Option<f64>>> {
+    let time = |server: &Server, steps_earlier| -> Result<Vec<Option<f64>>> {
         let times = graphs.iter().map(|(_, text, steps)| {
             let when = When::Range(steps.earlier(steps.interval * steps_earlier));
-            let response = server.client().query_unread(text, when, parameters)?;
+            let response = server.client().query_unread(text, when, &[])?;
             let has_data = response.text().contains(r#""result":[{"#);
             Ok(has_data.then_some(response.elapsed.as_secs_f64()))
         });
         times.collect()
     };
-    // Each server first gets its files into memory. A restart then empties promgrid's cache.
-    time(ours, 1, &[])?;
+    // Each server first gets its files into memory, and then has its cache emptied.
+    time(ours, 1)?;
     ours.stop()?;
     ours.restart()?;
     Contender::Promgrid.settle(ours)?;
-    let own = [time(ours, 1, &[])?, time(ours, 0, &[])?];
-    let uncached = Contender::VictoriaMetrics.raw();
+    let own = [time(ours, 1)?, time(ours, 0)?];
+    time(rival, 1)?;
     rival.client().get("/internal/resetRollupResultCache", &[])?.success()?;
-    time(rival, 1, &[])?;
-    let theirs = [time(rival, 1, uncached)?, time(rival, 0, &[])?];
+    let theirs = [time(rival, 1)?, time(rival, 0)?];
 
     let mut dashboards = vec![Times::default(); views.len()];
     for (graph, &(view, ..)) in graphs.iter().enumerate() {
