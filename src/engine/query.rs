@@ -15,7 +15,7 @@ use crate::exec::{self, CachedNode, Environment, ExecError, ResultCache, Value};
 use crate::grid::Grids;
 use crate::ir::Dag;
 use crate::model::{Accuracy, Budget, Cancel, ExternalLabels, Features, Millis, Restriction};
-use crate::model::{Steps, Summaries};
+use crate::model::{Steps, Summaries, TimeRange};
 use crate::plan::{self, Catalog, Explanation, Plan, Target};
 use crate::promql::{self, ParseError};
 use crate::store::Store;
@@ -245,7 +245,9 @@ impl Querier {
             || query.accuracy.is_some()
             || query.summaries != Summaries::Auto;
         let plan = plan::plan(dag, query.steps, target, self.catalog(query));
-        let cached = ResultCache::nodes(&plan, self.options.features);
+        let asked = TimeRange::new(query.steps.start, query.steps.last());
+        let is_over_panes = self.store.pane_range().overlaps(asked);
+        let cached = ResultCache::nodes(&plan, self.options.features, is_over_panes);
         let costs =
             cached.iter().map(|&own| (own.cost, own.cost * self.cache.known(&plan.dag, own)));
         let (all, known) = costs.fold((0.0, 0.0), |sums, own| (sums.0 + own.0, sums.1 + own.1));

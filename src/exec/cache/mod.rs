@@ -66,10 +66,11 @@ impl ResultCache {
         self.bytes.clone()
     }
 
-    /// The plan's outermost aggregations whose every step stands by itself.
-    pub fn nodes(plan: &Plan, features: Features) -> Vec<CachedNode> {
+    /// The plan's outermost aggregations whose every step stands by itself. Retention's panes take
+    /// far longer to read than a plan expects of so few samples, so no plan over them is quick.
+    pub fn nodes(plan: &Plan, features: Features, is_over_panes: bool) -> Vec<CachedNode> {
         let is_wanted = match plan.summaries() {
-            Summaries::Auto => !plan.is_quick(),
+            Summaries::Auto => is_over_panes || !plan.is_quick(),
             Summaries::Prefer => plan.estimators().next().is_none(),
             Summaries::Off | Summaries::Kind(_) => false,
         };

@@ -292,13 +292,13 @@ fn a_late_sample_within_a_pane_is_counted_and_any_other_is_merged_in() {
 #[test]
 fn only_exact_answers_from_panes_are_cached_and_they_follow_the_data() {
     let twins = Twins::new();
-    // Enough series for an answer to be worth keeping.
-    let scrapes = || every(Millis::minutes(5), Millis::ZERO).times();
+    // Enough samples for an answer to be worth keeping.
+    let scrapes = || every(Millis::seconds(30), Millis::ZERO).times();
     let series = |pod| scrapes().map(move |time| (pod, time));
     let busy = |(pod, time): (i64, Millis)| {
         float(&format!("busy{{pod=\"{pod}\"}}"), time, (time.0 % (977 + pod)) as f64)
     };
-    twins.write((0..2000).flat_map(series).map(busy).collect());
+    twins.write((0..20).flat_map(series).map(busy).collect());
     let store = twins.summarised.engine.store();
     store.clean_tombstones().unwrap();
     let query = |text| Query::range(text, every(PANE, Millis::ZERO));
@@ -312,7 +312,7 @@ fn only_exact_answers_from_panes_are_cached_and_they_follow_the_data() {
     let [first, again] = [(); 2].map(|()| twins.bound(&estimate).unwrap());
     assert!(first > 0.0 && again > 0.0 && samples_read(&estimate) > 0);
 
-    twins.write(series(2000).take(50).map(busy).collect());
+    twins.write(series(20).take(200).map(busy).collect());
     assert_eq!(twins.bound(&exact), Some(0.0));
     store.clean_tombstones().unwrap();
     assert_eq!(twins.bound(&exact), Some(0.0));
