@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use promgrid::cli::client::{Client, Pairs, Reply, When};
+use promgrid::cli::client::{Pairs, Reply, When};
 use promgrid::cli::verify::{Tolerance, compare};
 use promgrid::dashboard::Request;
 use promgrid::model::Millis;
@@ -66,10 +66,10 @@ impl Trial<'_> {
                     // One zoom would teach the next.
                     server.stop()?;
                     server = self.start(case)?;
-                    ours.extend(self.time(server.client(), 0.01, |view| view.range == range)?);
+                    ours.extend(self.time(&server, 0.01, |view| view.range == range)?);
                 }
             }
-            Case::Declared => ours = self.time(server.client(), 0.0, |_| true)?,
+            Case::Declared => ours = self.time(&server, 0.0, |_| true)?,
             Case::Learned => {
                 let others =
                     panels::open_otherwise(self.files, TAUGHT_RANGE, self.end, server.client())?;
@@ -80,14 +80,15 @@ impl Trial<'_> {
                 server.stop()?;
                 server.restart()?;
                 Contender::Promgrid.settle(&server)?;
-                ours = self.time(server.client(), 0.0, |_| true)?;
+                ours = self.time(&server, 0.0, |_| true)?;
             }
             Case::Refresh => {
                 self.warm(Contender::Promgrid, &server)?;
-                ours = self.time(server.client(), 0.0, |_| true)?;
+                ours = self.time(&server, 0.0, |_| true)?;
                 theirs = self.rival.map(|_| self.refresh_rival()).transpose()?;
             }
         }
+        Contender::Promgrid.settle(&server)?;
         let [used, limit] =
             ["bytes", "limit_bytes"].map(|own| server.own_metric(&format!("promgrid_grid_{own}")));
         let title =
@@ -156,17 +157,20 @@ impl Trial<'_> {
     /// A request that several views share counts each time with its first, uncached time.
     fn time(
         &self,
-        client: &Client,
+        server: &Server,
         error: f64,
         is_wanted: impl Fn(&View) -> bool,
     ) -> Result<ByRequest<Times>> {
         let accuracy = error.to_string();
         let parameters: Pairs<'_> = if error > 0.0 { &[("accuracy", &accuracy)] } else { &[] };
         let ask_each = |parameters| {
+            // Queries that never pause count as a steady load, beside which background work goes on.
+            Contender::Promgrid.settle(server)?;
             let mut responses = BTreeMap::new();
             for (_, request) in self.requests(&is_wanted) {
                 if let Entry::Vacant(place) = responses.entry(key(request)) {
-                    let response = client.query_unread(&request.text, request.when, parameters)?;
+                    let response =
+                        server.client().query_unread(&request.text, request.when, parameters)?;
                     place.insert((request, response));
                 }
             }
@@ -174,10 +178,12 @@ impl Trial<'_> {
         };
         // The peers' times are of warm servers too. Requests for raw samples teach nothing.
         ask_each(Contender::Promgrid.raw())?;
-        let (raw, responses) = (ask_each(Contender::Promgrid.raw())?, ask_each(parameters)?);
+        let raw = ask_each(Contender::Promgrid.raw())?.into_iter();
+        let raw = BTreeMap::from_iter(raw.map(|(key, (_, response))| (key, response.elapsed)));
+        let responses = ask_each(parameters)?;
         let times = |(index, request)| {
-            let [own, raw] =
-                [&responses, &raw].map(|all| all[&key(request)].1.elapsed.as_secs_f64());
+            let [own, raw] = [responses[&key(request)].1.elapsed, raw[&key(request)]]
+                .map(|own| own.as_secs_f64());
             ((index, key(request)), Times { own, raw })
         };
         let seconds = self.requests(&is_wanted).map(times).collect();
